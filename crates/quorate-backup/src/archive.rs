@@ -159,7 +159,9 @@ impl Opened {
 
 fn live(catalog: &Catalog) -> impl Iterator<Item = &Key> {
     let versions = catalog.keys_by_name().flat_map(|key| catalog.versions(key.family));
-    versions.filter(|key| key.state != KeyState::Pending).map(|key| &**key)
+    versions
+        .filter(|key| key.state != KeyState::Pending && !key.placement().is_final())
+        .map(|key| &**key)
 }
 
 /// Of the sharings that `k` members of one of the key's committees each hold their own share of,

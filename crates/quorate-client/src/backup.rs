@@ -53,6 +53,13 @@ impl Client {
         }
         let mut keys: Vec<_> =
             catalog.keys.values().filter(|key| key.state != KeyState::Pending).collect();
+        for Key { name, version, .. } in
+            keys.extract_if(.., |it| it.placement().is_final()).map(Arc::as_ref)
+        {
+            warn!(
+                "the backup leaves out version {version} of {name}: too few of its shares are outside HSMs"
+            );
+        }
         let me = self.cluster.identity.key();
         if let Some(key) =
             keys.iter().find(|key| !catalog.granted(me, key.id).overlaps(Operations::BACKUP))

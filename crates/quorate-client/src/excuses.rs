@@ -63,6 +63,7 @@ impl fmt::Display for Excuse {
             Refused(Refusal::Denied) => "it knows of no grant",
             Refused(Refusal::UnknownKey) => "it does not know the key",
             Refused(Refusal::NoShare) => "it has no current share",
+            Refused(Refusal::NoEngine) => "its engine or HSM is out of service",
             Refused(Refusal::Limited) => "the grant's rate is used up",
             Refused(Refusal::Retired) => "it takes this version to be retired",
             Refused(_) => "it refused the request",

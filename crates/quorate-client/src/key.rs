@@ -14,7 +14,7 @@ use crate::cluster::Cluster;
 use crate::quorum::{Call, Problem, Solved};
 use crate::{ClientString, Error};
 
-const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A key of the cluster. It stays the same key even if its name is later given to another.
 #[derive(Clone, Debug)]
@@ -43,20 +43,7 @@ impl Key {
         padding: SignPadding,
     ) -> Result<Vec<u8>, Error> {
         let key = self.usable_for(Operation::Sign, self.facts.public.as_rsa())?;
-        let padding = match padding {
-            SignPadding::Pkcs1 => rsa::SignPadding::Pkcs1,
-            SignPadding::Pss { salt_len } => {
-                let max = key.max_salt_len(hash);
-                if salt_len > max {
-                    return Err(rsa::Error::SaltLength { max, found: salt_len }.into());
-                }
-                let mut salt = vec![0; salt_len];
-                rand::rng().fill_bytes(&mut salt);
-                rsa::SignPadding::Pss { salt }
-            }
-        };
-        let block = key.signature_block(hash, digest, &padding)?;
-        let input = Input::RsaSign(pb::RsaSign::new(hash, digest, padding));
+        let (block, input) = signing_input(key, hash, digest, padding)?;
         Ok(self.solve(Operation::Sign, input, (key, &block)).await?.root.into_bytes())
     }
 
@@ -199,6 +186,29 @@ impl Key {
             .run(problem)
             .await
     }
+}
+
+/// The block whose root is the signature, and the parts from which a node builds it.
+pub(crate) fn signing_input(
+    key: &rsa::PublicKey,
+    hash: Hash,
+    digest: &[u8],
+    padding: SignPadding,
+) -> Result<(rsa::Block, Input), Error> {
+    let padding = match padding {
+        SignPadding::Pkcs1 => rsa::SignPadding::Pkcs1,
+        SignPadding::Pss { salt_len } => {
+            let max = key.max_salt_len(hash);
+            if salt_len > max {
+                return Err(rsa::Error::SaltLength { max, found: salt_len }.into());
+            }
+            let mut salt = vec![0; salt_len];
+            rand::rng().fill_bytes(&mut salt);
+            rsa::SignPadding::Pss { salt }
+        }
+    };
+    let block = key.signature_block(hash, digest, &padding)?;
+    Ok((block, Input::RsaSign(pb::RsaSign::new(hash, digest, padding))))
 }
 
 /// The version of `key` that has this number. Merging a fork can leave more than one.

@@ -28,11 +28,12 @@ pub(crate) struct Lane {
     state: Mutex<State>,
 }
 
-/// A node has a lane for each, over one connection.
+/// A node has a lane for each of the first two, over one connection.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Traffic {
     Partials,
     Signing,
+    Loan,
 }
 
 #[derive(Debug, Default)]
@@ -178,6 +179,7 @@ async fn run(lane: Arc<Lane>, requests: mpsc::Receiver<UseRequest>) {
         let (mut keys, requests) = (lane.dialer.keys().await?, ReceiverStream::new(requests));
         match lane.traffic {
             Traffic::Partials => keys.r#use(requests).await,
+            Traffic::Loan => keys.lend(requests).await,
             Traffic::Signing => {
                 keys.max_decoding_message_size(MAX_SIGN_REPLY_LEN).sign(requests).await
             }

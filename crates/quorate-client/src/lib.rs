@@ -28,6 +28,7 @@ mod home;
 mod key;
 mod known;
 mod lane;
+mod lent;
 mod oprf;
 mod quorum;
 mod retries;
@@ -49,8 +50,8 @@ pub use quorate_wire::spiffe::SpiffeId;
 pub use quorate_wire::ticket::{ClientString, Invitation, JoinString};
 
 pub use crate::admin::{
-    Admin, Branch, Carry, Departure, Founding, NewKey, Placing, Progress, Proposal, Purge,
-    Restored, Restoring, Retirement, Scope,
+    Admin, Branch, Carry, Confining, Departure, Founding, NewKey, Placing, Progress, Proposal,
+    Purge, Restored, Restoring, Retirement, Scope,
 };
 pub use crate::client::Client;
 pub use crate::derive::PeerKey;
@@ -60,8 +61,10 @@ pub use crate::faults::{Fault, Verdict};
 pub use crate::home::{Home, HttpSettings, Settings, SvidSettings};
 pub use crate::key::{Key, SignPadding};
 pub use crate::known::KnownKeys;
+pub use crate::lent::LentKey;
 pub use crate::oprf::Element;
 pub use crate::status::{
-    Access, AdminInfo, Alarm, ClientInfo, CommitteeStatus, GrantInfo, KeyDetails, KeyStatus,
-    NodeStatus, RecoveryInfo, SigningStatus, Status, TrustInfo, VersionStatus,
+    Access, AdminInfo, Alarm, ClientInfo, CommitteeStatus, EngineStatus, GrantInfo, HsmStatus,
+    KeyDetails, KeyStatus, NodeStatus, RecoveryInfo, SigningStatus, Status, TrustInfo,
+    VersionStatus,
 };

@@ -104,8 +104,18 @@ impl Survey {
 
     /// Fails unless `needed` members of `committee` answered.
     pub(crate) fn require(&self, committee: &Committee, needed: u8) -> Result<(), Error> {
-        let absent = self.absent(committee.members());
-        let (answered, needed) = (committee.members().len() - absent.0.len(), needed.into());
+        self.require_among(committee.members(), needed)
+    }
+
+    /// The same, counting only the members whose shares are in software.
+    pub(crate) fn require_dealers(&self, placement: &Placement, needed: u8) -> Result<(), Error> {
+        let dealers = Vec::from_iter(placement.dealers());
+        self.require_among(&dealers, needed)
+    }
+
+    fn require_among(&self, nodes: &[NodeId], needed: u8) -> Result<(), Error> {
+        let absent = self.absent(nodes);
+        let (answered, needed) = (nodes.len() - absent.0.len(), needed.into());
         if answered < needed {
             Err(Error::TooFewNodes { answered, needed, absent })
         } else {

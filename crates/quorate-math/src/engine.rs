@@ -1,7 +1,11 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+
 #[cfg(target_arch = "x86_64")]
 use crate::ifma::{self, Avx512};
 use crate::p256::{Point, PointError, Product};
 use crate::{Exponent, Modulus, Residue};
+
+static IS_FAST_PATH_RETIRED: AtomicBool = AtomicBool::new(false);
 
 /// One exponentiation. `base` must belong to `modulus`.
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +30,17 @@ impl Engine {
     /// The fastest engine for this CPU.
     pub fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
-        if let Some(cpu) = Avx512::detect() {
+        if let Some(cpu) =
+            Avx512::detect().filter(|_| !IS_FAST_PATH_RETIRED.load(Ordering::Relaxed))
+        {
             return Self(Kind::Ifma(cpu));
         }
         Self::portable()
+    }
+
+    /// Keeps [`Self::detect`] from choosing this engine again, unless it is the portable one.
+    pub fn retire(self) {
+        IS_FAST_PATH_RETIRED.fetch_or(!matches!(self.0, Kind::Portable), Ordering::Relaxed);
     }
 
     /// AWS-LC, which runs everywhere.

@@ -32,8 +32,14 @@ impl Exponent {
         Ok(Self { words: Arc::new(words), bits })
     }
 
-    pub(crate) fn bits(&self) -> usize {
+    /// The stated size.
+    pub fn bits(&self) -> usize {
         self.bits
+    }
+
+    /// Big-endian, padded to the stated size. The caller wipes it.
+    pub fn to_be_bytes(&self) -> Vec<u8> {
+        words::to_be_bytes(&self.words, self.bits.div_ceil(8))
     }
 
     pub(crate) fn words(&self) -> &[u64] {

@@ -1,7 +1,7 @@
 //! Modular arithmetic and the curve [`p256`]: AVX-512 IFMA kernels and their portable twins.
 //!
-//! A [`Modulus`] is public. A [`Residue`] or an [`Exponent`] may be secret: both are wiped on
-//! drop, and only [`Modulus::invert_public`] takes a time that depends on their values.
+//! A [`Modulus`], a [`Residue`] or an [`Exponent`] may be secret, though not its size. All are wiped
+//! on drop, and only [`Modulus::invert_public`] takes a time that depends on their values.
 //!
 //! ```
 //! use quorate_math::{Exponent, Modulus};

@@ -10,7 +10,7 @@ use crate::{Engine, Error, Exponent, Power, ifma, inverse};
 /// Up to this length a public exponent is cheaper bit by bit than with a table of powers.
 const SHORT_EXPONENT_BITS: usize = 64;
 
-/// An odd, public modulus. Clones are cheap.
+/// An odd modulus of public size. Clones are cheap.
 ///
 /// # Panics
 ///
@@ -85,6 +85,11 @@ impl Modulus {
         let mut one = words::zero(self.words().len());
         one[0] = 1;
         self.wrap(one)
+    }
+
+    /// Adds in constant time.
+    pub fn add(&self, a: &Residue, b: &Residue) -> Residue {
+        self.wrap(words::add_modulo(self.words_of(a), self.words_of(b), self.words()))
     }
 
     /// Multiplies in constant time.

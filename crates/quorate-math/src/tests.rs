@@ -150,3 +150,17 @@ fn inverses_match_the_oracle() {
     });
     assert!(found.iter().all(|&count| count > 500), "both outcomes are covered: {found:?}");
 }
+
+#[test]
+fn sums_wrap_at_the_modulus() {
+    use crate::testing::{Inputs, number, odd};
+
+    let mut inputs = Inputs::new(0);
+    for modulus in [64, 1023, 2048].map(|bits| inputs.edge_moduli(bits)).as_flattened() {
+        let edges = inputs.edge_residues(modulus);
+        for (a, b) in edges.iter().flat_map(|a| edges.iter().map(move |b| (a, b))) {
+            let [x, y, sum] = [a, b, &modulus.add(a, b)].map(|it| number(&it.to_be_bytes()));
+            assert_eq!(sum, x.concatenating_add(&y).rem(odd(modulus).as_nz_ref()));
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Numbers as 64-bit words, least significant first. Time depends on lengths alone unless noted.
 
-use subtle::{Choice, ConstantTimeEq};
+use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
 use zeroize::Zeroizing;
 
 pub(crate) type Words = Zeroizing<Box<[u64]>>;
@@ -57,6 +57,19 @@ pub(crate) fn montgomery_factor(odd: u64) -> u64 {
 pub(crate) fn is_below(a: &[u64], b: &[u64]) -> Choice {
     let borrow = a.iter().zip(b).fold(false, |borrow, (a, &b)| a.borrowing_sub(b, borrow).1);
     Choice::from(u8::from(borrow))
+}
+
+/// `a + b`, for numbers that are below `modulus` and as long.
+pub(crate) fn add_modulo(a: &[u64], b: &[u64], modulus: &[u64]) -> Words {
+    let (mut sum, mut carry) = (zero(modulus.len()), false);
+    for (word, (a, &b)) in sum.iter_mut().zip(a.iter().zip(b)) {
+        (*word, carry) = a.carrying_add(b, carry);
+    }
+    let (is_over, mut borrow) = (Choice::from(u8::from(carry)) | !is_below(&sum, modulus), false);
+    for (word, excess) in sum.iter_mut().zip(modulus) {
+        (*word, borrow) = word.borrowing_sub(u64::conditional_select(&0, excess, is_over), borrow);
+    }
+    sum
 }
 
 /// The length of a public big-endian number. Time depends on the value.

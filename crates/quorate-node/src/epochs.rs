@@ -17,6 +17,7 @@ use tracing::info;
 use crate::Error;
 use crate::catalog::SharedCatalog;
 use crate::disk::FolderDisk;
+use crate::hsm::Depot;
 use crate::peers::{Echo, MAX_ECHO_LEN, Peers};
 use crate::shares::Shares;
 
@@ -64,7 +65,7 @@ impl Epochs {
     /// Opens the shares and starts the thread. The future ends if the thread ever does.
     pub(crate) fn start(
         me: NodeId,
-        disk: FolderDisk,
+        (disk, depot): (FolderDisk, Depot),
         catalog: &SharedCatalog,
         peers: Arc<Peers>,
     ) -> Result<(Self, impl Future + use<>), Error> {
@@ -72,7 +73,8 @@ impl Epochs {
         let known = updates.borrow_and_update().clone();
         let roster = known.roster();
         let max_message_len = watch::Sender::new(epoch::max_message_len(&roster));
-        let keeper = Keeper::open(me, roster, Box::new(disk), entropy(), Duration::ZERO)?;
+        let mut keeper = Keeper::open(me, roster, Box::new(disk), entropy(), Duration::ZERO)?;
+        keeper.set_hsm(Box::new(depot));
         let shares = Arc::new(Shares::default().updated(&known, keeper.holdings()));
         let moment = Moment { shares, keyring: keeper.keyring().map(Arc::new) };
 

@@ -1,6 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use quorate_engines::{HsmError, StartError};
 use quorate_protocol::epoch;
 use quorate_wire::catalog::ChangeError;
 use quorate_wire::files::FileError;
@@ -40,8 +41,14 @@ pub enum Error {
     WrongPassphrase,
     #[error("the passphrase is empty, or is not text")]
     BadPassphrase,
-    #[error("this node's folder is sealed, and its file seal.age is missing")]
+    #[error("this node's folder is sealed, and its file seal.hsm or seal.age is missing")]
     SealMissing,
+    #[error("this node's folder is sealed by an HSM, and node.toml names none with `seal = true`")]
+    SealedByHsm,
+    #[error("{name}, which seals this node's folder: {cause}")]
+    SealingHsm { name: String, cause: HsmError },
+    #[error(transparent)]
+    Engines(#[from] StartError),
     #[error("the thread that keeps the shares has stopped")]
     KeeperStopped,
 }
@@ -85,6 +92,9 @@ impl Error {
                 "if it is lost, make a new folder with `quorate node init` and readmit the node"
             }
             Self::BadPassphrase => "put it on the first line of the file",
+            Self::SealedByHsm => "put its [[hsm]] table back",
+            Self::SealingHsm { cause, .. } => cause.hint(),
+            Self::Engines(_) => "correct `exclude_engines` in node.toml, or check the hardware",
             Self::KeeperStopped => "start the node again, and report the message above as a bug",
         }
     }

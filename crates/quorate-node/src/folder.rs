@@ -4,7 +4,9 @@ use std::fs;
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use quorate_engines::{Fraction, Hsm, HsmConfig, Settings};
 use quorate_protocol::NodeId;
 use quorate_protocol::epoch::{self, LinkPublic};
 use quorate_wire::Identity;
@@ -48,6 +50,12 @@ pub struct Config {
     pub metrics: Option<SocketAddr>,
     /// Past this size, the audit log's oldest files are deleted.
     pub audit_megabytes: Option<NonZeroU32>,
+    /// The fraction of results that a second engine recomputes.
+    cross_check: Option<Fraction>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    exclude_engines: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    hsm: Vec<HsmConfig>,
 }
 
 impl Config {
@@ -61,6 +69,9 @@ impl Config {
             queue: None,
             metrics: None,
             audit_megabytes: None,
+            cross_check: None,
+            exclude_engines: Vec::new(),
+            hsm: Vec::new(),
         }
     }
 
@@ -70,6 +81,10 @@ impl Config {
             true => Error::NotInitialised(dir.into()),
             false => error.into(),
         })
+    }
+
+    fn hsms(&self, dir: &Path) -> Result<Vec<Arc<Hsm>>, FileError> {
+        Hsm::all(&self.hsm, dir).map_err(|why| FileError::invalid(&dir.join(CONFIG), why))
     }
 
     pub(crate) fn workers(&self) -> usize {
@@ -107,7 +122,7 @@ pub fn init(
     }
     files::create_private_dir(dir)?;
     let _lock = FolderLock::acquire(dir)?;
-    let string = make_keys(dir, config, &Seal::open(dir, passphrase)?)?;
+    let string = make_keys(dir, config, &Seal::open(dir, passphrase, None)?)?;
     files::write_toml(&dir.join(CONFIG), config, files::PUBLIC)?;
     Ok(string)
 }
@@ -116,7 +131,7 @@ pub fn init(
 pub fn reset(dir: &Path, passphrase: Option<&Passphrase>) -> Result<JoinString, Error> {
     let config = Config::read(dir)?;
     let _lock = FolderLock::acquire(dir)?;
-    let seal = open_seal(dir, passphrase)?;
+    let seal = open_seal(dir, passphrase, &config.hsms(dir)?)?;
     if was_removed(dir, &seal) == Some(true) {
         return Err(Error::Removed);
     }
@@ -129,10 +144,14 @@ pub fn reseal(dir: &Path, old: &Passphrase, new: &Passphrase) -> Result<(), Erro
     Seal::change_passphrase(dir, old, new)
 }
 
-fn open_seal(dir: &Path, passphrase: Option<&Passphrase>) -> Result<Seal, Error> {
+fn open_seal(
+    dir: &Path,
+    passphrase: Option<&Passphrase>,
+    hsms: &[Arc<Hsm>],
+) -> Result<Seal, Error> {
     let identity = dir.join(IDENTITY);
     Seal::check_present(dir, &identity)?;
-    let seal = Seal::open(dir, passphrase)?;
+    let seal = Seal::open(dir, passphrase, hsms.iter().find(|hsm| hsm.seals()).map(Arc::as_ref))?;
     if identity.exists() {
         seal.catch_up(&identity)?;
     }
@@ -200,6 +219,7 @@ pub(crate) struct Folder {
     pub(crate) config: Config,
     pub(crate) identity: Identity,
     pub(crate) joining: Option<Joining>,
+    hsms: Vec<Arc<Hsm>>,
     seal: Seal,
     _lock: FolderLock,
 }
@@ -207,9 +227,10 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn open(dir: &Path, passphrase: Option<&Passphrase>) -> Result<Self, Error> {
         let (config, _lock) = (Config::read(dir)?, FolderLock::acquire(dir)?);
-        let seal = open_seal(dir, passphrase)?;
+        let hsms = config.hsms(dir)?;
+        let seal = open_seal(dir, passphrase, &hsms)?;
         let (identity, joining) = (read_identity(dir, &seal)?, Joining::read(dir)?);
-        Ok(Self { dir: dir.into(), config, identity, joining, seal, _lock })
+        Ok(Self { dir: dir.into(), config, identity, joining, hsms, seal, _lock })
     }
 
     /// The catalog and our id in it, or `None` while we wait to be admitted.
@@ -244,6 +265,15 @@ impl Folder {
 
     pub(crate) fn disk(&self) -> Result<FolderDisk, FileError> {
         FolderDisk::open(self.dir.join(SHARES), self.seal.clone())
+    }
+
+    pub(crate) fn engine_settings(&self) -> Settings<'_> {
+        Settings {
+            workers: self.config.workers(),
+            cross_check: self.config.cross_check.unwrap_or_default(),
+            excluded: &self.config.exclude_engines,
+            hsms: &self.hsms,
+        }
     }
 
     pub(crate) fn bars_file(&self) -> PathBuf {

@@ -13,6 +13,7 @@ mod disk;
 mod epochs;
 mod error;
 mod folder;
+mod hsm;
 mod monitor;
 mod ordering;
 mod peers;
@@ -24,6 +25,7 @@ mod server;
 mod service;
 mod shares;
 mod signing;
+mod whole;
 mod work;
 mod workers;
 
@@ -33,7 +35,7 @@ use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 use quorate_audit::{Log, Witness};
-use quorate_math::Engine;
+use quorate_engines::Pool;
 use quorate_monitor::{Drain, Endpoint};
 use quorate_protocol::NodeId;
 use quorate_wire::Identity;
@@ -46,6 +48,7 @@ use crate::epochs::Epochs;
 pub use crate::error::Error;
 use crate::folder::Folder;
 pub use crate::folder::{Config, init, reseal, reset};
+use crate::hsm::Depot;
 use crate::monitor::Monitor;
 use crate::ordering::Ordering;
 use crate::peers::Peers;
@@ -64,7 +67,10 @@ struct Node {
     witness: Witness,
     catalog: Arc<SharedCatalog>,
     epochs: Epochs,
+    /// Each lent key holds a clone.
+    loans: Arc<()>,
     ordering: Arc<Ordering>,
+    pool: Arc<Pool>,
     proposals: Proposals,
     signing: Signing,
     workers: Workers,
@@ -107,6 +113,7 @@ async fn serve(
     monitor: &Monitor,
 ) -> Result<std::convert::Infallible, Error> {
     let (config @ Config { name, listen, .. }, identity) = (&folder.config, &folder.identity);
+    let pool = tokio::task::block_in_place(|| Pool::start(&folder.engine_settings()))?;
     let listener = TcpListener::bind(listen).await.map_err(cannot_listen(listen))?;
     let acceptor = Acceptor::new(identity);
 
@@ -121,13 +128,13 @@ async fn serve(
     let (peers, echoes) = Peers::new(me, identity.clone(), catalog.clone());
     let peers = Arc::new(peers);
     let signing = Signing::open(me, folder.bars_file(), config.workers())?;
-    let (epochs, keeper_stopped) = Epochs::start(me, folder.disk()?, &catalog, peers.clone())?;
+    let stores = (folder.disk()?, Depot::new(me, pool.clone()));
+    let (epochs, keeper_stopped) = Epochs::start(me, stores, &catalog, peers.clone())?;
     // Only now, so that a folder that is refused stays as it was.
     let audit_folder = quorate_audit::folder_of(dir);
     let audit = Arc::new(Log::start(audit_folder.clone(), identity.clone(), config.audit_len()));
     catalog.report_to(audit.clone());
     let ordering = Arc::new(Ordering::new(me, folder.raft_file(), catalog.clone(), peers.clone()));
-    let engine = Engine::detect();
     let node = monitor.node.get_or_init(|| {
         Arc::new(Node {
             me,
@@ -136,20 +143,23 @@ async fn serve(
             witness: Witness::new(&audit_folder),
             catalog: catalog.clone(),
             epochs,
+            loans: Arc::default(),
             ordering: ordering.clone(),
+            pool: pool.clone(),
             proposals: Proposals::default(),
             signing,
-            workers: Workers::start(engine, config.workers(), config.queue_len()),
+            workers: Workers::start(&pool, config.workers(), config.queue_len()),
         })
     });
 
-    info!("{name} is serving on {listen} with the {} engine", engine.name());
+    info!("{name} is serving on {listen} with the {} engine", pool.name());
     tokio::select! {
         never = server::serve(&listener, &acceptor, service::Routes::new(node.clone())) => Ok(never),
         never = node.epochs.hear_echoes(echoes) => Ok(never),
         never = peers.clone().compare_histories() => Ok(never),
         never = audit::seek_witnesses(&node.audit, &peers) => Ok(never),
         never = signing::keep_paired(node, &peers) => Ok(never),
+        never = hsm::keep_swept(node) => Ok(never),
         never = ordering.supervise() => Ok(never),
         error = watch_own_identity(folder, me, &catalog) => Err(error),
         _ = keeper_stopped => Err(Error::KeeperStopped),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use quorate_engines::{Report, State};
 use quorate_monitor::{Monitored, Page, Requests};
 use quorate_wire::pb::alarm::Kind;
 
@@ -52,6 +53,20 @@ impl Monitored for Monitor {
             ("quorate_node_epoch_age_seconds", "The age of the oldest share"),
             ["committee"],
             ages,
+        );
+        let engines = node.pool.reports();
+        let rows = |value: fn(&Report) -> f64| {
+            engines.iter().map(move |it| ([it.name.clone()], value(it)))
+        };
+        page.gauges(
+            ("quorate_node_engine_up", "Whether the engine is in service"),
+            ["engine"],
+            rows(|engine| f64::from(engine.state == State::InService)),
+        );
+        page.gauges(
+            ("quorate_node_engine_results", "Results that it has given since the start"),
+            ["engine"],
+            rows(|engine| engine.results as f64),
         );
         let alarms = status::report(node, None).await.alarms.into_iter();
         let alarms = alarms.map(|alarm| ([alarm.kind().word().into()], 1.0));

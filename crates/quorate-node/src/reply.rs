@@ -52,13 +52,23 @@ impl Reply {
         self.send(Outcome::Refusal(refusal.into()), word(refusal));
     }
 
+    /// Tells the caller what to send next, which is neither a use nor a refusal.
+    pub(crate) fn prompt(self, lack: Refusal) {
+        self.deliver(Outcome::Refusal(lack.into()));
+    }
+
     /// `verdict` is for the audit log and the metrics.
     pub(crate) fn send(mut self, outcome: Outcome, verdict: &'static str) {
         if self.is_use || matches!(outcome, Outcome::Refusal(_)) {
             REQUESTS.note(self.operation.word(), verdict, self.arrived.elapsed());
             let event = if verdict == "ok" { Event::Use } else { Event::Refusal };
-            self.audit.record(Entry { event, outcome: verdict.into(), ..self.entry });
+            let entry = std::mem::replace(&mut self.entry, Entry::new(event, "", ""));
+            self.audit.record(Entry { event, outcome: verdict.into(), ..entry });
         }
+        self.deliver(outcome);
+    }
+
+    fn deliver(mut self, outcome: Outcome) {
         let reply = pb::UseReply {
             id: self.id,
             catalog_sequence: self.catalog_sequence,
@@ -80,5 +90,6 @@ pub(crate) fn word(refusal: Refusal) -> &'static str {
         Refusal::Busy => "busy",
         Refusal::Retired => "retired",
         Refusal::Limited => "limited",
+        Refusal::NoEngine => "no-engine",
     }
 }

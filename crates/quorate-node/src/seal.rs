@@ -1,7 +1,8 @@
-//! Sealing a node's secrets under a passphrase.
+//! Sealing a node's secrets under a passphrase or an HSM.
 //!
-//! `seal.age` holds a random key, as an age file with a passphrase. That key encrypts the identity
-//! and the small key files, without which the rest of the folder gives nothing away.
+//! `seal.age` holds a random key, as an age file with a passphrase, and `seal.hsm` holds the same key
+//! under a key in an HSM. That key encrypts the identity and the small key files, without which the
+//! rest of the folder gives nothing away.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -10,12 +11,14 @@ use std::sync::Arc;
 
 use age::secrecy::SecretString;
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use quorate_engines::Hsm;
 use quorate_wire::files::{self, At, FileError};
 use zeroize::Zeroizing;
 
 use crate::Error;
 
 const FILE: &str = "seal.age";
+const HSM_FILE: &str = "seal.hsm";
 const HEADER: &[u8] = b"quorate-sealed 1\n";
 /// scrypt then takes 128 MiB, once at each start.
 const WORK_FACTOR: u8 = 17;
@@ -37,18 +40,35 @@ impl Passphrase {
 }
 
 impl Seal {
-    /// With a passphrase, a folder that has no seal gets one.
-    pub(crate) fn open(dir: &Path, passphrase: Option<&Passphrase>) -> Result<Self, Error> {
-        let key = match (dir.join(FILE).exists(), passphrase) {
-            (false, None) => return Ok(Self(None)),
-            (true, None) => return Err(Error::Sealed),
-            (true, Some(passphrase)) => read_key(dir, passphrase)?,
-            (false, Some(passphrase)) => {
-                let key = Zeroizing::new(rand::random::<[u8; 32]>().to_vec());
-                write_key(dir, &key, passphrase)?;
-                key
+    /// Either of the two opens the folder, and one that is new to it does so from then on.
+    pub(crate) fn open(
+        dir: &Path,
+        passphrase: Option<&Passphrase>,
+        hsm: Option<&Hsm>,
+    ) -> Result<Self, Error> {
+        let hsm_file = dir.join(HSM_FILE);
+        let (has_passphrase, has_hsm) = (dir.join(FILE).exists(), hsm_file.exists());
+        let failed = |hsm: &Hsm, cause| Error::SealingHsm { name: hsm.name(), cause };
+        let key = match (passphrase, hsm) {
+            (Some(passphrase), _) if has_passphrase => read_key(dir, passphrase)?,
+            (_, Some(hsm)) if has_hsm => {
+                hsm.unseal(&fs::read(&hsm_file).at(&hsm_file)?).map_err(|it| failed(hsm, it))?
             }
+            _ if has_passphrase => return Err(Error::Sealed),
+            _ if has_hsm => return Err(Error::SealedByHsm),
+            (None, None) => return Ok(Self(None)),
+            _ => Zeroizing::new(rand::random::<[u8; 32]>().to_vec()),
         };
+        if let Some(hsm) = hsm.filter(|_| !has_hsm) {
+            files::write(
+                &hsm_file,
+                &hsm.seal(&key).map_err(|it| failed(hsm, it))?,
+                files::PRIVATE,
+            )?;
+        }
+        if let Some(passphrase) = passphrase.filter(|_| !has_passphrase) {
+            write_key(dir, &key, passphrase)?;
+        }
         let key = RandomizedNonceKey::new(&AES_256_GCM_SIV, &key);
         Ok(Self(Some(Arc::new(
             key.map_err(|_| FileError::invalid(&dir.join(FILE), "it holds no key"))?,
@@ -58,7 +78,8 @@ impl Seal {
     /// Refuses a sealed file whose seal is gone, before a new seal could make that permanent.
     pub(crate) fn check_present(dir: &Path, file: &Path) -> Result<(), Error> {
         let is_sealed = fs::read(file).is_ok_and(|bytes| Zeroizing::new(bytes).starts_with(HEADER));
-        if is_sealed && !dir.join(FILE).exists() { Err(Error::SealMissing) } else { Ok(()) }
+        let has_seal = [FILE, HSM_FILE].iter().any(|name| dir.join(name).exists());
+        if is_sealed && !has_seal { Err(Error::SealMissing) } else { Ok(()) }
     }
 
     pub(crate) fn change_passphrase(

@@ -8,12 +8,16 @@ use quorate_protocol::{KeyId, SharingId, curve, rsa};
 use quorate_wire::catalog::{Catalog, Key, PublicKey};
 use tracing::warn;
 
+use crate::whole::Whole;
+
 pub(crate) struct Share {
     pub(crate) sharing: SharingId,
     pub(crate) placement: u64,
     pub(crate) epoch: u64,
     pub(crate) commitments: Arc<[u8]>,
     pub(crate) secret: Loaded,
+    /// For an RSA key with a threshold of 1.
+    pub(crate) whole: Option<Arc<Whole>>,
 }
 
 pub(crate) enum Loaded {
@@ -43,12 +47,20 @@ impl Shares {
         self.0.get(&key)?.all.iter().find(|share| share.sharing == sharing)
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = (KeyId, &Share)> {
+        self.0.iter().flat_map(|(key, shares)| shares.all.iter().map(|share| (*key, &**share)))
+    }
+
+    fn whole(&self, key: KeyId) -> Option<Arc<Whole>> {
+        self.0.get(&key)?.all.iter().find_map(|share| share.whole.clone())
+    }
+
     /// The snapshot for `holdings`, reusing what is already loaded.
     pub(crate) fn updated(&self, catalog: &Catalog, holdings: Vec<Holding>) -> Self {
         let mut next = HashMap::<_, KeyShares>::new();
         for holding in holdings {
             let loaded = self.get(holding.key, holding.sharing).cloned();
-            let Some(share) = loaded.or_else(|| load(catalog, &holding)) else { continue };
+            let Some(share) = loaded.or_else(|| load(catalog, &holding, self)) else { continue };
             let entry = next.entry(holding.key).or_default();
             entry.all.push(share);
             if holding.certified {
@@ -59,7 +71,7 @@ impl Shares {
     }
 }
 
-fn load(catalog: &Catalog, holding: &Holding) -> Option<Arc<Share>> {
+fn load(catalog: &Catalog, holding: &Holding, before: &Shares) -> Option<Arc<Share>> {
     let key = catalog.keys.get(&holding.key)?;
     let Holding { public: commitments, index, share, .. } = holding;
     let secret = match &key.public {
@@ -75,11 +87,19 @@ fn load(catalog: &Catalog, holding: &Holding) -> Option<Arc<Share>> {
     };
     let secret =
         secret.inspect_err(|error| warn!("cannot use the share of {}: {error}", key.name)).ok()?;
+    let whole = match (&secret, key.public.as_rsa()) {
+        // Kept from epoch to epoch, so that its primes are found once.
+        (Loaded::Rsa(share), Some(public)) => share.whole_exponent().map(|exponent| {
+            before.whole(key.id).unwrap_or_else(|| Whole::new(public.clone(), exponent, None))
+        }),
+        _ => None,
+    };
     Some(Arc::new(Share {
         sharing: holding.sharing,
         placement: holding.placement,
         epoch: holding.epoch,
         commitments: holding.public.clone(),
         secret,
+        whole,
     }))
 }

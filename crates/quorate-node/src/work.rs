@@ -2,68 +2,119 @@
 
 use std::sync::Arc;
 
+use quorate_engines::{Pool, Scrutiny, Withheld};
 use quorate_math::Engine;
 use quorate_protocol::{curve, rsa};
-use quorate_wire::pb;
+use quorate_wire::pb::{self, Refusal};
 use rand::SeedableRng;
 use rand::rngs::{StdRng, SysRng};
 
 use crate::shares::Share;
+use crate::whole::Whole;
 
-/// One partial operation that a caller is entitled to.
+/// One operation that a caller is entitled to.
 pub(crate) struct Work {
-    pub(crate) share: Arc<Share>,
+    /// A lent key has none.
+    pub(crate) share: Option<Arc<Share>>,
     pub(crate) task: Task,
     pub(crate) prove: bool,
 }
 
 pub(crate) enum Task {
     Rsa(Arc<rsa::Share>, rsa::Block),
+    Root(Arc<Whole>, rsa::Block),
     /// Blinded points, not yet checked.
     Curve(Arc<curve::Share>, Vec<u8>),
 }
 
-/// Does several callers' work in the same lanes. Work with a bad input gives `None`.
-pub(crate) fn perform(engine: Engine, batch: &[&Work]) -> Vec<Option<pb::Partial>> {
-    let (mut powers, mut products) = (Vec::new(), Vec::new());
-    for work in batch {
+type Value = Result<Vec<u8>, Refusal>;
+
+/// Does several callers' work in the same lanes. Work with a bad input fails alone.
+pub(crate) fn perform(pool: &Pool, batch: &[&Work]) -> Vec<Result<pb::Partial, Refusal>> {
+    let scrutiny = if batch.iter().any(|it| it.prove) { Scrutiny::Full } else { Scrutiny::Usual };
+    let mut values: Vec<Value> = vec![Err(Refusal::Malformed); batch.len()];
+    let (mut powers, mut roots, mut products) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut of_powers, mut of_roots, mut of_products) = (Vec::new(), Vec::new(), Vec::new());
+    for (work, value) in batch.iter().zip(&mut values) {
         match &work.task {
-            Task::Rsa(share, block) => powers.push(share.power(block)),
-            Task::Curve(share, points) => products.push((&**share, &points[..])),
+            Task::Rsa(share, block) => {
+                powers.push(share.power(block));
+                of_powers.push(value);
+            }
+            Task::Root(whole, block) => {
+                let Some(key) = whole.key() else { continue };
+                roots.push((key, block));
+                of_roots.push(value);
+            }
+            Task::Curve(share, points) => match (share.p256_products(points), share.anchor()) {
+                (None, _) => *value = on_another_curve(share, points),
+                (Some(Err(_)), _) => {}
+                (Some(Ok(own)), Some(anchor)) => {
+                    let sums = pool.mul_confined(anchor, &Vec::from_iter(own), scrutiny);
+                    *value = sums.map_err(withheld).and_then(|it| it.or(Err(Refusal::Malformed)));
+                }
+                (Some(Ok(own)), None) => {
+                    of_products.push((products.len()..products.len() + own.len(), value));
+                    products.extend(own);
+                }
+            },
         }
     }
-    let mut powers = engine.pow(&powers).into_iter();
-    let mut products = curve::evaluate(engine, &products).into_iter();
-    let finish = |work: &&Work| match work.task {
-        Task::Rsa(..) => work.partial(powers.next()?.to_be_bytes()),
-        Task::Curve(..) => work.partial(products.next()?.ok()?),
-    };
-    batch.iter().map(finish).collect()
+
+    let powers = pool.pow(&powers, scrutiny).map_err(withheld);
+    for (at, value) in of_powers.into_iter().enumerate() {
+        *value = powers.as_ref().map(|all| all[at].to_be_bytes()).map_err(|why| *why);
+    }
+    for (root, value) in pool.roots(&roots).into_iter().zip(of_roots) {
+        *value = root.map_err(withheld);
+    }
+    let products = pool.mul(&products, scrutiny).map_err(withheld);
+    for (own, value) in of_products {
+        *value = products.as_ref().map_err(|why| *why).and_then(|all| {
+            let points = all[own].iter().copied().collect::<Result<Vec<_>, _>>();
+            points.map(Vec::into_flattened).or(Err(Refusal::Malformed))
+        });
+    }
+    let finish = |(work, value): (&&Work, Value)| work.partial(value?).ok_or(Refusal::Malformed);
+    batch.iter().zip(values).map(finish).collect()
+}
+
+/// These curves have one implementation each, so the pool has no choice to make.
+fn on_another_curve(share: &curve::Share, points: &[u8]) -> Value {
+    curve::evaluate(Engine::portable(), &[(share, points)]).remove(0).or(Err(Refusal::Malformed))
+}
+
+fn withheld(Withheld: Withheld) -> Refusal {
+    Refusal::NoEngine
 }
 
 impl Work {
+    pub(crate) fn needs_hsm(&self) -> bool {
+        matches!(&self.task, Task::Curve(share, _) if share.anchor().is_some())
+    }
+
     fn partial(&self, value: Vec<u8>) -> Option<pb::Partial> {
         let header = match &self.task {
             Task::Rsa(share, _) => share.header(),
+            Task::Root(..) => &[],
             Task::Curve(share, _) => share.header(),
         };
-        let mut partial = pb::Partial {
-            sharing: self.share.sharing.to_vec(),
-            placement: self.share.placement,
-            epoch: self.share.epoch,
-            header: header.to_vec(),
-            value,
-            ..Default::default()
-        };
+        let mut partial = pb::Partial { header: header.to_vec(), value, ..Default::default() };
+        let Some(held) = &self.share else { return Some(partial) };
+        (partial.sharing, partial.placement, partial.epoch) =
+            (held.sharing.to_vec(), held.placement, held.epoch);
         if self.prove {
             // Seeded afresh: a thief who could foresee a proof's nonce would learn the share.
             let rng = &mut StdRng::try_from_rng(&mut SysRng).ok()?;
-            let proof = match &self.task {
-                Task::Rsa(share, block) => share.prove(block, &partial.value, rng),
-                Task::Curve(share, points) => share.prove(points, &partial.value, rng),
+            partial.proof = match &self.task {
+                Task::Rsa(share, block) => share.prove(block, &partial.value, rng).ok()?,
+                Task::Curve(share, points) if !self.needs_hsm() => {
+                    share.prove(points, &partial.value, rng).ok()?
+                }
+                // Its commitments still count towards judging the others' proofs.
+                _ => Vec::new(),
             };
-            partial.proof = proof.ok()?;
-            partial.commitments = self.share.commitments.to_vec();
+            partial.commitments = held.commitments.to_vec();
         }
         Some(partial)
     }

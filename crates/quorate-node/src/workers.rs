@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
-use quorate_math::Engine;
+use quorate_engines::Pool;
 use quorate_wire::pb::Refusal;
 use quorate_wire::pb::use_reply::Outcome;
 
@@ -12,8 +12,9 @@ use crate::reply::Reply;
 use crate::work::{Task, Work, perform};
 
 pub(crate) struct Workers {
-    engine: Engine,
     queue: Arc<Queue>,
+    /// With threads of its own, so that a slow HSM delays no other key.
+    hsm_queue: Option<Arc<Queue>>,
 }
 
 type Queue = (Mutex<FairQueue<Job>>, Condvar);
@@ -31,18 +32,21 @@ pub(crate) enum Labour {
 }
 
 impl Workers {
-    pub(crate) fn start(engine: Engine, threads: usize, queue_len: usize) -> Self {
-        let queue = Arc::new((Mutex::new(FairQueue::new(queue_len)), Condvar::new()));
-        for _ in 0..threads {
-            let queue = queue.clone();
-            let thread = std::thread::Builder::new().name("worker".into());
-            thread.spawn(move || work(engine, &queue)).expect("a thread can be started");
+    pub(crate) fn start(pool: &Arc<Pool>, threads: usize, queue_len: usize) -> Self {
+        let start = |name: &str, threads, lanes: fn(&Pool) -> usize| {
+            let queue = Arc::new((Mutex::new(FairQueue::new(queue_len)), Condvar::new()));
+            for _ in 0..threads {
+                let (pool, queue) = (pool.clone(), queue.clone());
+                let thread = std::thread::Builder::new().name(name.into());
+                thread.spawn(move || work(&pool, lanes, &queue)).expect("a thread can be started");
+            }
+            queue
+        };
+        let sessions = Some(pool.hsm_sessions()).filter(|sessions| *sessions > 0);
+        Self {
+            queue: start("worker", threads, Pool::lanes),
+            hsm_queue: sessions.map(|sessions| start("hsm-worker", sessions, |_| 1)),
         }
-        Self { engine, queue }
-    }
-
-    pub(crate) fn engine(&self) -> Engine {
-        self.engine
     }
 
     /// How many jobs wait, and how many may.
@@ -53,32 +57,32 @@ impl Workers {
 
     /// Queues the job. If there is no room, the caller with most jobs hears "busy" at once.
     pub(crate) fn submit(&self, job: Job) {
-        let refused = self.queue.0.lock().unwrap().push(job.reply.charge.account().caller, job);
+        let needs_hsm = matches!(&job.labour, Labour::Partial(work) if work.needs_hsm());
+        let queue = self.hsm_queue.as_ref().filter(|_| needs_hsm).unwrap_or(&self.queue);
+        let refused = queue.0.lock().unwrap().push(job.reply.charge.account().caller, job);
         match refused {
             Some(job) => job.reply.refuse(Refusal::Busy),
-            None => self.queue.1.notify_one(),
+            None => queue.1.notify_one(),
         }
     }
 }
 
-fn take(engine: Engine, (queue, wake): &Queue) -> Vec<Job> {
+fn take(lanes: usize, (queue, wake): &Queue) -> Vec<Job> {
     let mut queue = wake.wait_while(queue.lock().unwrap(), |queue| queue.len() == 0).unwrap();
-    // A pass through the lanes costs the same however few are filled. For RSA, with too few
+    // A pass through the lanes costs the same however few are filled. For an RSA share, with too few
     // waiting to fill most of them, one at a time is faster and leaves work for the others.
-    let fills_lanes = queue.len() * 4 >= engine.lanes() * 3;
+    let fills_lanes = queue.len() * 4 >= lanes * 3;
     let first = queue.pop().expect("the queue is not empty");
     let more = match &first.labour {
-        Labour::Partial(work) if fills_lanes || matches!(work.task, Task::Curve(..)) => {
-            engine.lanes() - 1
-        }
+        Labour::Partial(work) if fills_lanes || !matches!(work.task, Task::Rsa(..)) => lanes - 1,
         _ => 0,
     };
     [first].into_iter().chain(std::iter::from_fn(|| queue.pop()).take(more)).collect()
 }
 
-fn work(engine: Engine, queue: &Queue) {
+fn work(pool: &Pool, lanes: fn(&Pool) -> usize, queue: &Queue) {
     loop {
-        let jobs = take(engine, queue);
+        let jobs = take(lanes(pool), queue);
         let now = Instant::now();
         let (mut batch, mut others) = (Vec::new(), Vec::new());
         for Job { labour, deadline, reply } in jobs {
@@ -89,11 +93,11 @@ fn work(engine: Engine, queue: &Queue) {
             }
         }
 
-        let partials = perform(engine, &batch.iter().map(|(work, _)| work).collect::<Vec<_>>());
+        let partials = perform(pool, &batch.iter().map(|(work, _)| work).collect::<Vec<_>>());
         for ((_, reply), partial) in batch.into_iter().zip(partials) {
             match partial {
-                Some(partial) => reply.send(Outcome::Partial(partial), "ok"),
-                None => reply.refuse(Refusal::Malformed),
+                Ok(partial) => reply.send(Outcome::Partial(partial), "ok"),
+                Err(refusal) => reply.refuse(refusal),
             }
         }
         others.into_iter().for_each(|(step, reply)| step(reply));

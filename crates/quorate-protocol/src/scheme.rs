@@ -27,6 +27,15 @@ pub struct Dealt {
     pub shares: Vec<Secret>,
 }
 
+/// A share in two parts, neither of which is of use alone.
+#[derive(Debug)]
+pub struct Confinement {
+    /// A private key for an HSM.
+    pub key: Secret,
+    /// What takes the share's place. It can be checked, refreshed and served, and nothing else.
+    pub share: Secret,
+}
+
 /// One dealer's polynomial.
 #[derive(Debug)]
 pub struct Dealing {
@@ -110,6 +119,15 @@ pub trait Scheme: Debug + Send + Sync {
 
     /// Sums the contributions to a share, which must still pass [`Self::check_share`].
     fn recover(&self, public: &[u8], contributions: &[&Secret]) -> Result<Secret, Invalid>;
+
+    /// Gives `None` for a share that is confined already.
+    fn confine(
+        &self,
+        _share: &Secret,
+        _rng: &mut dyn CryptoRng,
+    ) -> Result<Option<Confinement>, Invalid> {
+        Err(Invalid("shares of this type cannot be confined to an HSM"))
+    }
 
     /// How keys of this type are born split, if they can be.
     fn generation(&self) -> Option<&dyn Generation> {

@@ -52,6 +52,9 @@ impl pb::alarm::Kind {
             Self::ShareMissing => "share-missing",
             Self::RaftStopped => "raft-stopped",
             Self::Barred => "barred",
+            Self::EngineFailed => "engine-failed",
+            Self::EngineWrong => "engine-wrong",
+            Self::HsmKeyMissing => "hsm-key-missing",
             Self::Unspecified => "unknown",
         }
     }

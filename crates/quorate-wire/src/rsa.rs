@@ -32,3 +32,15 @@ impl pb::RsaSign {
         Some((*hash, self.digest, padding))
     }
 }
+
+impl std::fmt::Debug for pb::Loan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Loan(..)")
+    }
+}
+
+impl Drop for pb::Loan {
+    fn drop(&mut self) {
+        zeroize::Zeroize::zeroize(&mut self.private_exponent);
+    }
+}

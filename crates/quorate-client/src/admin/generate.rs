@@ -72,6 +72,9 @@ impl Admin {
             (self.cluster.catalog(), run);
         let (quorum, collector) = (catalog.quorum(committee), rotation.map(|(_, it)| it));
         let mut relay = Relay::new(catalog.cluster, id, committee, quorum, curve, collector);
+        if let Some((parent, _)) = rotation {
+            relay.excuse(&parent.placement().confined);
+        }
         let outcome = self.run_until_done(&mut relay, run).await;
         for &Accusation { node, is_proven } in relay.accusations() {
             let verdict = if is_proven { Verdict::Culprit } else { Verdict::Suspect };

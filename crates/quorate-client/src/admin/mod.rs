@@ -4,6 +4,7 @@ mod access;
 mod birth;
 mod chain;
 mod commit;
+mod confine;
 mod deal;
 mod found;
 mod generate;
@@ -29,6 +30,7 @@ use quorate_wire::catalog::{Action, Catalog, Key, Node};
 use quorate_wire::{pb, printable};
 
 pub use self::access::Scope;
+pub use self::confine::Confining;
 pub use self::found::Founding;
 pub use self::keys::Purge;
 pub use self::merge::Carry;

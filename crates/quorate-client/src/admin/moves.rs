@@ -6,12 +6,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use quorate_protocol::epoch::Placement;
 use quorate_protocol::{Committee, KeyId, NodeId};
 use quorate_wire::catalog::{Action, Catalog, Key};
 use quorate_wire::pb;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::confine::{self, Confining};
 use super::refresh::run_timeout;
 use super::{Admin, POLL_INTERVAL, Placing, key_named, warn_of_weakness};
 use crate::Error;
@@ -42,6 +44,28 @@ impl Admin {
         placing: &Placing,
         departure: Departure,
     ) -> Result<(), Error> {
+        self.move_key(name, placing, None, departure).await
+    }
+
+    /// As [`Self::reshare`], and says which nodes keep their new shares in HSMs. It reshares even if
+    /// nothing is to change, which replaces a share that an HSM has lost.
+    pub async fn confine(
+        &self,
+        name: &str,
+        placing: &Placing,
+        confining: &Confining,
+        departure: Departure,
+    ) -> Result<(), Error> {
+        self.move_key(name, placing, Some(confining), departure).await
+    }
+
+    async fn move_key(
+        &self,
+        name: &str,
+        placing: &Placing,
+        confining: Option<&Confining>,
+        departure: Departure,
+    ) -> Result<(), Error> {
         self.cluster.sync().await?;
         let catalog = self.cluster.catalog();
         let key = key_named(&catalog, name)?;
@@ -52,40 +76,55 @@ impl Admin {
         }
         let moves: Vec<_> =
             catalog.versions(key.family).map(|it| (it.id, target.clone())).collect();
-        self.move_keys(&moves, departure).await
+        self.move_keys(&moves, confining, departure).await
     }
 
     pub(super) async fn move_keys(
         &self,
         moves: &[(KeyId, Committee)],
+        confining: Option<&Confining>,
         departure: Departure,
     ) -> Result<(), Error> {
-        let is_due = |catalog: &Catalog, (id, target): &(KeyId, Committee)| {
-            catalog.keys.get(id).is_some_and(|key| key.placement().committee != *target)
+        let catalog = self.cluster.catalog();
+        let aim = |(id, committee): &(KeyId, Committee)| {
+            let target = confine::target(&catalog, catalog.keys.get(id)?, committee, confining);
+            Some(target.map(|target| (*id, target)))
         };
+        let moves: Vec<_> = moves.iter().filter_map(aim).collect::<Result<_, _>>()?;
+        let is_due = |catalog: &Catalog, (id, target): &(KeyId, Placement)| {
+            let present = catalog.keys.get(id).map(|key| key.placement());
+            present.is_some_and(|it| {
+                it.committee != target.committee || it.confined != target.confined
+            })
+        };
+        let is_renewal = |id| confining.is_some() && !catalog.keys[id].is_moving();
         let mut due: Vec<_> =
-            moves.iter().filter(|each| is_due(&self.cluster.catalog(), each)).collect();
+            moves.iter().filter(|each| is_due(&catalog, each) || is_renewal(&each.0)).collect();
         let ids: Vec<_> = moves.iter().map(|(id, _)| *id).collect();
         let survey = Survey::take(&self.cluster, about(&ids)).await?;
-        due.iter().try_for_each(|(id, target)| check_move(&survey, *id, target))?;
+        due.iter().try_for_each(|(id, target)| check_move(&survey, *id, target, confining))?;
         // Random, so that it differs from any rival's. A retry keeps it, since a bad
         // leader may have set the nodes to work on the change that lost.
         let keys = due.iter().filter_map(|(id, _)| survey.catalog.keys.get(id));
         let highest = keys.map(|key| key.placement().number).max().unwrap_or(0);
         let placement = highest + rand::random_range(1..=u64::from(u32::MAX));
         for batch in due.chunks(BATCH_LEN) {
-            let action = |(id, target): &&(KeyId, Committee)| {
+            let action = |(id, target): &&(KeyId, Placement)| {
                 Action::MoveKey(pb::MoveKey {
                     id: id.to_vec(),
-                    committee: Some(target.into()),
+                    committee: Some((&target.committee).into()),
                     placement,
+                    confined: target.confined.iter().map(|node| node.to_vec()).collect(),
                 })
             };
             let _ = self.commit(|_| Ok(batch.iter().map(action).collect())).await?;
         }
-        due.sort_by_key(|(_, target)| target);
+        due.sort_by_key(|(_, target)| &target.committee);
         due.dedup_by_key(|(_, target)| target);
-        due.iter().for_each(|(_, target)| warn_of_weakness(target));
+        for (id, target) in due {
+            warn_of_weakness(&target.committee);
+            confine::warn_of_dependence(&catalog.keys[id].name, target);
+        }
 
         for batch in self.await_moves(&ids, departure).await?.chunks(BATCH_LEN) {
             let _ =
@@ -147,11 +186,16 @@ fn about(ids: &[KeyId]) -> About {
 }
 
 /// Refuses, before anything is signed, a move that could not finish.
-fn check_move(survey: &Survey, id: KeyId, target: &Committee) -> Result<(), Error> {
+fn check_move(
+    survey: &Survey,
+    id: KeyId,
+    placement: &Placement,
+    confining: Option<&Confining>,
+) -> Result<(), Error> {
     let Some(key) = survey.catalog.keys.get(&id) else { return Ok(()) };
+    let target = &placement.committee;
     survey.require(target, survey.catalog.quorum(target))?;
-    let source = &survey.serving(key).committee;
-    survey.require(source, source.shape().threshold())?;
+    confine::check_move(survey, key, placement, confining)?;
 
     let Some(public) = key.public.as_rsa() else { return Ok(()) };
     public.check_shape(target.shape())?;

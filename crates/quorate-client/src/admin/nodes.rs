@@ -72,7 +72,7 @@ impl Admin {
                 })?;
             moves.push((key.id, target));
         }
-        self.move_keys(&moves, departure).await?;
+        self.move_keys(&moves, None, departure).await?;
 
         let plan = |survey: &Survey| {
             let unfinished =

@@ -133,6 +133,14 @@ impl Restoring {
             let problem = format!("the backup has no key named {}", printable(name));
             return Err(Error::refused(problem, "`quorate backup check` lists its keys"));
         }
+        for key in old.keys_by_name().filter(|key| key.placement().is_final()) {
+            let problem = format!("the backup has no shares of {}, which were in HSMs", key.name);
+            if self.keys.contains(&key.name) {
+                return Err(Error::refused(problem, "use a backup from before they were confined"));
+            } else if self.keys.is_empty() {
+                warn!("{problem}");
+            }
+        }
         let mut lacking = Vec::new();
         for key in
             backup.versions().filter(|key| self.keys.is_empty() || self.keys.contains(&key.name))

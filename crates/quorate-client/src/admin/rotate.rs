@@ -102,6 +102,7 @@ impl Admin {
             }
             let needed = survey.catalog.quorum(committee).max(committee.shape().multipliers());
             survey.require(committee, needed)?;
+            survey.require_dealers(parent.placement(), committee.shape().multipliers())?;
             // Shares that were never pinned have not been refreshed, so they are not taken up again.
             let mut actions = aborts(&survey.catalog, parent);
             actions.push(Action::BeginVersion(pb::BeginVersion {
@@ -159,6 +160,13 @@ fn check_rotatable(key: &Key) -> Result<&quorate_protocol::curve::PublicKey, Err
                 shape.nodes()
             ),
             "move it to more nodes with `quorate key reshare`",
+        ),
+        _ if key.placement().dealers().count() < shape.multipliers().into() => refuse(
+            format!(
+                "rotating {name} takes {} nodes whose shares are outside HSMs",
+                shape.multipliers()
+            ),
+            "run `quorate key reshare` with --no-hsm, rotate, and confine the shares again",
         ),
         (_, Some(public)) => Ok(public),
     }

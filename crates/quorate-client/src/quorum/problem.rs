@@ -18,7 +18,11 @@ impl Problem for (&rsa::PublicKey, &Block) {
 
     fn combine(&self, header: &[u8], partials: &[(u8, &[u8])]) -> Option<(Vec<u8>, Root)> {
         let (key, block) = self;
-        key.combine(header, block, partials).ok().map(|root| (root.used().to_vec(), root))
+        let root = match header {
+            [] => partials.iter().find_map(|(index, root)| key.accept_root(block, *index, root)),
+            _ => key.combine(header, block, partials).ok(),
+        };
+        root.map(|root| (root.used().to_vec(), root))
     }
 
     fn is_proven(&self, commitments: &[u8], index: u8, value: &[u8], proof: &[u8]) -> bool {

@@ -62,6 +62,8 @@ impl<'a> Questions<'a> {
             timeout_ms: (self.call.deadline - Instant::now()).as_millis() as u32,
             prove: question.prove,
             input: Some(self.call.input.clone()),
+            takes_root: true,
+            loan: None,
         };
         lane.ask(request, Waiter { question: self.asked.len(), answers: self.sender.clone() });
         self.spares.retain(|spare| *spare != question.node);

@@ -190,7 +190,8 @@ fn explain(catalog: &Catalog, reporter: &str, raised: &pb::Alarm) -> Alarm {
         Kind::ShareMissing => alarm(
             kind,
             format!("{reporter} lacks the current shares of {detail} key(s)"),
-            "it recovers them by itself once it reaches a threshold of holders",
+            "it recovers them by itself once it reaches a threshold of holders; a share that was in an \
+             HSM takes `quorate key reshare --hsm`",
         ),
         Kind::RaftStopped => alarm(
             kind,
@@ -201,6 +202,21 @@ fn explain(catalog: &Catalog, reporter: &str, raised: &pb::Alarm) -> Alarm {
             kind,
             format!("{reporter} has barred {nodes}, which failed a check while signing"),
             format!("{INVESTIGATE}; otherwise run `quorate node unbar {nodes}`"),
+        ),
+        Kind::EngineFailed => alarm(
+            kind,
+            format!("on {reporter}, the engine {detail}"),
+            "the node tests it again by itself, at least every 30 seconds",
+        ),
+        Kind::EngineWrong => alarm(
+            kind,
+            format!("on {reporter}, the engine {detail}"),
+            "check the hardware; a restart puts the engine back, unless node.toml excludes it",
+        ),
+        Kind::HsmKeyMissing => alarm(
+            kind,
+            format!("on {reporter}, the engine {detail}"),
+            "put the right token back, or give it new shares with `quorate key reshare --hsm`",
         ),
         Kind::Unspecified => {
             alarm(kind, format!("{reporter} reports: {detail}"), "upgrade quorate here to read it")

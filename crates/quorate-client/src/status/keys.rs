@@ -5,7 +5,7 @@ use quorate_wire::pb::Provenance;
 use quorate_wire::printable;
 use serde::Serialize;
 
-use super::SigningStatus;
+use super::{HsmStatus, SigningStatus};
 use crate::survey::{About, Survey};
 use crate::{Client, Error};
 
@@ -29,6 +29,8 @@ pub struct KeyStatus {
     pub spare_nodes: i32,
     /// Only for ECDSA keys.
     pub signing: Option<SigningStatus>,
+    /// Only for keys with shares in HSMs.
+    pub hsm: Option<HsmStatus>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -96,6 +98,7 @@ impl KeyStatus {
             epoch: survey.latest(key.id, serving).map(|latest| latest.epoch),
             spare_nodes: holders as i32 - i32::from(serving.committee.shape().threshold()),
             signing: key.is_for_ecdsa().then(|| SigningStatus::new(survey, key, holders)),
+            hsm: HsmStatus::new(&survey.catalog, key),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod alarms;
+mod engines;
 mod keys;
 mod signing;
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 pub use self::access::{Access, AdminInfo, ClientInfo, GrantInfo, RecoveryInfo, TrustInfo};
 pub use self::alarms::Alarm;
+pub use self::engines::{EngineStatus, HsmStatus};
 pub use self::keys::{KeyDetails, KeyStatus, VersionStatus};
 pub use self::signing::SigningStatus;
 use crate::survey::{About, Survey};
@@ -48,7 +50,11 @@ pub struct NodeStatus {
     /// Why it is not up.
     pub error: Option<String>,
     pub software: Option<String>,
+    /// The one that it prefers.
     pub engine: Option<String>,
+    pub engines: Vec<EngineStatus>,
+    /// The keys that callers have lent to it, and that are in its memory now.
+    pub lent_keys: Option<u32>,
     pub catalog_sequence: Option<u64>,
 }
 
@@ -125,6 +131,13 @@ impl NodeStatus {
             error: survey.why_silent(node.id).map(str::to_owned),
             software: status.map(|status| printable(&status.software)),
             engine: status.map(|status| printable(&status.engine)),
+            engines: status
+                .iter()
+                .flat_map(|it| &it.engines)
+                .take(16)
+                .map(EngineStatus::new)
+                .collect(),
+            lent_keys: status.map(|status| status.lent_keys),
             catalog_sequence: status.map(|status| status.catalog_sequence),
         }
     }

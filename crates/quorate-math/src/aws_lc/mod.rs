@@ -41,7 +41,7 @@ impl Montgomery {
         sys::init();
         let pool = Pool::new();
         // SAFETY: both arguments are live, and AWS-LC copies the modulus.
-        let context = unsafe { sys::BN_MONT_CTX_new_for_modulus(&view(modulus).0, pool.as_ptr()) };
+        let context = unsafe { sys::BN_MONT_CTX_new_consttime(&view(modulus).0, pool.as_ptr()) };
         Self { context: NonNull::new(context).expect(OUT_OF_MEMORY), width: modulus.len() }
     }
 
@@ -137,7 +137,7 @@ impl Montgomery {
 
 impl Drop for Montgomery {
     fn drop(&mut self) {
-        // SAFETY: the context came from `BN_MONT_CTX_new_for_modulus` and is freed only here.
+        // SAFETY: the context came from `BN_MONT_CTX_new_consttime` and is freed only here.
         unsafe { sys::BN_MONT_CTX_free(self.context.as_ptr()) }
     }
 }

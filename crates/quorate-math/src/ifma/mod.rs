@@ -22,8 +22,10 @@ use simd::{LIMB_BITS, Simd};
 use crate::words::{self, Words};
 use crate::{Modulus, Power, Residue};
 
-/// Smaller moduli go to AWS-LC.
+/// A smaller modulus goes to AWS-LC if it is alone.
 const MIN_BITS: u32 = 2048;
+/// Lanes also take the primes of the smallest RSA key.
+const MIN_LANE_BITS: u32 = 1000;
 
 /// More than the kernels' frames take, in which the compiler may have left copies of registers.
 const STACK_BYTES: usize = 16 * 1024;
@@ -56,7 +58,7 @@ fn run_pass<S: Simd>(s: S, jobs: &[Power<'_>]) -> Vec<Residue> {
 fn plan(jobs: &[Power<'_>]) -> Vec<Vec<usize>> {
     let class = |&index: &usize| {
         let modulus = jobs[index].modulus;
-        (modulus.bits() >= MIN_BITS).then(|| lanes::limbs(modulus))
+        (modulus.bits() >= MIN_LANE_BITS).then(|| lanes::limbs(modulus))
     };
     let cost = |index: usize, per_bit: fn(&Modulus) -> usize| {
         per_bit(jobs[index].modulus) * jobs[index].exponent.bits()

@@ -17,8 +17,15 @@ use crate::testing::{Case, Inputs, all_ones, from_bits, number, odd, remainder};
 /// The smallest and the largest modulus for each number of vectors, and for each number of tiles.
 const SINGLE_CLASSES: [[u32; 2]; 6] =
     [[2048, 2073], [2074, 2489], [2490, 2905], [2906, 3321], [3322, 3737], [3738, 4096]];
-const LANE_CLASSES: [[u32; 2]; 5] =
-    [[2048, 2078], [2079, 2598], [2599, 3118], [3119, 3638], [3639, 4096]];
+const LANE_CLASSES: [[u32; 2]; 7] = [
+    [1000, 1038],
+    [1039, 1558],
+    [1559, 2078],
+    [2079, 2598],
+    [2599, 3118],
+    [3119, 3638],
+    [3639, 4096],
+];
 
 macro_rules! on_model_and_cpu {
     ($($test:ident),* $(,)?) => {
@@ -228,7 +235,7 @@ fn mixed_batches_keep_their_order<S: Simd>(s: S) {
         let case = |_| {
             let any = inputs.0.random_range(2048..=4096);
             let size =
-                *[128, 2047, 2048, 2048, 2049, 3000, any, any].choose(&mut inputs.0).unwrap();
+                *[128, 1024, 2047, 2048, 2048, 2049, 3000, any, any].choose(&mut inputs.0).unwrap();
             let (modulus, bits) = (inputs.modulus(size), inputs.0.random_range(60..66));
             Case::new(&modulus, &inputs.residue(&modulus), &inputs.uniform(bits), bits)
         };
@@ -265,5 +272,7 @@ fn lanes_are_used_only_when_they_save_time() {
         assert_eq!(pass_sizes(&[&[share; 8][..], &[(bits, 20_000)]].concat()), [1, 8]);
     }
     assert_eq!(pass_sizes(&[[(2048, 2248), (4096, 2248)]; 4].concat()), [1; 8]);
-    assert_eq!(pass_sizes(&[(2047, 2248); 8]), [1; 8]);
+    assert_eq!(pass_sizes(&[(999, 999); 8]), [1; 8]);
+    assert_eq!(pass_sizes(&[(1024, 1024); 10]), [8, 1, 1]);
+    assert_eq!(pass_sizes(&[(1024, 1024); 3]), [3]);
 }

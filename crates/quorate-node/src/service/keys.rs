@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prost::Message;
-use quorate_protocol::{KeyId, SharingId};
+use quorate_protocol::{KeyId, SharingId, rsa};
 use quorate_wire::IdentityKey;
 use quorate_wire::catalog::{Catalog, Key, KeyState, PublicKey, Rate, Reach};
 use quorate_wire::pb::use_request::Input;
@@ -15,9 +15,10 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::loan::Loan;
 use crate::account::Account;
 use crate::reply::Reply;
-use crate::shares::{Loaded, Shares};
+use crate::shares::{Loaded, Share, Shares};
 use crate::signing::Counter;
 use crate::work::{Task, Work};
 use crate::workers::{Job, Labour};
@@ -43,6 +44,7 @@ pub(super) struct Service {
 impl pb::keys_server::Keys for Service {
     type UseStream = Replies;
     type SignStream = Replies;
+    type LendStream = Replies;
 
     async fn r#use(&self, requests: Request<Requests>) -> Result<Response<Replies>, Status> {
         let node = self.node.clone();
@@ -67,6 +69,14 @@ impl pb::keys_server::Keys for Service {
             }
         }))
     }
+
+    async fn lend(&self, requests: Request<Requests>) -> Result<Response<Replies>, Status> {
+        let loan = Loan::open(self.node.clone(), self.account.caller);
+        let handle = move |catalog: &Catalog, request, deadline, reply| {
+            loan.serve(catalog, request, deadline, reply);
+        };
+        Ok(self.receive(requests, UNREAD_REPLIES, |_| Operation::Lend, handle))
+    }
 }
 
 impl Service {
@@ -76,6 +86,34 @@ impl Service {
         requests: Request<Requests>,
         max_unread: usize,
         handle: impl Fn(&Arc<Key>, pb::UseRequest, Instant, Reply) + Send + 'static,
+    ) -> Response<Replies> {
+        let caller = self.account.caller;
+        self.receive(
+            requests,
+            max_unread,
+            operation,
+            move |catalog, request, deadline, mut reply| {
+                let id = KeyId::try_from(&request.key[..]).ok().filter(|_| request.input.is_some());
+                let key = id.and_then(|id| catalog.keys.get(&id));
+                (reply.entry.key, reply.entry.version) =
+                    key.map(|key| (key.name.clone(), key.version)).unzip();
+                match admit(catalog, caller, key, reply.operation) {
+                    _ if id.is_none() => reply.refuse(Refusal::Malformed),
+                    Ok(_) if reply.in_flight.is_none() => reply.refuse(Refusal::Busy),
+                    Ok((key, rate)) => handle(key, request, deadline, Reply { rate, ..reply }),
+                    Err(refusal) => reply.refuse(refusal),
+                }
+            },
+        )
+    }
+
+    /// Gives `handle` each request, with its deadline and a place for its reply.
+    fn receive(
+        &self,
+        requests: Request<Requests>,
+        max_unread: usize,
+        operation: fn(&pb::UseRequest) -> Operation,
+        handle: impl Fn(&Catalog, pb::UseRequest, Instant, Reply) + Send + 'static,
     ) -> Response<Replies> {
         let (Self { node, account }, mut requests) = (self.clone(), requests.into_inner());
         let (replies, stream) = mpsc::channel(max_unread);
@@ -89,10 +127,7 @@ impl Service {
                 };
                 // Read anew for each request, so that a revocation bites on open streams too.
                 let (catalog, operation) = (node.catalog.current(), operation(&request));
-                let id = KeyId::try_from(&request.key[..]).ok().filter(|_| request.input.is_some());
-                let key = id.and_then(|id| catalog.keys.get(&id));
-                let mut entry = audit::request(&catalog, account.caller, operation.word(), "ok");
-                (entry.key, entry.version) = key.map(|key| (key.name.clone(), key.version)).unzip();
+                let entry = audit::request(&catalog, account.caller, operation.word(), "ok");
                 let reply = Reply {
                     id: request.id,
                     catalog_sequence: catalog.sequence,
@@ -107,12 +142,7 @@ impl Service {
                     in_flight: DRAIN.admit(),
                 };
                 let deadline = reply.arrived + Duration::from_millis(request.timeout_ms.into());
-                match admit(&catalog, account.caller, key, operation) {
-                    _ if id.is_none() => reply.refuse(Refusal::Malformed),
-                    Ok(_) if reply.in_flight.is_none() => reply.refuse(Refusal::Busy),
-                    Ok((key, rate)) => handle(key, request, deadline, Reply { rate, ..reply }),
-                    Err(refusal) => reply.refuse(refusal),
-                }
+                handle(&catalog, request, deadline, reply);
             }
         });
         Response::new(Box::pin(ReceiverStream::new(stream).map(|(reply, _)| reply)))
@@ -162,24 +192,35 @@ fn work(key: &Key, shares: &Shares, request: pb::UseRequest) -> Result<Work, Ref
     let named = Some(&request.sharing[..]).filter(|named| !named.is_empty());
     let named = named.map(SharingId::try_from).transpose().map_err(|_| Refusal::Malformed)?;
     let share = shares.find(key, named).ok_or(Refusal::NoShare)?.clone();
-    let task = request.input.and_then(|input| task(&key.public, &share.secret, input));
-    Ok(Work { task: task.ok_or(Refusal::Malformed)?, share, prove: request.prove })
+    let takes_root = request.takes_root && !request.prove;
+    let task = request.input.and_then(|input| task(&key.public, &share, input, takes_root));
+    Ok(Work { task: task.ok_or(Refusal::Malformed)?, share: Some(share), prove: request.prove })
 }
 
-fn task(key: &PublicKey, share: &Loaded, input: Input) -> Option<Task> {
-    match (share, input) {
-        (Loaded::Rsa(share), Input::RsaSign(parts)) => {
-            let (hash, digest, padding) = parts.into_parts()?;
-            let block = key.as_rsa()?.signature_block(hash, &digest, &padding).ok()?;
-            Some(Task::Rsa(share.clone(), block))
-        }
-        (Loaded::Rsa(share), Input::RsaDecrypt(blinded)) => {
-            Some(Task::Rsa(share.clone(), key.as_rsa()?.blinded_block(&blinded).ok()?))
+fn task(key: &PublicKey, share: &Share, input: Input, takes_root: bool) -> Option<Task> {
+    match (&share.secret, input) {
+        (Loaded::Rsa(secret), input) => {
+            let block = rsa_block(key.as_rsa()?, input)?;
+            Some(match share.whole.as_ref().filter(|_| takes_root) {
+                Some(whole) => Task::Root(whole.clone(), block),
+                None => Task::Rsa(secret.clone(), block),
+            })
         }
         (
             Loaded::Curve(share),
             Input::Derive(points) | Input::Oprf(points) | Input::Storage(points),
         ) => Some(Task::Curve(share.clone(), points)),
+        _ => None,
+    }
+}
+
+pub(super) fn rsa_block(key: &rsa::PublicKey, input: Input) -> Option<rsa::Block> {
+    match input {
+        Input::RsaSign(parts) => {
+            let (hash, digest, padding) = parts.into_parts()?;
+            key.signature_block(hash, &digest, &padding).ok()
+        }
+        Input::RsaDecrypt(blinded) => key.blinded_block(&blinded).ok(),
         _ => None,
     }
 }

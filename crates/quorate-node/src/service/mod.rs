@@ -3,6 +3,7 @@
 mod control;
 mod history;
 mod keys;
+mod loan;
 mod meter;
 mod peer;
 pub(crate) mod status;

@@ -1,5 +1,8 @@
 //! What a node says of itself.
 
+use std::sync::Arc;
+
+use quorate_engines::{Report, State};
 use quorate_protocol::epoch::{Alarm, KeyReport};
 use quorate_protocol::{KeyId, NodeId};
 use quorate_wire::pb;
@@ -47,10 +50,11 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
     let bars = node.signing.pairs.barred().into_iter().map(|peer| alarm(Kind::Barred, &[peer], ""));
     let alarms = report.alarms.iter().map(to_wire).chain(own_alarms.into_iter().flatten());
     let paired = node.signing.pairs.peers(node.epochs.moment().keyring.as_deref());
+    let engines = node.pool.reports();
     let links = report.links.iter();
     pb::StatusReply {
         software: env!("CARGO_PKG_VERSION").into(),
-        engine: node.workers.engine().name().into(),
+        engine: node.pool.name().into(),
         catalog_tips,
         catalog_sequence: node.catalog.current().sequence,
         leader: node.ordering.leader().map(NodeId::to_vec).unwrap_or_default(),
@@ -58,10 +62,36 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
             .map(|(id, link)| pb::LinkView { node: id.to_vec(), link: link.to_bytes() })
             .collect(),
         keys,
-        alarms: alarms.chain(bars).collect(),
+        alarms: alarms.chain(bars).chain(engines.iter().flat_map(engine_alarms)).collect(),
+        engines: engines.iter().map(engine).collect(),
+        lent_keys: Arc::strong_count(&node.loans) as u32 - 1,
         paired: paired.into_iter().map(NodeId::to_vec).collect(),
         general_keys: node.signing.general_keys().into_iter().map(KeyId::to_vec).collect(),
     }
+}
+
+fn engine(&Report { ref name, is_hsm, ref state, results, checked, .. }: &Report) -> pb::Engine {
+    let state = match state {
+        State::InService => pb::engine::State::InService,
+        State::Failed(_) => pb::engine::State::Failed,
+        State::Disabled(_) => pb::engine::State::Disabled,
+    };
+    pb::Engine { name: name.clone(), is_hsm, state: state.into(), results, checked }
+}
+
+fn engine_alarms(engine: &Report) -> impl Iterator<Item = pb::Alarm> {
+    let trouble = match &engine.state {
+        State::InService => None,
+        State::Failed(why) => Some((Kind::EngineFailed, format!("is out of service: {why}"))),
+        State::Disabled(why) => Some((Kind::EngineWrong, format!("is disabled: {why}"))),
+    };
+    let dispute = engine.disputed_by.as_ref().map(|rival| {
+        (Kind::EngineWrong, format!("has disagreed with {rival}, and either may be wrong"))
+    });
+    let loss = (engine.missing_keys > 0)
+        .then(|| (Kind::HsmKeyMissing, format!("lacks {} key(s)", engine.missing_keys)));
+    let all = [trouble, dispute, loss].into_iter().flatten();
+    all.map(|(kind, what)| alarm(kind, &[], format!("{} {what}", engine.name)))
 }
 
 fn to_wire(raised: &Alarm) -> pb::Alarm {

@@ -60,7 +60,8 @@ pub(super) async fn backup(
     let keys = keys.ok_or_else(|| Status::invalid_argument("not a short list of key ids"))?;
     let catalog = node.catalog.current();
     keys.iter().try_for_each(|key| admit(node, &catalog, account, Operation::Backup, *key))?;
-    let holdings = node.epochs.certified_holdings(keys).await?;
+    let mut holdings = node.epochs.certified_holdings(keys).await?;
+    holdings.retain(|holding| !holding.is_confined);
     let seal = move |node: &Node| {
         // Seeded afresh, or an old copy of this node could foresee the part's key.
         let rng = &mut StdRng::try_from_rng(&mut SysRng).expect("the kernel has randomness");

@@ -7,6 +7,7 @@
 
 mod combine;
 mod commitments;
+mod confined;
 mod error;
 mod exchange;
 mod generation;

@@ -9,13 +9,14 @@ use std::marker::PhantomData;
 use rand_core::CryptoRng;
 
 use super::commitments::{Commitments, Split, split};
+use super::confined::{self, Held};
 use super::generation::Pedersen;
 use super::group::{Group, in_group};
 use super::product::Product;
 use super::sharing::{Sharing, VERSION, Value, after_version, write_public};
 use super::{Curve, recovery};
 use crate::interpolation::{check_index, dealers};
-use crate::scheme::{Dealing, Generation, Invalid, Multiplication, Scheme, Step};
+use crate::scheme::{Confinement, Dealing, Generation, Invalid, Multiplication, Scheme, Step};
 use crate::{Secret, Shape};
 
 impl Scheme for Curve {
@@ -30,7 +31,11 @@ impl Scheme for Curve {
     fn check_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid> {
         in_group!(self, G => {
             let sharing = Sharing::<G>::read(public)?;
-            sharing.points()?.check(sharing.shape, index, share)
+            let (mut points, Held { anchor, value }) = (sharing.points()?, Held::<G>::read(share)?);
+            if let Some(anchor) = anchor {
+                points.0[0] = G::add(&points.0[0], &G::negate(&anchor));
+            }
+            points.check(sharing.shape, index, &value.to_secret())
         })
     }
 
@@ -102,6 +107,17 @@ impl Scheme for Curve {
 
     fn recover(&self, public: &[u8], contributions: &[&Secret]) -> Result<Secret, Invalid> {
         in_group!(self, G => recovery::recover::<G>(public, contributions))
+    }
+
+    fn confine(
+        &self,
+        share: &Secret,
+        rng: &mut dyn CryptoRng,
+    ) -> Result<Option<Confinement>, Invalid> {
+        match self {
+            Self::P256 => confined::confine(share, rng),
+            _ => Err(Invalid("only a P-256 share can be confined to an HSM")),
+        }
     }
 
     fn generation(&self) -> Option<&dyn Generation> {
@@ -176,7 +192,9 @@ impl<'a, G: Group> Run<'a, G> {
         let values = dealt.iter().map(|(_, sub_share)| Value::<G>::read(sub_share));
         if self.step == Step::Refresh {
             let old = old.ok_or(Invalid("a refresh needs the old share"))?;
-            return Value::sum(values.chain([Value::read(old)]));
+            let Held { anchor, value } = Held::read(old)?;
+            let sum = Value::sum(values.chain([Ok(value)]))?;
+            return Ok(confined::write::<G>(anchor.as_ref(), sum));
         }
         Value::interpolate(self.old.shape, &dealers, values)
     }

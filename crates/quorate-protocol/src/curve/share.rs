@@ -3,16 +3,20 @@
 use std::fmt;
 
 use quorate_math::Engine;
+use quorate_math::p256::Product;
 use rand_core::CryptoRng;
 
 use super::Curve;
+use super::confined::Held;
 use super::exchange::point_count;
-use super::group::{Group, in_group};
+use super::group::{Group, P256, in_group};
 use super::proof::Statement;
 use super::scalar::{Scalar, ScalarBytes};
-use super::sharing::{HEADER_LEN, Sharing, VERSION, Value};
+use super::sharing::{HEADER_LEN, Sharing, VERSION};
 use crate::Secret;
 use crate::scheme::Invalid;
+
+const CONFINED: Invalid = Invalid("the share is confined to an HSM");
 
 /// One node's share of one sharing.
 pub struct Share {
@@ -20,6 +24,7 @@ pub struct Share {
     pub(super) public: Vec<u8>,
     pub(super) index: u8,
     pub(super) scalar: ScalarBytes,
+    anchor: Option<Vec<u8>>,
 }
 
 impl Share {
@@ -27,11 +32,28 @@ impl Share {
     ///
     /// [`Scheme::check_share`]: crate::scheme::Scheme::check_share
     pub fn load(curve: Curve, public: &[u8], index: u8, share: &Secret) -> Result<Self, Invalid> {
-        let scalar = in_group!(curve, G => {
+        let (scalar, anchor) = in_group!(curve, G => {
             let shape = Sharing::<G>::read(public)?.shape;
-            Value::<G>::read(share)?.at(shape, index)?.to_be()
+            let Held { anchor, value } = Held::<G>::read(share)?;
+            (value.at(shape, index)?.to_be(), anchor.as_ref().map(G::encode))
         });
-        Ok(Self { curve, public: public.to_vec(), index, scalar })
+        Ok(Self { curve, public: public.to_vec(), index, scalar, anchor })
+    }
+
+    /// If the share is confined, the public key of its part in the HSM. That part's products must
+    /// be added to those of [`Self::p256_products`].
+    pub fn anchor(&self) -> Option<&[u8; 65]> {
+        self.anchor.as_deref()?.try_into().ok()
+    }
+
+    /// The multiplications that answer `points`, unless the share is on another curve.
+    pub fn p256_products<'a>(
+        &'a self,
+        points: &'a [u8],
+    ) -> Option<Result<impl ExactSizeIterator<Item = Product<'a>>, Invalid>> {
+        let product = |point| Product { point, scalar: &self.scalar };
+        let products = points.chunks(P256::POINT_LEN).map(product);
+        (self.curve == Curve::P256).then(|| point_count::<P256>(points).map(|_| products))
     }
 
     /// What [`PublicKey::combine`](super::PublicKey::combine) needs to know of the sharing.
@@ -52,6 +74,9 @@ impl Share {
         value: &[u8],
         rng: &mut dyn CryptoRng,
     ) -> Result<Vec<u8>, Invalid> {
+        if self.anchor.is_some() {
+            return Err(CONFINED);
+        }
         let proof = in_group!(self.curve, G => {
             let statement = Statement::<G>::of_answer(&self.public, self.index, points, value)?;
             statement.prove(&Scalar::reduce_be(&self.scalar), rng)
@@ -87,6 +112,7 @@ fn answer_all_on<G: Group>(
     for ((share, points), answer) in requests.iter().zip(answers) {
         if share.curve == G::CURVE {
             match point_count::<G>(points) {
+                _ if share.anchor.is_some() => *answer = Some(Err(CONFINED)),
                 Ok(count) => {
                     accepted.push((Scalar::reduce_be(&share.scalar), points, count, answer))
                 }

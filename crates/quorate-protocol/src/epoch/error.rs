@@ -20,6 +20,8 @@ pub enum Error {
     DamagedLink,
     #[error("cannot {action} {name}: {error}")]
     Disk { action: &'static str, name: String, error: io::Error },
+    #[error("cannot confine the share to an HSM: {0}")]
+    Hsm(String),
     #[error("the share was sealed to a link key that this node has since replaced")]
     StaleLink,
     #[error("the catalog does not deal this key to this node")]

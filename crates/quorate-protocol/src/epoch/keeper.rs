@@ -19,7 +19,7 @@ use super::store::Store;
 use super::upkeep::Upkeep;
 use super::view::View;
 use super::{
-    Alarm, Certified, Disk, Error, Holding, KeyReport, Keyring, Output, Report, Roster, dealer,
+    Alarm, Certified, Disk, Error, Holding, Hsm, KeyReport, Keyring, Output, Report, Roster, dealer,
 };
 use crate::{CommitteeId, KeyId, NodeId};
 
@@ -60,6 +60,7 @@ impl Keeper {
             clock: Clock { now, wake: now },
             rng: ChaCha20Rng::from_seed(seed),
             folder,
+            hsm: None,
             links,
             rotation: Rotation::Done,
             link_since: now,
@@ -84,6 +85,11 @@ impl Keeper {
             state.view.ask(key, now);
         }
         Ok(keeper)
+    }
+
+    /// Without one, the keeper acknowledges no share that the roster confines.
+    pub fn set_hsm(&mut self, hsm: Box<dyn Hsm + Send>) {
+        self.state.hsm = Some(hsm);
     }
 
     /// Takes time in proportion to the number of keys.
@@ -194,7 +200,7 @@ impl Keeper {
 
     /// For each key, the latest certified sharing and any later ones that this node acknowledged.
     pub fn holdings(&self) -> Vec<Holding> {
-        let State { store, view, roster, .. } = &self.state;
+        let State { store, view, roster, me, .. } = &self.state;
         let holdings = store.shares().filter_map(|share| {
             let head = view.heads.get(&share.key);
             let outranked = head.is_some_and(|head| share.order < head.order);
@@ -207,6 +213,7 @@ impl Keeper {
                 index: share.index,
                 public: share.public.0.clone(),
                 share: share.secret.0.clone(),
+                is_confined: roster.confines(share.key, share.order.placement, *me),
             })
         });
         holdings.collect()

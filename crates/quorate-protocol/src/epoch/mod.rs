@@ -9,6 +9,7 @@ mod error;
 mod folder;
 pub mod generation;
 mod gossip;
+mod hsm;
 mod keeper;
 mod keyring;
 mod link;
@@ -28,6 +29,7 @@ mod view;
 
 pub use disk::Disk;
 pub use error::Error;
+pub use hsm::Hsm;
 pub use keeper::Keeper;
 pub use keyring::Keyring;
 pub use link::{LinkPublic, reset_link};

@@ -33,6 +33,8 @@ pub struct Holding {
     pub index: u8,
     pub public: Arc<[u8]>,
     pub share: Secret,
+    /// If so, `share` is only the part that is outside the HSM.
+    pub is_confined: bool,
 }
 
 /// A keeper's state, without its secrets.

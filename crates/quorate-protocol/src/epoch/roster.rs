@@ -64,4 +64,31 @@ pub struct Placement {
     /// Rises with each move.
     pub number: u64,
     pub committee: Committee,
+    /// The members whose shares are in HSMs. They serve and refresh, but cannot deal their shares
+    /// out, and nobody helps them to recover one, or a thief could simply ask for it.
+    pub confined: BTreeSet<NodeId>,
+}
+
+impl Roster {
+    pub(super) fn confines(&self, key: KeyId, placement: u64, node: NodeId) -> bool {
+        let mut placements = self.keys.get(&key).into_iter().flat_map(|plan| &plan.placements);
+        placements.any(|place| place.number == placement && place.confined.contains(&node))
+    }
+}
+
+impl Placement {
+    /// With every share in software.
+    pub fn new(number: u64, committee: Committee) -> Self {
+        Self { number, committee, confined: BTreeSet::new() }
+    }
+
+    /// The members whose shares are in software.
+    pub fn dealers(&self) -> impl Iterator<Item = NodeId> {
+        self.committee.members().iter().copied().filter(|node| !self.confined.contains(node))
+    }
+
+    /// Whether those members are too few ever to reshare, recover or back up the key.
+    pub fn is_final(&self) -> bool {
+        self.dealers().count() < self.committee.shape().threshold().into()
+    }
 }

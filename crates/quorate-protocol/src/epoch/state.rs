@@ -15,7 +15,7 @@ use super::message::Message;
 use super::primitives::{Context, derive};
 use super::store::{Batch, Share, Store};
 use super::view::View;
-use super::{Error, LinkPublic, Output, Roster};
+use super::{Error, Hsm, LinkPublic, Output, Roster};
 use crate::codec::{Digest, Hidden, encode};
 use crate::{CommitteeId, KeyId, NodeId, SharingId, Transcript};
 
@@ -25,6 +25,7 @@ pub(super) struct State {
     pub clock: Clock,
     pub rng: ChaCha20Rng,
     pub folder: Folder,
+    pub hsm: Option<Box<dyn Hsm + Send>>,
     pub links: Links,
     pub rotation: Rotation,
     /// When the current link key was made or loaded.
@@ -87,9 +88,10 @@ impl State {
     /// Makes shares durable, and then usable.
     pub(super) fn keep(
         &mut self,
-        shares: Vec<Share>,
+        mut shares: Vec<Share>,
         acknowledged: Option<(SharingId, Batch)>,
     ) -> Result<(), Error> {
+        shares.iter_mut().try_for_each(|share| self.confine(share))?;
         let kept: Vec<_> = shares.iter().map(|share| (share.key, share.sharing)).collect();
         self.store.put(shares, acknowledged, &mut self.folder, &mut self.rng)?;
         for (key, sharing) in kept {

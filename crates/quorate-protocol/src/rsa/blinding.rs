@@ -22,16 +22,21 @@ impl PublicKey {
         ciphertext: &[u8],
         rng: &mut dyn CryptoRng,
     ) -> Result<(Block, Unblinder), Error> {
-        let n = self.n();
         let ciphertext = self.ciphertext(ciphertext)?;
-        let (factor, cover) = (self.random_residue(rng), self.random_residue(rng));
+        let (factor, inverse) = self.blinding_pair(rng)?;
+        let block = Block(self.n().mul(&ciphertext, &factor));
+        Ok((block, Unblinder { key: self.clone(), ciphertext, inverse }))
+    }
 
+    /// `r^e` and `1/r`, for a fresh `r`.
+    pub(super) fn blinding_pair(
+        &self,
+        rng: &mut dyn CryptoRng,
+    ) -> Result<(Residue, Residue), Error> {
+        let (n, factor, cover) = (self.n(), self.random_residue(rng), self.random_residue(rng));
         // Inversion takes variable time, so it sees only a product that is independent of `factor`.
         let covered = n.invert_public(&n.mul(&factor, &cover)).ok_or(Error::Blinding)?;
-        let inverse = n.mul(&covered, &cover);
-
-        let block = Block(n.mul(&ciphertext, &self.raise_to_e(&factor)));
-        Ok((block, Unblinder { key: self.clone(), ciphertext, inverse }))
+        Ok((self.raise_to_e(&factor), n.mul(&covered, &cover)))
     }
 
     /// A node's view of a decryption request. Its root could be anything, a signature included.

@@ -52,6 +52,12 @@ impl PublicKey {
         subsets(header.shape, &usable).find_map(attempt).ok_or(Error::WrongPartials)
     }
 
+    /// Verifies what the node at `index` computed with the whole key.
+    pub fn accept_root(&self, block: &Block, index: u8, root: &[u8]) -> Option<Root> {
+        let value = self.element(root).filter(|value| self.raise_to_e(value) == block.0)?;
+        Some(Root { value, used: vec![index] })
+    }
+
     /// The root `y` of `x`, if these `k` partials are right.
     ///
     /// With the weights `L·λ_i`, where `L` is `D` less their common factor, `w = ∏ x_i^(2·L·λ_i)` is

@@ -22,10 +22,7 @@ impl PublicKey {
         rng: &mut dyn CryptoRng,
     ) -> Result<Dealt, Error> {
         self.check_shape(shape)?;
-        let d = Integer::from_be_bytes(d_be.expose(), self.bits()).ok_or(Error::PrivateExponent)?;
-        if self.raise_to_e(&self.n().pow_secret(self.base(), &d.to_exponent())) != *self.base() {
-            return Err(Error::PrivateExponent);
-        }
+        let d = self.private_exponent(d_be)?;
         let (bounds, ranges) = Bounds::dealt(self, shape);
         let (commitments, shares) = split(self, &ranges, Some(d.times(factorial(shape))), rng);
         Ok(Dealt { public: Sharing { bounds, commitments }.to_bytes(), shares })
@@ -53,6 +50,19 @@ impl PublicKey {
         let d = sum
             .exact_quotient_or_zero(&(&sharing.bounds.header.scale * factorial(old)), self.bits());
         self.deal(&d.to_be_bytes().to_vec().into(), shape, rng)
+    }
+
+    /// Checks that the exponent belongs to this key.
+    pub fn check_private(&self, d_be: &Secret) -> Result<(), Error> {
+        self.private_exponent(d_be).map(drop)
+    }
+
+    pub(super) fn private_exponent(&self, d_be: &Secret) -> Result<Integer, Error> {
+        let is_ours = |d: &Integer| {
+            self.raise_to_e(&self.n().pow_secret(self.base(), &d.to_exponent())) == *self.base()
+        };
+        let d = Integer::from_be_bytes(d_be.expose(), self.bits());
+        d.filter(is_ours).ok_or(Error::PrivateExponent)
     }
 }
 

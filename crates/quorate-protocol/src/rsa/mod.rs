@@ -16,6 +16,7 @@ mod hash;
 mod integer;
 mod key;
 mod lagrange;
+mod primes;
 mod proof;
 mod recovery;
 mod scheme;
@@ -26,6 +27,7 @@ mod tests;
 #[cfg(test)]
 mod tiny;
 mod unpad;
+mod whole;
 
 pub use blinding::Unblinder;
 pub use bounds::ShareSize;
@@ -39,5 +41,6 @@ pub use sharing::header_of;
 #[cfg(test)]
 pub(crate) use tiny::{block_for_test, tiny_key};
 pub use unpad::DecryptPadding;
+pub use whole::{Extraction, WholeKey};
 
 pub use crate::scheme::Dealt;

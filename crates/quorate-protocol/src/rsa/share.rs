@@ -45,6 +45,15 @@ impl Share {
         })
     }
 
+    /// The private exponent, if the threshold is 1.
+    pub fn whole_exponent(&self) -> Option<Secret> {
+        let sharing = Sharing::read(&self.key, &self.public).ok()?;
+        let header = Some(&sharing.bounds.header).filter(|it| it.shape.threshold() == 1)?;
+        let share = sharing.read_share(&self.share).ok()?.value;
+        let d = share.exact_quotient_or_zero(&header.scale, self.key.bits());
+        Some(d.to_be_bytes().to_vec().into())
+    }
+
     /// What [`PublicKey::combine`] needs to know of the sharing. It goes with each partial.
     pub fn header(&self) -> &[u8] {
         &self.public[..self.header_len]

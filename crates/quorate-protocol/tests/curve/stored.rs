@@ -1,10 +1,10 @@
 //! Version 1 of the stored formats must stay readable, and keep its meaning. Each sample is a key
 //! that was generated 3 of 4, reshared to 2 of 3 and refreshed.
 
-use quorate_protocol::curve::{Curve, Peer, PublicKey};
+use quorate_protocol::curve::{Curve, Peer, PublicKey, evaluate};
 use quorate_protocol::scheme::{Invalid, Scheme, Step};
 
-use crate::support::{CURVES, Nodes, peer, shape, ukm};
+use crate::support::{CURVES, Nodes, off_by_one, peer, rng, shape, ukm};
 
 fn sample(curve: Curve, name: &str) -> Vec<u8> {
     let (mut lines, start) =
@@ -29,6 +29,27 @@ fn the_stored_sharing_derives_refreshes_and_reshares() {
             assert_eq!(nodes.derive(&peers), [sample(curve, "secret")]);
         }
     }
+}
+
+/// The sample is share 1, with 5 as the HSM's key.
+#[test]
+fn the_stored_confined_share_refreshes_and_does_nothing_that_takes_the_whole_share() {
+    let (curve, rng) = (Curve::P256, &mut rng(1));
+    let mut stored = nodes(curve);
+    let parts = curve.confine(stored.share(1), rng).unwrap().unwrap();
+    curve.check_share(&stored.public, 1, &parts.share).unwrap();
+    assert!(curve.confine(&parts.share, rng).unwrap().is_none());
+
+    stored.shares[0] = sample(curve, "confined-1").into();
+    let next = stored.after(Step::Refresh);
+    let (public, share, loaded) = (&next.public, next.share(1), next.load(1));
+    let five = quorate_math::p256::Point::generator().mul_small_public(5).encode().unwrap();
+    assert_eq!(loaded.anchor(), Some(&five));
+    assert!(curve.check_share(public, 1, &off_by_one(share)).is_err());
+    assert!(Scheme::deal(&curve, Step::Reshare(shape(2, 3)), public, share, rng).is_err());
+    assert!(curve.recovery_contribution(public, 1, share, &[1, 2], 3, &[(2, &[0; 32])]).is_err());
+    assert!(loaded.prove(&five, &five, rng).is_err());
+    assert!(evaluate(quorate_math::Engine::portable(), &[(&loaded, &five)])[0].is_err());
 }
 
 #[test]

@@ -5,3 +5,4 @@ mod keys;
 mod sign;
 mod stored;
 mod support;
+mod whole;

@@ -158,6 +158,13 @@ impl Names<'_> {
                 None => format!("cancel the retirement of {}", self.version(&it.id)),
             },
             Action::EraseVersion(it) => format!("erase {} for good", self.version(&it.id)),
+            Action::MoveKey(it) if !it.confined.is_empty() => format!(
+                "reshare the key {} to {}, with the shares of {} in HSMs, from which they cannot be \
+                 reshared or backed up",
+                self.version(&it.id),
+                self.committee(&it.committee),
+                self.nodes(&it.confined)
+            ),
             Action::MoveKey(it) => {
                 format!(
                     "reshare the key {} to {}",

@@ -63,6 +63,13 @@ impl Catalog {
             .fold(Operations::default(), Operations::with)
     }
 
+    /// The grant that lets `caller` lend keys of its own, if one is in force.
+    pub fn grant_to_lend(&self, caller: IdentityKey) -> Option<(Reach, Terms)> {
+        let client = self.clients.get(&caller).filter(|client| !client.is_suspended)?;
+        let (text, terms) = client.patterns_for("", Operation::Lend).next()?;
+        Some((Reach::Pattern(text.into()), terms))
+    }
+
     /// Of the grants in force, the one on the key itself, or else the pattern that spells out most.
     pub fn grant_for(
         &self,

@@ -73,6 +73,11 @@ impl Key {
         self.uses == Operations::SIGN && self.public.curve() == Some(Curve::P256)
     }
 
+    /// Whether its shares can be used through `CKM_ECDH1_DERIVE`.
+    pub fn suits_hsm(&self) -> bool {
+        self.uses != Operations::SIGN && self.public.curve() == Some(Curve::P256)
+    }
+
     pub fn is_moving(&self) -> bool {
         self.placements.len() > 1
     }

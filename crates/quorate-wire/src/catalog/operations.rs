@@ -3,7 +3,7 @@ use std::fmt;
 use super::ChangeError;
 use crate::pb::Operation;
 
-const NAMES: [(Operation, &str); 7] = [
+const NAMES: [(Operation, &str); 8] = [
     (Operation::Sign, "sign"),
     (Operation::Decrypt, "decrypt"),
     (Operation::Derive, "derive"),
@@ -11,11 +11,12 @@ const NAMES: [(Operation, &str); 7] = [
     (Operation::Storage, "storage"),
     (Operation::Refresh, "refresh"),
     (Operation::Backup, "backup"),
+    (Operation::Lend, "lend"),
 ];
 
 /// What a key is for, or what a client may do with it. Prints as `sign,decrypt`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Operations(u8);
+pub struct Operations(u16);
 
 impl Operations {
     pub const SIGN: Self = Self::of(Operation::Sign);
@@ -25,6 +26,8 @@ impl Operations {
     pub const STORAGE: Self = Self::of(Operation::Storage);
     pub const REFRESH: Self = Self::of(Operation::Refresh);
     pub const BACKUP: Self = Self::of(Operation::Backup);
+    /// Having the nodes work with a key of the client's own. It is no part of [`Self::ALL`].
+    pub const LEND: Self = Self::of(Operation::Lend);
     /// What needs a grant and is no use of a key.
     pub const UPKEEP: Self = Self::REFRESH.with(Self::BACKUP);
     pub const ALL: Self = Self::SIGN
@@ -92,7 +95,7 @@ impl std::str::FromStr for Operations {
     fn from_str(text: &str) -> Result<Self, String> {
         text.split(',').map(str::trim).try_fold(Self::default(), |set, word| {
             let known = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(word));
-            let unknown = || format!("expected a list from {}", Self::ALL);
+            let unknown = || format!("expected a list from {}", Self::ALL.with(Self::LEND));
             Ok(set.with(Self::of(known.ok_or_else(unknown)?.0)))
         })
     }

@@ -26,7 +26,7 @@ pub(crate) enum Command {
 #[command(group = clap::ArgGroup::new("scope").required(true))]
 pub(crate) struct Grant {
     client: String,
-    /// A list from sign,decrypt,derive,oprf,storage,refresh,backup
+    /// A list from sign,decrypt,derive,oprf,storage,refresh,backup,lend
     operations: Operations,
     /// The key
     #[arg(long, value_name = "NAME", group = "scope")]

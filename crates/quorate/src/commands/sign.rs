@@ -13,8 +13,17 @@ use crate::streams;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The key
-    #[arg(long, value_name = "NAME")]
-    key: String,
+    #[arg(long, value_name = "NAME", required_unless_present = "lend")]
+    key: Option<String>,
+    /// In its place, an RSA key file. The node that signs sees the whole key
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    lend: Option<PathBuf>,
+    /// A file whose first line is that key's password
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    password_file: Option<PathBuf>,
+    /// The nodes that may see that key [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NODE,...", conflicts_with = "key")]
+    nodes: Vec<String>,
     /// Ed25519 takes none [default: sha256]
     #[arg(long, value_enum, ignore_case = true)]
     hash: Option<HashName>,
@@ -57,7 +66,17 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
         Padding::Pss => SignPadding::Pss { salt_len: hash.digest_len() },
     };
     let (message, name) = streams::input(args.input.as_deref())?;
-    let key = context.client()?.key(&args.key).await?;
+    if let Some(path) = &args.lend {
+        streams::keep_input(Some(path), args.out.as_deref())?;
+        let password = args.password_file.as_deref().map(streams::read_secret).transpose()?;
+        let password = password.as_ref().map(|file| quorate_keyfile::password_from_file(file));
+        let key =
+            context.client()?.lend(&streams::read_secret(path)?, password, &args.nodes).await?;
+        let signature =
+            key.sign(hash, digest_of(message, algorithm).at(name)?.as_ref(), padding).await?;
+        return Ok(streams::output(args.out.as_deref(), &signature, files::PUBLIC)?);
+    }
+    let key = context.client()?.key(&args.key.expect("there is no --lend")).await?;
     let refuse = |flag: &str| {
         let problem = format!("a key of type {} takes no {flag}", key.key_type());
         Err(Failure::new(problem, format!("leave out {flag}")))

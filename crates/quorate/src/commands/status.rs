@@ -52,8 +52,15 @@ fn node_row(status: &Status, node: &NodeStatus) -> [String; 5] {
         node.address.clone(),
         state.into(),
         role.into(),
-        or_dash(node.engine.as_ref()),
+        or_dash(node.engine.as_ref().map(|first| engines(first, node))),
     ]
+}
+
+/// Leaves out the engines on the CPU that stand by.
+fn engines(preferred: &str, node: &NodeStatus) -> String {
+    let notable = node.engines.iter().filter(|engine| engine.hsm || engine.state != "up");
+    let notable = notable.map(|engine| format!(", {} ({})", engine.name, engine.state));
+    notable.fold(preferred.into(), |list, next| list + &next)
 }
 
 fn committee_row(committee: &CommitteeStatus) -> [String; 5] {

@@ -6,9 +6,10 @@ use serde_json::Value;
 use crate::harness::Shell;
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 16] = [
+const GROUPS: [(&str, [usize; 3]); 17] = [
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
+    ("engines", [6, 6, 5]),
     ("handshake", [1, 1, 1]),
     ("ecdsa", [11, 9, 3]),
     ("idle", [4, 0, 4]),
@@ -24,7 +25,8 @@ const GROUPS: [(&str, [usize; 3]); 16] = [
     ("audit", [2, 0, 2]),
     ("wireguard", [5, 4, 5]),
 ];
-const IFMA_GROUPS: [&str; 6] = ["modexp", "sign", "handshake", "curves", "wraps", "door"];
+const IFMA_GROUPS: [&str; 7] =
+    ["modexp", "sign", "engines", "handshake", "curves", "wraps", "door"];
 
 #[test]
 fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {

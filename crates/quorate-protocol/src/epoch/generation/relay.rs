@@ -23,6 +23,7 @@ pub struct Relay<'a> {
     /// Set for a rotation.
     collector: Option<&'a Collector>,
     judge: Judge,
+    idle: BTreeSet<NodeId>,
     run: Option<(Charter, Stage)>,
 }
 
@@ -95,7 +96,22 @@ impl<'a> Relay<'a> {
         collector: Option<&'a Collector>,
     ) -> Self {
         let (quorum, judge) = (quorum.into(), Judge::default());
-        Self { cluster, key, committee, quorum, scheme, collector, judge, run: None }
+        Self {
+            cluster,
+            key,
+            committee,
+            quorum,
+            scheme,
+            collector,
+            judge,
+            idle: BTreeSet::new(),
+            run: None,
+        }
+    }
+
+    /// These members will receive shares and deal none.
+    pub fn excuse(&mut self, members: &BTreeSet<NodeId>) {
+        self.idle.clone_from(members);
     }
 
     /// Begins a run among the members whose current link keys are given. A rotation needs the
@@ -110,7 +126,8 @@ impl<'a> Relay<'a> {
         let seats: Vec<_> =
             links.clone().into_iter().filter(|(node, _)| self.committee.contains(*node)).collect();
         let fewest = Charter::fewest_dealers(self.committee.shape(), self.collector.is_some());
-        let dealers = self.judge.dealers(seats.iter().map(|(node, _)| *node).collect(), fewest);
+        let able = seats.iter().map(|(node, _)| *node).filter(|node| !self.idle.contains(node));
+        let dealers = self.judge.dealers(able.collect(), fewest);
         let Some(dealers) = dealers.filter(|_| seats.len() >= self.quorum) else {
             return Err(Invalid("too few members are left"));
         };

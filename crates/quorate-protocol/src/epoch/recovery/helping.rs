@@ -130,6 +130,7 @@ impl Task {
         if head.sharing != sharing
             || head.holders != self.request.committee
             || state.is_spent(target, &self.link, sharing)
+            || state.roster.confines(key, head.order.placement, target)
         {
             return None;
         }

@@ -95,7 +95,10 @@ impl Recovery {
         let (missing, heads) = (&state.view.missing, &state.view.heads);
         let after = missing.range((self.cursor.map_or(Unbounded, Excluded), Unbounded));
         let before = missing.iter().take_while(|key| Some(**key) <= self.cursor);
-        let mut wanted = after.chain(before).filter_map(|key| Some((*key, heads.get(key)?)));
+        let mut wanted = after
+            .chain(before)
+            .filter_map(|key| Some((*key, heads.get(key)?)))
+            .filter(|(key, head)| !state.roster.confines(*key, head.order.placement, state.me));
         let (key, head) = wanted.find(|(_, head)| !is_running(head.holders))?;
         let alike = wanted.take_while(|(_, other)| other.holders == head.holders).take(CHUNK - 1);
         let items: Vec<(KeyId, SharingId)> =

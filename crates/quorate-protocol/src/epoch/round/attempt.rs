@@ -256,7 +256,7 @@ impl Attempt {
         let mut claims: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for key in group.keys.iter().filter(|key| !state.benched.contains_key(key)) {
             let head = &state.view.heads[key];
-            let held = state.store.share(*key, head.sharing).is_some();
+            let held = state.share_for_run(*key, head).is_some();
             if held || head.is_moving() {
                 claims.entry((head.sharing, head.destination.1, held)).or_default().push(*key);
             }

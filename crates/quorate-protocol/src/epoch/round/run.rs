@@ -238,7 +238,7 @@ fn is_well_formed(plan: &Plan, committee: &Committee, source: &Committee) -> boo
 /// and ends where this node's own roster says. So a coordinator chooses none of those.
 fn task(plan: &Plan, item: &Item, state: &State) -> Option<Task> {
     let head = state.view.heads.get(&item.key)?;
-    let share = state.store.share(item.key, head.sharing).cloned();
+    let share = state.share_for_run(item.key, head).cloned();
     let agreed = item.parent == head.sharing
         && Some(item.epoch) == head.order.epoch.checked_add(1)
         && (plan.committee, item.placement) == head.destination

@@ -38,7 +38,7 @@ impl World {
             scheme: Arc::new(public_key.clone()),
             origin: Some(dealer::origin(self.roster.cluster, key, committee, &dealt.public)),
             pinned: false,
-            placements: vec![Placement { number: 0, committee: committee.clone() }],
+            placements: vec![Placement::new(0, committee.clone())],
         };
         self.roster.keys.insert(key, plan);
         self.keys.insert(key, public_key);
@@ -94,7 +94,7 @@ impl World {
         for key in keys {
             let placements = &mut self.roster.keys.get_mut(key).unwrap().placements;
             let number = placements.last().unwrap().number + 1;
-            placements.push(Placement { number, committee: to.clone() });
+            placements.push(Placement::new(number, to.clone()));
         }
         self.publish();
     }

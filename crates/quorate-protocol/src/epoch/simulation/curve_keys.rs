@@ -148,7 +148,7 @@ impl World {
         succession: Option<Succession>,
     ) -> KeyId {
         let key = KeyId(self.rng.random());
-        let placements = vec![Placement { number: 0, committee: committee.clone() }];
+        let placements = vec![Placement::new(0, committee.clone())];
         let scheme = Arc::new(curve);
         let plan = KeyPlan {
             scheme,

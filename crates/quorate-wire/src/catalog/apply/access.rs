@@ -86,6 +86,10 @@ impl Catalog {
         if matches!(&reach, Reach::Key(key) if !self.families.contains_key(key)) {
             return Err(ChangeError::Unknown("a key"));
         }
+        require(
+            !operations.overlaps(Operations::LEND) || reach == Reach::Pattern(ALL_KEYS.into()),
+            "a lent key has no name, so a grant to lend is on all keys",
+        )?;
         let client = self.clients.get_mut(&client).ok_or(ChangeError::Unknown("a client"))?;
         for operation in operations.iter() {
             match &reach {

@@ -57,7 +57,7 @@ impl Catalog {
             provenance: action.provenance.try_into().map_err(|_| ChangeError::Newer)?,
             origin,
             first_placement: 0,
-            placements: vec![Placement { number: 0, committee }],
+            placements: vec![Placement::new(0, committee)],
             written_off: Vec::new(),
             certificates: action.certificates.clone(),
         })
@@ -147,10 +147,15 @@ impl Catalog {
         self.check_placement(action.placement)?;
         let key = self.pinned_key_mut(&action.id)?;
         key.public.check_shape(committee.shape())?;
-        let number = action.placement;
+        let (number, confined) = (action.placement, node_ids(&action.confined)?);
+        let rule = "only a P-256 key for derive, oprf or storage can have shares in an HSM";
+        require(confined.is_empty() || key.suits_hsm(), rule)?;
+        let are_members = confined.iter().all(|node| committee.contains(*node));
+        require(are_members, "only a node that holds the key can confine a share of it")?;
+        let placement = Placement { number, committee, confined: confined.into_iter().collect() };
         match key.placements.binary_search_by_key(&number, |placement| placement.number) {
             Ok(_) | Err(0) => return Err(ChangeError::Rule("the key has been moved again since")),
-            Err(position) => key.placements.insert(position, Placement { number, committee }),
+            Err(position) => key.placements.insert(position, placement),
         }
         Ok(())
     }

@@ -20,6 +20,8 @@ impl Catalog {
         require(self.has_pinned(latest.family, parent), "the parent is not a version of the key")?;
         let shape = committee.shape();
         require(shape.nodes() >= shape.multipliers(), "a rotation takes 2k-1 nodes")?;
+        let confined = latest.placement().confined.iter().copied();
+        let confined = confined.filter(|node| committee.contains(*node)).collect();
         let key = Key {
             id: action.id[..].try_into()?,
             version: action.number,
@@ -29,7 +31,7 @@ impl Catalog {
             state: KeyState::Pending,
             origin: None,
             first_placement: 0,
-            placements: vec![Placement { number: 0, committee }],
+            placements: vec![Placement { number: 0, committee, confined }],
             written_off: Vec::new(),
             certificates: Vec::new(),
             ..Key::clone(latest)

@@ -61,6 +61,7 @@ fn a_node_is_free_only_once_the_move_is_settled() {
             id: KEY.to_vec(),
             committee: committee(2, &[1, 2]),
             placement: 7,
+            confined: Vec::new(),
         })],
     )
     .unwrap();
@@ -78,6 +79,7 @@ fn a_move_keeps_its_number_whatever_came_before_it() {
             id: KEY.to_vec(),
             committee: committee(2, &[1, 2]),
             placement,
+            confined: Vec::new(),
         })
     };
     commit(&mut ledger, &[to(9), to(5)]).unwrap();

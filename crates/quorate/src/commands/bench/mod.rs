@@ -7,6 +7,7 @@ mod bulk;
 mod curves;
 mod door;
 mod ecdsa;
+mod engines;
 mod handshake;
 mod idle;
 mod modexp;
@@ -58,6 +59,8 @@ enum Group {
     Modexp,
     /// The CPU that an RSA-2048 signature costs a node and the agent
     Sign,
+    /// The key server, the cost of the network, a second worker, and a web host's CPU
+    Engines,
     /// A full TLS 1.3 handshake with nginx
     Handshake,
     /// Both ECDSA engines, alone and behind nginx, and Ed25519
@@ -138,6 +141,7 @@ impl Group {
         match self {
             Self::Modexp => modexp::measure(effort).await,
             Self::Sign => sign::measure(effort).await,
+            Self::Engines => engines::measure(effort).await,
             Self::Handshake => handshake::measure(effort).await,
             Self::Ecdsa => ecdsa::measure(effort).await,
             Self::Idle => idle::measure(effort).await,

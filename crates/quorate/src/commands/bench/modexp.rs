@@ -68,7 +68,7 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     Ok(Section { figures, notes })
 }
 
-fn our_rate(jobs: &[Power<'_>], window: Duration) -> f64 {
+pub(super) fn our_rate(jobs: &[Power<'_>], window: Duration) -> f64 {
     let (engine, started, mut count) = (Engine::detect(), thread_cpu(), 0);
     loop {
         count += black_box(engine.pow(black_box(jobs))).len();

@@ -50,14 +50,19 @@ pub(super) struct Spell {
 }
 
 impl Rig {
-    /// The refresh timer is out of the way, so that epochs come only when they are asked for.
     pub(super) async fn start() -> Outcome<Self> {
+        Self::with_workers(&[]).await
+    }
+
+    /// The refresh timer is out of the way, so that epochs come only when they are asked for.
+    pub(super) async fn with_workers(workers: &'static [u8]) -> Outcome<Self> {
         let dir = tempfile::Builder::new().prefix("quorate-bench-").tempdir()?;
         let cluster = DevCluster::start(Plan {
             dir: Some(dir.path().into()),
             nodes: Some(NODES),
             threshold: Some(THRESHOLD),
             refresh: Some(MAX_REFRESH_INTERVAL),
+            workers,
         })
         .await?;
         let (client, agent) = (Client::open(&cluster.home())?, cluster.home().agent()?);

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::{self, TcpListener};
+use std::num::NonZeroU8;
 use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -42,6 +43,8 @@ pub(crate) struct Plan {
     pub(crate) nodes: Option<u8>,
     pub(crate) threshold: Option<u8>,
     pub(crate) refresh: Option<Duration>,
+    /// For the first nodes of a new cluster.
+    pub(crate) workers: &'static [u8],
 }
 
 /// Running nodes and an agent. Dropping it stops them.
@@ -148,7 +151,7 @@ impl DevCluster {
         self.unfinished.0 = folders;
         let mut joins = Vec::new();
         for number in 1..=shape.nodes() {
-            joins.push(self.start_new_node(number).await?);
+            joins.push(self.start_new_node(number, plan).await?);
         }
 
         home.init()?;
@@ -173,10 +176,13 @@ impl DevCluster {
         Ok(())
     }
 
-    async fn start_new_node(&mut self, number: u8) -> Outcome<JoinString> {
+    async fn start_new_node(&mut self, number: u8, plan: &Plan) -> Outcome<JoinString> {
         let address = free_address(None)?.to_string();
         let (dir, name) = (self.node_dir(number), format!("node-{number}"));
-        let join = quorate_node::init(&dir, &Config::new(&name, &address, &address), None)?;
+        let mut config = Config::new(&name, &address, &address);
+        config.workers =
+            plan.workers.get(usize::from(number) - 1).and_then(|it| NonZeroU8::new(*it));
+        let join = quorate_node::init(&dir, &config, None)?;
         self.start_node(&dir).await?;
         Ok(join)
     }

@@ -34,7 +34,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Outcome<ExitCode> {
     let mut signals = StopSignals::listen()?;
     let Settings { threshold, refresh } = args.settings;
-    let plan = Plan { dir: args.dir, nodes: args.nodes, threshold, refresh };
+    let plan = Plan { dir: args.dir, nodes: args.nodes, threshold, refresh, workers: &[] };
     let cluster = tokio::select! {
         cluster = DevCluster::start(plan) => cluster?,
         _ = signals.next() => return Err(Failure::new("stopped while starting", "run it again")),

@@ -8,7 +8,7 @@ mod reference;
 mod report;
 mod versions;
 
-use quorate_client::Placing;
+use quorate_client::{Confining, Placing};
 use tracing::info;
 
 pub(crate) use self::reference::parse_timeout;
@@ -54,6 +54,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         placing: PlacingFlags,
         #[command(flatten)]
+        hsm: HsmFlags,
+        #[command(flatten)]
         departure: DepartureFlag,
     },
     /// Make a storage key's next version, and the token that brings objects forward to it
@@ -76,6 +78,19 @@ pub(crate) struct PlacingFlags {
     /// The nodes that hold it; a new key goes to all
     #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
     nodes: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct HsmFlags {
+    /// The nodes that keep their new shares in their HSMs [default: those that do now]
+    #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
+    hsm: Vec<String>,
+    /// Keep every new share in software
+    #[arg(long, conflicts_with = "hsm")]
+    no_hsm: bool,
+    /// Allow so many shares in HSMs that the key can never again be reshared or backed up
+    #[arg(long, requires = "hsm")]
+    for_good: bool,
 }
 
 impl From<PlacingFlags> for Placing {
@@ -103,8 +118,14 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
             let epoch = context.client()?.key(&name).await?.refresh().await?;
             info!("{name} is in epoch {epoch}");
         }
-        Command::Reshare { name, placing, departure } => {
-            context.admin()?.reshare(&name, &placing.into(), departure.into()).await?;
+        Command::Reshare { name, placing, hsm: HsmFlags { hsm, no_hsm, for_good }, departure } => {
+            let (admin, placing) = (context.admin()?, placing.into());
+            if hsm.is_empty() && !no_hsm {
+                admin.reshare(&name, &placing, departure.into()).await?;
+            } else {
+                let confining = Confining { nodes: hsm, is_for_good: for_good };
+                admin.confine(&name, &placing, &confining, departure.into()).await?;
+            }
             info!("reshared {name}");
         }
         Command::Delete(args) => delete::run(context, args).await?,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_client::{KeyDetails, KeyStatus, SigningStatus, VersionStatus};
+use quorate_client::{HsmStatus, KeyDetails, KeyStatus, SigningStatus, VersionStatus};
 
 use crate::context::Context;
 use crate::failure::Outcome;
@@ -40,12 +40,15 @@ pub(crate) fn engines_of(keys: &[KeyStatus]) -> String {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for key in keys {
         if let Some(signing) = &key.signing {
-            alike.entry(describe_engine(signing)).or_default().push(&key.name);
+            alike.entry(("ECDSA engine", describe_engine(signing))).or_default().push(&key.name);
+        }
+        if let Some(hsm) = &key.hsm {
+            alike.entry(("HSM shares", describe_hsm(hsm))).or_default().push(&key.name);
         }
     }
-    let line = |(engine, names): (String, Vec<&String>)| match names.len() - 1 {
-        0 => format!("ECDSA engine of {}: {engine}\n", names[0]),
-        more => format!("ECDSA engine of {} and {more} more: {engine}\n", names[0]),
+    let line = |((what, engine), names): ((&str, String), Vec<&String>)| match names.len() - 1 {
+        0 => format!("{what} of {}: {engine}\n", names[0]),
+        more => format!("{what} of {} and {more} more: {engine}\n", names[0]),
     };
     alike.into_iter().map(line).collect()
 }
@@ -56,6 +59,22 @@ fn describe_engine(SigningStatus { engine, reason, general_ready, .. }: &Signing
         "{engine} ({reason}){}",
         if unready { "; the general engine is not set up yet" } else { "" }
     )
+}
+
+fn describe_hsm(hsm: &HsmStatus) -> String {
+    let abilities = [
+        ("refresh", Some(true)),
+        ("reshare", Some(hsm.can_reshare)),
+        ("back up", Some(hsm.can_reshare)),
+        ("recover a lost share", Some(hsm.can_recover)),
+        ("rotate", hsm.can_rotate),
+    ];
+    let list = |verb, wanted| {
+        let chosen = abilities.iter().filter(|(_, can)| *can == Some(wanted));
+        let words = Vec::from_iter(chosen.map(|(word, _)| *word)).join(", ");
+        if words.is_empty() { words } else { format!("; {verb} {words}") }
+    };
+    format!("on {}{}{}", hsm.nodes.join(","), list("can", true), list("cannot", false))
 }
 
 fn failures_borne(key: &KeyStatus) -> String {
@@ -87,6 +106,7 @@ fn describe(details: &KeyDetails) -> String {
         ("nodes", key.nodes.join(",")),
         ("can bear", failures_borne(key)),
         ("engine", key.signing.as_ref().map(describe_engine).unwrap_or_default()),
+        ("HSM shares", key.hsm.as_ref().map(describe_hsm).unwrap_or_default()),
         ("version", key.version.to_string()),
         ("other versions", others.map(describe_version).collect::<Vec<_>>().join(", ")),
         ("epoch", or_dash(key.epoch)),

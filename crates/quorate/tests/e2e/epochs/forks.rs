@@ -113,8 +113,12 @@ fn a_key_survives_keeping_the_branch_that_its_shares_did_not_follow() {
     let id = catalog.key_named("www").unwrap().id.to_vec();
     // Above any other move, so that the key must go on from where its shares now are.
     let placement = 1 << 40;
-    let action =
-        Action::MoveKey(pb::MoveKey { id, committee: Some((&committee).into()), placement });
+    let action = Action::MoveKey(pb::MoveKey {
+        id,
+        committee: Some((&committee).into()),
+        placement,
+        confined: Vec::new(),
+    });
     let stalled = sign(&cluster, ADMIN_KEY, &pb::Change::after(catalog, &[action], 0));
     cluster.run("quorate key reshare www --nodes node-1,node-2");
     caller.deliver("node-3", &stalled).unwrap();
@@ -135,7 +139,7 @@ fn a_distrusted_branch_gives_only_its_revocations() {
     let committee = Committee::new(1, vec![catalog.node_named("node-3").unwrap().id]).unwrap();
     let (id, committee) =
         (catalog.key_named("www").unwrap().id.to_vec(), Some((&committee).into()));
-    let theft = Action::MoveKey(pb::MoveKey { id, committee, placement: 1 });
+    let theft = Action::MoveKey(pb::MoveKey { id, committee, placement: 1, confined: Vec::new() });
     let theft = sign(&cluster, ADMIN_KEY, &pb::Change::after(catalog, &[theft], 0));
     cluster.run("quorate cluster set --refresh 2m");
     caller.deliver("node-3", &theft).unwrap();

@@ -152,6 +152,7 @@ impl Proxy {
 impl Keys for Proxy {
     type UseStream = BoxStream<UseReply>;
     type SignStream = BoxStream<UseReply>;
+    type LendStream = BoxStream<UseReply>;
 
     async fn r#use(
         &self,
@@ -166,6 +167,13 @@ impl Keys for Proxy {
     ) -> Result<Response<Self::SignStream>, Status> {
         let mut keys = self.node.keys().await?.max_decoding_message_size(MAX_SIGN_REPLY_LEN);
         Ok(self.outward(keys.sign(self.inward(requests)).await?))
+    }
+
+    async fn lend(
+        &self,
+        requests: Request<Streaming<UseRequest>>,
+    ) -> Result<Response<Self::LendStream>, Status> {
+        Ok(self.outward(self.node.keys().await?.lend(self.inward(requests)).await?))
     }
 }
 

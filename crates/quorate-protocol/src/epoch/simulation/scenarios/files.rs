@@ -150,7 +150,7 @@ fn a_folder_in_the_first_format_still_opens() {
         scheme: std::sync::Arc::new(crate::rsa::tiny_key(0).0),
         origin: Some(SharingId([0; 32])),
         pinned: true,
-        placements: vec![Placement { number: 0, committee: committee(2, 0..3) }],
+        placements: vec![Placement::new(0, committee(2, 0..3))],
     };
     roster.keys.insert(KeyId::try_from(&files["key-id"][..]).unwrap(), plan);
 

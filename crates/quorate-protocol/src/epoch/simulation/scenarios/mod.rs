@@ -2,6 +2,7 @@
 
 mod files;
 mod generation;
+mod hsm;
 mod links;
 mod moves;
 mod pace;

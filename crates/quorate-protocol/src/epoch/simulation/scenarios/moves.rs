@@ -92,7 +92,7 @@ fn a_holder_that_deals_from_anything_but_its_certified_share_is_named() {
 fn holders_deal_only_to_the_committee_that_their_own_roster_names() {
     let (mut world, key) = cluster(2, 3, 6);
     let mut forged = world.roster.clone();
-    let placement = crate::epoch::Placement { number: 1, committee: committee(2, 3..6) };
+    let placement = crate::epoch::Placement::new(1, committee(2, 3..6));
     forged.keys.get_mut(&key).unwrap().placements.push(placement);
     world.network.tape = Some(Vec::new());
     for at in [0, 3, 4, 5] {

@@ -3,6 +3,8 @@
 mod client;
 mod nginx;
 
+use std::time::Duration;
+
 use quorate_local::Reference;
 use quorate_wire::files;
 use rcgen::KeyPair;
@@ -58,6 +60,27 @@ impl Rivals {
                 // Lets a request to stop be heard.
                 tokio::task::yield_now().await;
             }
+        }
+        Ok(Figure::beside(name, "µs", &ours, &theirs))
+    }
+
+    /// The CPU that a handshake costs the web host: nginx, and with a reference file the agent.
+    pub(super) async fn compare_cpu(
+        &self,
+        name: &str,
+        rig: &Rig,
+        effort: Effort,
+    ) -> Outcome<Figure> {
+        let (mut ours, mut theirs, count) = (Vec::new(), Vec::new(), effort.pick(2000, 40));
+        let cost = |server, cpu: &dyn Fn() -> Outcome<Duration>| -> Outcome<f64> {
+            let before = cpu()?;
+            self.handshakes(server, count)?;
+            Ok(micros((cpu()? - before) / count))
+        };
+        for _ in 0..effort.pick(5, 1) {
+            ours.push(cost(&self.split, &|| Ok(self.split.cpu()? + rig.agent.cpu()?))?);
+            theirs.push(cost(&self.whole, &|| self.whole.cpu())?);
+            tokio::task::yield_now().await;
         }
         Ok(Figure::beside(name, "µs", &ours, &theirs))
     }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::process::{Child, Command};
 
 use crate::commands::bench::broken;
+use crate::commands::bench::usage::Service;
 use crate::failure::{Failure, Outcome};
 
 pub(super) const CERTIFICATE: &str = "site.crt";
@@ -46,6 +47,10 @@ impl Nginx {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok(nginx)
+    }
+
+    pub(super) fn cpu(&self) -> Outcome<Duration> {
+        Service::of(&self.child)?.cpu()
     }
 
     /// Adds nginx's last words, since its log is about to be removed.

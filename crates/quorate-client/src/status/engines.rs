@@ -1,0 +1,59 @@
+//! Reports on a node's engines, and on keys with shares in HSMs.
+
+use quorate_wire::catalog::{Catalog, Key, Operations};
+use quorate_wire::pb::engine::State;
+use quorate_wire::{pb, printable};
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct EngineStatus {
+    pub name: String,
+    pub hsm: bool,
+    /// `up`, `failed` until it passes a test, or `disabled` for a wrong result.
+    pub state: &'static str,
+    /// Since the node started.
+    pub results: u64,
+    pub checked: u64,
+}
+
+/// What a key with shares in HSMs can do while all its nodes are well. It can always be refreshed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HsmStatus {
+    /// The nodes whose shares are confined.
+    pub nodes: Vec<String>,
+    /// Whether it can be reshared and backed up, which both take a threshold of the other nodes.
+    pub can_reshare: bool,
+    /// Whether a share in software can be recovered, from a threshold of others like it.
+    pub can_recover: bool,
+    /// Only for a storage key.
+    pub can_rotate: Option<bool>,
+}
+
+impl EngineStatus {
+    pub(super) fn new(engine: &pb::Engine) -> Self {
+        let &pb::Engine { is_hsm: hsm, results, checked, .. } = engine;
+        let state = match engine.state() {
+            State::InService => "up",
+            State::Failed => "failed",
+            State::Disabled => "disabled",
+            State::Unspecified => "unknown",
+        };
+        Self { name: printable(&engine.name), hsm, state, results, checked }
+    }
+}
+
+impl HsmStatus {
+    pub(super) fn new(catalog: &Catalog, key: &Key) -> Option<Self> {
+        let placement = Some(key.placement()).filter(|it| !it.confined.is_empty())?;
+        let (dealers, shape) = (placement.dealers().count(), placement.committee.shape());
+        Some(Self {
+            nodes: catalog.node_names(placement.confined.iter().copied()),
+            can_reshare: !placement.is_final(),
+            can_recover: dealers > shape.threshold().into(),
+            can_rotate: (key.uses == Operations::STORAGE)
+                .then(|| dealers >= shape.multipliers().into()),
+        })
+    }
+}

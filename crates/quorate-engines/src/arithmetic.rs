@@ -1,0 +1,99 @@
+//! The engines that run on the CPU, and their two kinds of job.
+
+use std::time::Duration;
+
+use quorate_math::p256::{PointError, Product};
+use quorate_math::{Power, Residue};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::member::{Engine, Fault, Job, Kind};
+
+/// Below this, a modulus is one of a key's primes.
+const FULL_BITS: u32 = 2048;
+
+pub(crate) type Encoded = Result<[u8; 65], PointError>;
+
+pub(crate) trait Arithmetic: Send + Sync {
+    fn pow(&self, jobs: &[Power<'_>]) -> Vec<Residue>;
+
+    fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded>;
+
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    /// Ends its use outside the pool too.
+    fn retire(&self) {}
+}
+
+impl Arithmetic for quorate_math::Engine {
+    fn pow(&self, jobs: &[Power<'_>]) -> Vec<Residue> {
+        let least = if jobs[0].modulus.bits() < FULL_BITS { 3 } else { 1 };
+        in_lanes(*self, jobs, least, quorate_math::Engine::pow)
+    }
+
+    fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded> {
+        in_lanes(*self, jobs, 2, quorate_math::Engine::p256_mul)
+    }
+
+    fn lanes(&self) -> usize {
+        quorate_math::Engine::lanes(*self)
+    }
+
+    fn retire(&self) {
+        quorate_math::Engine::retire(*self);
+    }
+}
+
+/// With fewer than `least` jobs, IFMA would hand them to AWS-LC, and be no second opinion on it.
+fn in_lanes<J: Copy, T>(
+    engine: quorate_math::Engine,
+    jobs: &[J],
+    least: usize,
+    run: fn(quorate_math::Engine, &[J]) -> Vec<T>,
+) -> Vec<T> {
+    if jobs.len() >= least || engine.lanes() == 1 {
+        return run(engine, jobs);
+    }
+    let mut results = run(engine, &Vec::from_iter(jobs.iter().cycle().take(least).copied()));
+    results.truncate(jobs.len());
+    results
+}
+
+impl Engine for dyn Arithmetic {
+    /// The thread's own, which a busy machine does not stretch.
+    fn clock() -> Duration {
+        clock_gettime(ClockId::ThreadCPUTime).try_into().expect("CPU time is not negative")
+    }
+
+    fn retire(&self) {
+        Arithmetic::retire(self);
+    }
+}
+
+impl Job<dyn Arithmetic> for Power<'_> {
+    type Output = Residue;
+    const SLICE: usize = 16;
+
+    fn kind(&self) -> Kind {
+        if self.modulus.bits() < FULL_BITS { Kind::ShortPower } else { Kind::Power }
+    }
+
+    fn weight(&self) -> f64 {
+        f64::from(self.modulus.bits()).powi(2) * self.exponent.bits().max(1) as f64
+    }
+
+    fn run(engine: &(dyn Arithmetic + 'static), jobs: &[Self]) -> Result<Vec<Residue>, Fault> {
+        Ok(engine.pow(jobs))
+    }
+}
+
+impl Job<dyn Arithmetic> for Product<'_> {
+    type Output = Encoded;
+    /// Some tens of times the cost of starting a thread.
+    const SLICE: usize = 128;
+
+    fn run(engine: &(dyn Arithmetic + 'static), jobs: &[Self]) -> Result<Vec<Encoded>, Fault> {
+        Ok(engine.mul(jobs))
+    }
+}

@@ -1,0 +1,110 @@
+//! What the pool does for shares that are confined to its HSMs.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use quorate_math::p256::{Point, PointError, Product};
+use quorate_protocol::Secret;
+
+use crate::member::{Engine, Fault, Job, Member};
+use crate::{Hsm, Pool, Scrutiny, State, Withheld};
+
+/// A point to multiply by the HSM's key, whose public key is `anchor`.
+#[derive(Clone, Copy)]
+struct Derivation<'a> {
+    anchor: &'a Point,
+    point: &'a Point,
+}
+
+impl Engine for Hsm {
+    fn clock() -> Duration {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed()
+    }
+}
+
+impl Job<Hsm> for Derivation<'_> {
+    type Output = Point;
+    /// Few enough for a slow HSM to finish within its timeout.
+    const SLICE: usize = 4;
+
+    fn run(hsm: &Hsm, jobs: &[Self]) -> Result<Vec<Point>, Fault> {
+        Ok(hsm.multiply(jobs[0].anchor, jobs.iter().map(|job| job.point))?)
+    }
+}
+
+impl Pool {
+    /// The threads that it takes to keep the HSMs busy.
+    pub fn hsm_sessions(&self) -> usize {
+        self.hsms.width
+    }
+
+    /// The points times a confined share, one after another. `offsets` are their products with the
+    /// share's part in software, and `anchor` is the public key of its part in the HSMs.
+    pub fn mul_confined(
+        &self,
+        anchor: &[u8; 65],
+        offsets: &[Product<'_>],
+        scrutiny: Scrutiny,
+    ) -> Result<Result<Vec<u8>, PointError>, Withheld> {
+        let anchor = &Point::decode(anchor).map_err(|_| Withheld)?;
+        // An HSM may not check that a point is on the curve.
+        let points: Vec<_> = match offsets.iter().map(|it| Point::decode(it.point)).collect() {
+            Ok(points) => points,
+            Err(error) => return Ok(Err(error)),
+        };
+        let jobs = Vec::from_iter(points.iter().map(|point| Derivation { anchor, point }));
+        let parts = self.hsms.spread(&jobs, |member, jobs, products| {
+            for at in self.fraction.sample(scrutiny, jobs.len()) {
+                check_under_blinding(member, jobs[at], &products[at]);
+            }
+        })?;
+        let mut sums = Vec::new();
+        for (part, offset) in parts.iter().zip(self.mul(offsets, scrutiny)?) {
+            let offset = offset.and_then(|it| Point::decode(&it)).map_err(|_| Withheld)?;
+            sums.extend(part.add(&offset).encode().ok_or(Withheld)?);
+        }
+        Ok(Ok(sums))
+    }
+
+    /// Puts a private key into every HSM. The error is for people.
+    pub fn store(&self, label: &str, private: &Secret) -> Result<(), String> {
+        if self.hsms.members.is_empty() {
+            return Err("node.toml names no HSM for shares".into());
+        }
+        for member in &self.hsms.members {
+            if let State::Failed(why) | State::Disabled(why) = member.report().state {
+                return Err(format!("{}: {why}", member.name));
+            }
+        }
+        self.hsms.members.iter().try_for_each(|member| {
+            member.engine.store(label, private).map_err(|error| {
+                let why = format!("{}: {error}", member.name);
+                member.take_out(error.into());
+                why
+            })
+        })
+    }
+
+    /// Destroys the keys whose label `is_doomed`, and notes which of `anchors` each HSM lacks.
+    pub fn sweep(&self, anchors: &BTreeSet<[u8; 65]>, is_doomed: impl Fn(&str) -> bool) {
+        for member in self.hsms.members.iter().filter(|member| member.is_in_service()) {
+            if let Err(error) = member.engine.sweep(anchors, &is_doomed) {
+                member.take_out(error.into());
+            }
+        }
+    }
+}
+
+/// No other engine has the key. But the HSM cannot relate `r·P` to `P`, so it cannot make a wrong
+/// product with the one agree with its product with the other (Blum, Luby and Rubinfeld, 1990).
+fn check_under_blinding(member: &Member<Hsm>, job: Derivation<'_>, product: &Point) {
+    let factor = rand::random();
+    let blinded = Derivation { point: &job.point.mul(&factor), ..job };
+    match member.run(&[blinded]) {
+        Some(again) if again[0] == product.mul(&factor) => member.note(|it| it.checked += 1),
+        Some(_) => member.take_out(Fault::Wrong("two of its results contradict each other".into())),
+        None => {}
+    }
+}

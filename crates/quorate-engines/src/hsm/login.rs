@@ -1,0 +1,146 @@
+//! Finding a token and logging in, without ever locking its PIN.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
+use cryptoki::error::{Error, RvError};
+use cryptoki::mechanism::MechanismType;
+use cryptoki::session::{Session, SessionState, UserType};
+use cryptoki::slot::{Slot, TokenInfo};
+use cryptoki::types::AuthPin;
+use tracing::warn;
+use zeroize::Zeroizing;
+
+use super::{HsmConfig, HsmError};
+
+const MAX_PIN_FILE_LEN: u64 = 4096;
+const NOTE: &str = "The token refused the PIN. Correct it, then delete this file.\n";
+
+pub(super) struct Door {
+    module: PathBuf,
+    label: String,
+    pin_file: PathBuf,
+    /// While this file exists no PIN is tried, so that restarts do not use up the token's tries.
+    refusal_file: PathBuf,
+    mechanisms: Vec<MechanismType>,
+    /// Held throughout a login, so that a PIN is tried by one session at a time.
+    latch: Mutex<Latch>,
+}
+
+#[derive(Default)]
+struct Latch {
+    library: Option<Pkcs11>,
+    has_unsaved_refusal: bool,
+}
+
+impl Door {
+    pub(super) fn new(config: &HsmConfig, dir: &Path) -> Self {
+        let needs = [
+            (config.shares, MechanismType::ECDH1_DERIVE),
+            (config.seal, MechanismType::AES_KEY_GEN),
+            (config.seal, MechanismType::AES_GCM),
+        ];
+        Self {
+            module: dir.join(&config.module),
+            label: config.token.clone(),
+            pin_file: dir.join(&config.pin_file),
+            refusal_file: dir.join(format!("pin-refused-{}", config.safe_label())),
+            mechanisms: needs
+                .into_iter()
+                .filter_map(|(is_needed, it)| is_needed.then_some(it))
+                .collect(),
+            latch: Mutex::default(),
+        }
+    }
+
+    /// A session that is logged in.
+    pub(super) fn open(&self) -> Result<Session, HsmError> {
+        let mut latch = self.latch.lock().unwrap();
+        let library = match &latch.library {
+            Some(library) => library.clone(),
+            None => latch.library.insert(load(&self.module)?).clone(),
+        };
+        let (slot, token) = self.find(&library)?;
+        let offered = library.get_mechanism_list(slot)?;
+        if let Some(lacking) = self.mechanisms.iter().find(|it| !offered.contains(it)) {
+            return Err(HsmError::Mechanism(lacking.to_string()));
+        }
+        let session = library.open_rw_session(slot)?;
+        if session.get_session_info()?.session_state() != SessionState::RwUser {
+            self.log_in(&session, &token, &mut latch)?;
+        }
+        Ok(session)
+    }
+
+    fn find(&self, library: &Pkcs11) -> Result<(Slot, TokenInfo), HsmError> {
+        let slots = library.get_slots_with_token()?.into_iter();
+        let tokens = slots.filter_map(|slot| Some((slot, library.get_token_info(slot).ok()?)));
+        let mut ours = tokens.filter(|(_, it)| it.token_initialized() && it.label() == self.label);
+        match (ours.next(), ours.next()) {
+            (Some(only), None) => Ok(only),
+            (None, _) => Err(HsmError::Absent),
+            _ => Err(HsmError::Ambiguous),
+        }
+    }
+
+    fn log_in(
+        &self,
+        session: &Session,
+        token: &TokenInfo,
+        latch: &mut Latch,
+    ) -> Result<(), HsmError> {
+        let refused = || Err(HsmError::WrongPin(self.refusal_file.clone()));
+        if latch.has_unsaved_refusal {
+            latch.has_unsaved_refusal = self.save_refusal().is_err();
+            return refused();
+        } else if self.refusal_file.try_exists().unwrap_or(true) {
+            return refused();
+        } else if token.user_pin_final_try() || token.user_pin_locked() {
+            return Err(HsmError::LastTry);
+        }
+        let unreadable = |cause| HsmError::PinFile { path: self.pin_file.clone(), cause };
+        match session.login(UserType::User, Some(&read_pin(&self.pin_file).map_err(unreadable)?)) {
+            Ok(()) | Err(Error::Pkcs11(RvError::UserAlreadyLoggedIn, _)) => Ok(()),
+            Err(error @ Error::Pkcs11(code, _)) if is_outage(code) => Err(error.into()),
+            // Tokens differ in what they call a wrong PIN, so any other answer may have cost a try.
+            Err(error) => {
+                warn!("logging in to {}: {}", self.label, HsmError::from(error));
+                latch.has_unsaved_refusal = self.save_refusal().is_err();
+                refused()
+            }
+        }
+    }
+
+    fn save_refusal(&self) -> io::Result<()> {
+        fs::write(&self.refusal_file, NOTE)?;
+        File::open(&self.refusal_file)?.sync_all()
+    }
+}
+
+fn is_outage(code: RvError) -> bool {
+    use RvError::{DeviceRemoved, SessionClosed, SessionHandleInvalid, TokenNotPresent};
+
+    matches!(code, DeviceRemoved | SessionClosed | SessionHandleInvalid | TokenNotPresent)
+}
+
+fn load(module: &Path) -> Result<Pkcs11, HsmError> {
+    let failed = |error: &dyn ToString| HsmError::Module(error.to_string());
+    // Given a bare name, the loader would search the system's folders.
+    let path = std::path::absolute(module).map_err(|error| failed(&error))?;
+    let library = Pkcs11::new(path).map_err(|error| failed(&error))?;
+    match library.initialize(CInitializeArgs::new(CInitializeFlags::OS_LOCKING_OK)) {
+        Ok(()) | Err(Error::Pkcs11(RvError::CryptokiAlreadyInitialized, _)) => Ok(library),
+        Err(error) => Err(failed(&HsmError::from(error))),
+    }
+}
+
+/// The first line, without its ending or a byte order mark.
+fn read_pin(path: &Path) -> io::Result<AuthPin> {
+    let mut text = Zeroizing::new(String::new());
+    File::open(path)?.take(MAX_PIN_FILE_LEN).read_to_string(&mut text)?;
+    let line = text.trim_start_matches('\u{feff}').lines().next().filter(|line| !line.is_empty());
+    Ok(line.ok_or_else(|| io::Error::other("its first line is empty"))?.into())
+}

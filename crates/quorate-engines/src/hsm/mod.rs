@@ -1,0 +1,174 @@
+//! A PKCS#11 token, behind threads that may hang in its place.
+
+mod error;
+mod login;
+mod seal;
+mod shares;
+mod sign_of_y;
+
+use std::collections::{BTreeSet, HashMap};
+use std::num::{NonZeroU8, NonZeroU16};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use cryptoki::object::{Attribute, ObjectClass, ObjectHandle};
+use cryptoki::session::Session;
+use serde::{Deserialize, Serialize};
+
+pub use self::error::HsmError;
+use self::login::Door;
+
+const MAX_HSMS: usize = 8;
+const SESSIONS: u8 = 2;
+const TIMEOUT_MS: u16 = 2000;
+
+/// One `[[hsm]]` of `node.toml`. Paths may be relative to the node's folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HsmConfig {
+    module: PathBuf,
+    /// The token's label.
+    token: String,
+    pin_file: PathBuf,
+    /// Whether it holds confined shares.
+    #[serde(default = "yes")]
+    pub(crate) shares: bool,
+    /// Whether it seals the node's folder.
+    #[serde(default)]
+    seal: bool,
+    sessions: Option<NonZeroU8>,
+    timeout_ms: Option<NonZeroU16>,
+}
+
+pub struct Hsm {
+    pub(crate) config: HsmConfig,
+    calls: Sender<Call>,
+    /// The ids of keys that it should hold, and does not.
+    missing: Mutex<BTreeSet<Vec<u8>>>,
+}
+
+type Call = Box<dyn FnOnce(&mut Seat) + Send>;
+
+/// One thread's way into the token.
+struct Seat {
+    door: Arc<Door>,
+    connection: Option<Connection>,
+}
+
+struct Connection {
+    session: Session,
+    handles: HashMap<Vec<u8>, ObjectHandle>,
+}
+
+impl Hsm {
+    /// Each loads its module and logs in when it is first used. The error says what is wrong with
+    /// the list.
+    pub fn all(configs: &[HsmConfig], dir: &Path) -> Result<Vec<Arc<Self>>, &'static str> {
+        let labels = BTreeSet::from_iter(configs.iter().map(HsmConfig::safe_label));
+        if configs.len() > MAX_HSMS || labels.len() < configs.len() {
+            Err("a node takes at most 8 HSMs, each with a label of its own")
+        } else if configs.iter().filter(|config| config.seal).count() > 1 {
+            Err("only one HSM can have `seal = true`")
+        } else {
+            Ok(configs.iter().map(|config| Self::new(config, dir)).collect())
+        }
+    }
+
+    fn new(config: &HsmConfig, dir: &Path) -> Arc<Self> {
+        let (calls, inbox) = crossbeam_channel::bounded(0);
+        let (door, missing) = (Arc::new(Door::new(config, dir)), Mutex::default());
+        let hsm = Self { config: config.clone(), calls, missing };
+        for _ in 0..hsm.sessions() {
+            let (door, inbox) = (door.clone(), inbox.clone());
+            let thread = std::thread::Builder::new().name("hsm".into());
+            thread.spawn(move || serve(door, &inbox)).expect("a thread can be started");
+        }
+        Arc::new(hsm)
+    }
+
+    pub fn name(&self) -> String {
+        format!("hsm-{}", self.config.safe_label())
+    }
+
+    pub fn seals(&self) -> bool {
+        self.config.seal
+    }
+
+    pub(crate) fn sessions(&self) -> usize {
+        self.config.sessions.map_or(SESSIONS, NonZeroU8::get).into()
+    }
+
+    /// `work` may run twice, and may go on after the timeout.
+    fn call<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Connection) -> Result<T, HsmError> + Send + 'static,
+    ) -> Result<T, HsmError> {
+        let millis = self.config.timeout_ms.map_or(TIMEOUT_MS, NonZeroU16::get);
+        let deadline = Instant::now() + Duration::from_millis(millis.into());
+        let (reply, outcome) = crossbeam_channel::bounded(1);
+        let call = move |seat: &mut Seat| drop(reply.send(seat.attempt(&work)));
+        self.calls.send_deadline(Box::new(call), deadline).map_err(|_| HsmError::Hung(millis))?;
+        outcome.recv_deadline(deadline).unwrap_or(Err(HsmError::Hung(millis)))
+    }
+}
+
+impl HsmConfig {
+    /// For file names and metrics.
+    fn safe_label(&self) -> String {
+        self.token.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    }
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn serve(door: Arc<Door>, inbox: &Receiver<Call>) {
+    let mut seat = Seat { door, connection: None };
+    inbox.iter().for_each(|call| call(&mut seat));
+    // The process is ending, and a module may not survive a call that overlaps its exit handlers.
+    std::mem::forget(seat);
+}
+
+impl Seat {
+    /// A session does not outlast the token's absence, so an old one that fails gets a successor.
+    fn attempt<T>(
+        &mut self,
+        work: &impl Fn(&mut Connection) -> Result<T, HsmError>,
+    ) -> Result<T, HsmError> {
+        if let Some(connection) = &mut self.connection {
+            match work(connection) {
+                Err(HsmError::Call { .. }) => self.connection = None,
+                outcome => return outcome,
+            }
+        }
+        work(
+            self.connection
+                .insert(Connection { session: self.door.open()?, handles: HashMap::new() }),
+        )
+    }
+}
+
+impl Connection {
+    fn find(&mut self, class: ObjectClass, id: &[u8]) -> Result<ObjectHandle, HsmError> {
+        if let Some(handle) = self.handles.get(id) {
+            return Ok(*handle);
+        }
+        let found =
+            self.session.find_objects(&[Attribute::Class(class), Attribute::Id(id.into())])?;
+        Ok(*self.handles.entry(id.into()).or_insert(*found.first().ok_or(HsmError::NoKey)?))
+    }
+}
+
+/// What every key that a node puts into a token has.
+fn guarded(id: &[u8], label: &str) -> [Attribute; 5] {
+    [
+        Attribute::Id(id.into()),
+        Attribute::Label(label.into()),
+        Attribute::Private(true),
+        Attribute::Sensitive(true),
+        Attribute::Extractable(false),
+    ]
+}

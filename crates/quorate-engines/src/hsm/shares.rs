@@ -1,0 +1,171 @@
+//! The P-256 keys that stand for confined shares. A key's `CKA_ID` is the `x` of its public key.
+
+use std::collections::BTreeSet;
+
+use cryptoki::mechanism::Mechanism;
+use cryptoki::mechanism::elliptic_curve::{EcKdf, Ecdh1DeriveParams};
+use cryptoki::object::{Attribute, AttributeType, KeyType, ObjectClass, ObjectHandle};
+use cryptoki::session::Session;
+use quorate_math::p256::Point;
+use quorate_protocol::Secret;
+use zeroize::Zeroizing;
+
+use super::{Hsm, HsmError, guarded, sign_of_y};
+use crate::member::Fault;
+
+/// The OID 1.2.840.10045.3.1.7, in DER.
+const P256: [u8; 10] = [6, 8, 0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7];
+/// Keys that one call of a sweep looks at.
+const SWEEP_SLICE: usize = 16;
+
+impl Hsm {
+    pub(crate) fn multiply<'a>(
+        &self,
+        anchor: &Point,
+        points: impl Iterator<Item = &'a Point>,
+    ) -> Result<Vec<Point>, HsmError> {
+        let (id, points) = (id_of(anchor), Vec::from_iter(points.cloned()));
+        let (wanted, anchor) = (id.clone(), anchor.clone());
+        let products = self.call(move |connection| {
+            let key = connection.find(ObjectClass::PRIVATE_KEY, &wanted)?;
+            points.iter().map(|point| product(&connection.session, key, &anchor, point)).collect()
+        });
+        match products {
+            Ok(_) => self.missing.lock().unwrap().remove(&id),
+            Err(HsmError::NoKey) => self.missing.lock().unwrap().insert(id),
+            Err(_) => false,
+        };
+        products
+    }
+
+    /// Returns once the token holds the key, will not show it, and has used it correctly.
+    pub(crate) fn store(&self, label: &str, private: &Secret) -> Result<(), HsmError> {
+        let label = label.to_owned();
+        let private = Zeroizing::new(private.expose().try_into().expect("a scalar has 32 bytes"));
+        self.call(move |connection| import(&connection.session, &private, &label, true).map(drop))
+    }
+
+    /// The same with a fresh key, which ends with the session.
+    pub(crate) fn self_test(&self) -> Result<(), Fault> {
+        let mut private: [u8; 32] = rand::random();
+        private[0] &= 0x7f;
+        Ok(self.call(move |connection| {
+            let key = import(&connection.session, &private, "quorate self-test", false)?;
+            Ok(connection.session.destroy_object(key)?)
+        })?)
+    }
+
+    /// A key is judged only after it has been listed, and so by news later than its making.
+    pub(crate) fn sweep(
+        &self,
+        anchors: &BTreeSet<[u8; 65]>,
+        is_doomed: impl Fn(&str) -> bool,
+    ) -> Result<(), HsmError> {
+        let template = [Attribute::Class(ObjectClass::PRIVATE_KEY), Attribute::Token(true)];
+        let handles =
+            self.call(move |connection| Ok(connection.session.find_objects(&template)?))?;
+        let mut missing: BTreeSet<_> = anchors.iter().map(|it| it[1..33].to_vec()).collect();
+        for slice in handles.chunks(SWEEP_SLICE).map(<[_]>::to_vec) {
+            let names = self.call(move |connection| {
+                slice
+                    .iter()
+                    .map(|key| name_of(&connection.session, *key))
+                    .collect::<Result<Vec<_>, _>>()
+            })?;
+            for (id, label) in names {
+                missing.remove(&id);
+                if is_doomed(&String::from_utf8_lossy(&label)) {
+                    self.destroy(id, label)?;
+                }
+            }
+        }
+        *self.missing.lock().unwrap() = missing;
+        Ok(())
+    }
+
+    pub(crate) fn missing_keys(&self) -> usize {
+        self.missing.lock().unwrap().len()
+    }
+
+    /// By name, since a handle may mean another object in a later session.
+    fn destroy(&self, id: Vec<u8>, label: Vec<u8>) -> Result<(), HsmError> {
+        let template = [
+            Attribute::Class(ObjectClass::PRIVATE_KEY),
+            Attribute::Id(id),
+            Attribute::Label(label),
+        ];
+        self.call(move |connection| {
+            let found = connection.session.find_objects(&template)?;
+            Ok(found.into_iter().try_for_each(|key| connection.session.destroy_object(key))?)
+        })
+    }
+}
+
+fn id_of(anchor: &Point) -> Vec<u8> {
+    anchor.encode().map(|encoded| encoded[1..33].to_vec()).unwrap_or_default()
+}
+
+fn name_of(session: &Session, key: ObjectHandle) -> Result<(Vec<u8>, Vec<u8>), HsmError> {
+    match &session.get_attributes(key, &[AttributeType::Id, AttributeType::Label])?[..] {
+        [Attribute::Id(id), Attribute::Label(label)] => Ok((id.clone(), label.clone())),
+        _ => Ok(Default::default()),
+    }
+}
+
+fn import(
+    session: &Session,
+    private: &[u8; 32],
+    label: &str,
+    is_lasting: bool,
+) -> Result<ObjectHandle, HsmError> {
+    let anchor = Point::mul_generator(private);
+    let own = [
+        Attribute::Class(ObjectClass::PRIVATE_KEY),
+        Attribute::KeyType(KeyType::EC),
+        Attribute::EcParams(P256.into()),
+        Attribute::Value(private.into()),
+        Attribute::Token(is_lasting),
+        Attribute::Derive(true),
+        Attribute::Sign(false),
+        Attribute::Decrypt(false),
+        Attribute::Unwrap(false),
+    ];
+    let key = session.create_object(&[&own[..], &guarded(&id_of(&anchor), label)].concat())?;
+    let check = || {
+        let flags =
+            session.get_attributes(key, &[AttributeType::Sensitive, AttributeType::Extractable])?;
+        if flags != [Attribute::Sensitive(true), Attribute::Extractable(false)] {
+            return Err(HsmError::Extractable);
+        }
+        let point = Point::mul_generator(&rand::random());
+        let is_right = product(session, key, &anchor, &point)? == point.mul(private);
+        is_right.then_some(key).ok_or(HsmError::Wrong)
+    };
+    check().inspect_err(|_| drop(session.destroy_object(key)))
+}
+
+fn product(
+    session: &Session,
+    key: ObjectHandle,
+    anchor: &Point,
+    point: &Point,
+) -> Result<Point, HsmError> {
+    let template = [
+        Attribute::Class(ObjectClass::SECRET_KEY),
+        Attribute::KeyType(KeyType::GENERIC_SECRET),
+        Attribute::ValueLen(32.into()),
+        Attribute::Token(false),
+        Attribute::Sensitive(false),
+        Attribute::Extractable(true),
+    ];
+    sign_of_y::multiply(anchor, point, |encoded| {
+        let mechanism = Mechanism::Ecdh1Derive(Ecdh1DeriveParams::new(EcKdf::null(), encoded));
+        let secret = session.derive_key(&mechanism, key, &template)?;
+        let value = session.get_attributes(secret, &[AttributeType::Value]);
+        session.destroy_object(secret)?;
+        match value?.pop() {
+            Some(Attribute::Value(x)) => Ok(x),
+            _ => Err(HsmError::Mechanism("CKM_ECDH1_DERIVE with a readable result".into())),
+        }
+    })
+}

@@ -1,0 +1,26 @@
+//! A node's pool of engines, which check each other, and its HSMs. See `docs/engines.md`.
+//!
+//! Every call blocks. An engine on the CPU runs on the caller's thread, and an HSM on threads of
+//! its own, so that one that hangs holds its caller only until a timeout.
+
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod confined;
+mod cross_check;
+#[cfg(any(test, debug_assertions))]
+mod faulty;
+mod hsm;
+mod member;
+mod pool;
+mod reference;
+mod self_test;
+mod team;
+#[cfg(test)]
+mod tests;
+
+pub use cross_check::{Fraction, Scrutiny};
+pub use hsm::{Hsm, HsmConfig, HsmError};
+pub use member::{Report, State};
+pub use pool::{Pool, Settings, StartError};
+pub use team::Withheld;

@@ -1,0 +1,94 @@
+//! The keys that stand for this node's confined shares: naming them, and destroying them.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use quorate_engines::Pool;
+use quorate_protocol::{KeyId, NodeId, Secret, epoch};
+use quorate_wire::catalog::Catalog;
+use tracing::warn;
+
+use crate::shares::Loaded;
+use crate::{Node, blocking};
+
+const LABEL_FORMAT: &str = "quorate-share-1";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The keeper's way to the HSMs.
+pub(crate) struct Depot {
+    me: NodeId,
+    pool: Arc<Pool>,
+    last_failure: Option<String>,
+}
+
+impl Depot {
+    pub(crate) fn new(me: NodeId, pool: Arc<Pool>) -> Self {
+        Self { me, pool, last_failure: None }
+    }
+}
+
+impl epoch::Hsm for Depot {
+    fn store(&mut self, key: KeyId, placement: u64, private: &Secret) -> Result<(), String> {
+        let outcome = self.pool.store(&label(self.me, key, placement), private);
+        let failure = outcome.clone().err();
+        if let Some(why) = failure.as_ref().filter(|_| failure != self.last_failure) {
+            warn!("cannot confine a share: {why}");
+        }
+        self.last_failure = failure;
+        outcome
+    }
+}
+
+pub(crate) async fn keep_swept(node: &Arc<Node>) -> Infallible {
+    let mut changes = node.catalog.subscribe();
+    while node.pool.hsm_sessions() > 0 {
+        blocking(node, sweep).await;
+        let _ = tokio::time::timeout(SWEEP_INTERVAL, changes.changed()).await;
+    }
+    std::future::pending().await
+}
+
+fn sweep(node: &Node) {
+    let (catalog, shares) = (node.catalog.current(), node.epochs.shares());
+    let live = shares.all().filter(|(key, share)| !has_ended(&catalog, *key, share.placement));
+    let anchors = live.filter_map(|(_, share)| match &share.secret {
+        Loaded::Curve(share) => share.anchor().copied(),
+        Loaded::Rsa(_) => None,
+    });
+    node.pool.sweep(&anchors.collect(), |label| {
+        let own = read_label(node.me, label);
+        own.is_some_and(|(key, placement)| has_ended(&node.catalog.current(), key, placement))
+    });
+}
+
+/// Only an admin's signature destroys a key. A share that is merely absent may yet be put back.
+fn has_ended(catalog: &Catalog, key: KeyId, placement: u64) -> bool {
+    catalog.is_erased(key)
+        || catalog.keys.get(&key).is_some_and(|key| placement < key.placements[0].number)
+}
+
+fn label(node: NodeId, key: KeyId, placement: u64) -> String {
+    format!("{LABEL_FORMAT} {node} {key} {placement}")
+}
+
+fn read_label(me: NodeId, label: &str) -> Option<(KeyId, u64)> {
+    let (key, placement) = label.strip_prefix(&format!("{LABEL_FORMAT} {me} "))?.split_once(' ')?;
+    Some((hex::decode(key).ok()?[..].try_into().ok()?, placement.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str =
+        "quorate-share-1 01010101010101010101010101010101 02020202020202020202020202020202 77";
+
+    #[test]
+    fn a_node_reads_only_its_own_labels_of_the_first_format() {
+        let (me, key) = (NodeId([1; 16]), KeyId([2; 16]));
+        assert_eq!((&*label(me, key, 77), read_label(me, SAMPLE)), (SAMPLE, Some((key, 77))));
+        assert_eq!(read_label(NodeId([3; 16]), SAMPLE), None);
+        assert_eq!(read_label(me, &SAMPLE.replace("share-1", "share-2")), None);
+    }
+}

@@ -1,0 +1,113 @@
+//! The private operation with a whole key: by the Chinese remainder theorem, blinded and verified.
+
+use std::fmt;
+use std::sync::Mutex;
+
+use quorate_math::{Engine, Exponent, Power, Residue};
+use rand_core::CryptoRng;
+use zeroize::Zeroizing;
+
+use super::primes::{self, Part};
+use super::{Block, Error, PublicKey};
+use crate::Secret;
+
+/// How often a blinding factor is squared before another is drawn, as in OpenSSL.
+const BLINDING_USES: u8 = 32;
+
+/// A key with a threshold of 1, or a lent one.
+pub struct WholeKey {
+    key: PublicKey,
+    /// The two primes, or for a key that has more, the modulus itself.
+    parts: Vec<Part>,
+    /// At most one for each thread.
+    blindings: Mutex<Vec<Blinding>>,
+}
+
+/// `r^e` and `1/r` (Kocher, Crypto 1996, section 10).
+struct Blinding {
+    factor: Residue,
+    inverse: Residue,
+    uses: u8,
+}
+
+/// One root on its way: an engine computes its [`Self::powers`].
+pub struct Extraction<'a> {
+    whole: &'a WholeKey,
+    block: &'a Block,
+    bases: Vec<Residue>,
+    inverse: Residue,
+}
+
+impl WholeKey {
+    /// Checks that the exponent belongs to the key, and finds the primes, for a few exponentiations.
+    pub fn new(key: &PublicKey, d_be: &Secret) -> Result<Self, Error> {
+        let exponent = key.private_exponent(d_be)?.to_exponent();
+        let with = |parts| Self { key: key.clone(), parts, blindings: Mutex::default() };
+        let split = primes::split(key, d_be.expose()).map(|parts| with(parts.into()));
+        Ok(split.filter(Self::works).unwrap_or_else(|| with(vec![undivided(key, exponent)])))
+    }
+
+    pub fn begin<'a>(
+        &'a self,
+        block: &'a Block,
+        rng: &mut dyn CryptoRng,
+    ) -> Result<Extraction<'a>, Error> {
+        let (n, kept) = (self.key.n(), self.blindings.lock().unwrap().pop());
+        let Blinding { factor, inverse, uses } = match kept {
+            Some(blinding) => blinding,
+            None => {
+                let (factor, inverse) = self.key.blinding_pair(rng)?;
+                Blinding { factor, inverse, uses: 0 }
+            }
+        };
+        if uses + 1 < BLINDING_USES {
+            let (factor, inverse) = (n.mul(&factor, &factor), n.mul(&inverse, &inverse));
+            self.blindings.lock().unwrap().push(Blinding { factor, inverse, uses: uses + 1 });
+        }
+        Ok(Extraction { whole: self, block, bases: self.bases(&n.mul(&block.0, &factor)), inverse })
+    }
+
+    fn bases(&self, number: &Residue) -> Vec<Residue> {
+        let bytes = Zeroizing::new(number.to_be_bytes());
+        self.parts.iter().map(|part| part.modulus.reduce(&bytes)).collect()
+    }
+
+    /// It does not if a part's modulus is not prime.
+    fn works(&self) -> bool {
+        let block = &Block(self.key.base().clone());
+        let (bases, inverse) = (self.bases(&block.0), self.key.n().one());
+        let trial = Extraction { whole: self, block, bases, inverse };
+        trial.finish(&Engine::portable().pow(&Vec::from_iter(trial.powers()))).is_some()
+    }
+}
+
+fn undivided(key: &PublicKey, exponent: Exponent) -> Part {
+    Part { modulus: key.n().clone(), exponent, weight: key.n().one() }
+}
+
+impl Extraction<'_> {
+    pub fn powers(&self) -> impl ExactSizeIterator<Item = Power<'_>> {
+        let parts = self.whole.parts.iter().zip(&self.bases);
+        parts.map(|(Part { modulus, exponent, .. }, base)| Power { modulus, base, exponent })
+    }
+
+    /// The root, only if it is right: a wrong one would give away a prime (Boneh, DeMillo and
+    /// Lipton, Eurocrypt 1997).
+    pub fn finish<'r>(&self, results: impl IntoIterator<Item = &'r Residue>) -> Option<Vec<u8>> {
+        let (WholeKey { key, parts, .. }, n) = (self.whole, self.whole.key.n());
+        let term = |(part, result): (&Part, &Residue)| {
+            Some(n.mul(&part.weight, &n.residue(&Zeroizing::new(result.to_be_bytes())).ok()?))
+        };
+        let mut terms = parts.iter().zip(results).map(term);
+        let first = terms.next()??;
+        let blinded = terms.try_fold(first, |sum, term| Some(n.add(&sum, &term?)))?;
+        let root = n.mul(&blinded, &self.inverse);
+        (key.raise_to_e(&root) == self.block.0).then(|| root.to_be_bytes())
+    }
+}
+
+impl fmt::Debug for WholeKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WholeKey").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,90 @@
+//! HSMs and settings that are not as they should be.
+
+use quorate_testkit::program;
+
+use super::softhsm::{MODULE, assert_decrypts, cluster_with_data, table, token};
+use crate::harness::{Cluster, Shell, eventually};
+
+/// Makes the token `flaky`, behind the module of `unreliable.c`.
+fn unreliable_token(shell: &Shell) -> String {
+    shell.write("unreliable.c", include_str!("unreliable.c"));
+    shell.run(&format!("cc -shared -fPIC -DMODULE='\"{MODULE}\"' unreliable.c -o unreliable.so"));
+    token(shell, "flaky").replace(MODULE, "../../unreliable.so")
+}
+
+fn await_recovery(cluster: &Cluster) {
+    eventually("the HSM is back", || !cluster.alarm_kinds().contains("engine-failed"));
+}
+
+#[test]
+fn an_hsm_that_vanishes_or_hangs_comes_back_and_one_that_lies_does_not() {
+    let Some(mut cluster) = program("cc").and_then(|_| cluster_with_data("")) else { return };
+    cluster.reconfigure("node-3", &(unreliable_token(&cluster) + "timeout_ms = 1000"));
+    cluster.run(
+        "quorate key reshare data --hsm node-3; quorate key create soft --type p256 --use oprf",
+    );
+    cluster.kill("node-1");
+
+    for (fault, words) in
+        [("gone", "no token with that label"), ("hang", "did not answer within 1000 ms")]
+    {
+        cluster.write(fault, "");
+        cluster.fails("quorate decrypt --in object", "its engine or HSM is out of service");
+        cluster.await_alarm("engine-failed", words);
+        cluster.run(&format!("echo a | quorate oprf --key soft; rm {fault}"));
+        await_recovery(&cluster);
+        assert_decrypts(&cluster);
+    }
+
+    cluster.write("lie", "");
+    cluster.fails("quorate decrypt --in object", "its engine or HSM is out of service");
+    cluster.await_alarm("engine-wrong", "hsm-flaky is disabled: it returned a wrong value");
+    cluster.start_again("node-1");
+    cluster.run("rm lie; quorate key refresh data");
+    assert_decrypts(&cluster);
+    assert_eq!(cluster.engines(2).pop().unwrap()["state"], "disabled");
+    assert!(!cluster.alarm_kinds().contains("wrong-answer"));
+}
+
+#[test]
+fn a_wrong_pin_is_tried_once_and_other_mistakes_are_named() {
+    let Some(mut cluster) = program("cc").and_then(|_| cluster_with_data("--nodes 1")) else {
+        return;
+    };
+    let flaky = unreliable_token(&cluster);
+    cluster.run("mv pin right; echo wrong-pin > pin");
+    for _ in 0..2 {
+        cluster.reconfigure("node-1", &flaky);
+        cluster.await_alarm("engine-failed", "refused the PIN");
+    }
+    assert_decrypts(&cluster);
+    cluster.fails("quorate key reshare data --hsm node-1 --for-good", "out of service");
+    assert_eq!(cluster.run("cat logins; ! grep -r wrong-pin dev *.log"), "login");
+    cluster.run("mv right pin; rm dev/node-1/pin-refused-flaky");
+    await_recovery(&cluster);
+    assert_eq!(cluster.run("cat logins"), "login\nlogin");
+
+    cluster.run("echo slots.mechanisms = CKM_AES_GCM >> softhsm2.conf");
+    let unloadable = table("other").replace(MODULE, "../../pin");
+    cluster.reconfigure("node-1", &[table("flaky"), table("absent"), unloadable].concat());
+    for words in [
+        "lacks the mechanism CKM_ECDH1_DERIVE",
+        "no token with that label",
+        "cannot load its module",
+    ] {
+        cluster.await_alarm("engine-failed", words);
+    }
+
+    cluster.kill("node-1");
+    for (lines, words) in [
+        ("cross_check = 1.5", "from 0 to 1"),
+        ("cross_check = nan", "from 0 to 1"),
+        ("exclude_engines = ['ifma']", "takes names from"),
+        ("exclude_engines = ['avx512-ifma', 'aws-lc', 'rust-crypto']", "every engine is excluded"),
+        (&table("flaky").repeat(2), "a label of its own"),
+        (&(table("flaky") + "pin = '1234'"), "unknown field"),
+    ] {
+        cluster.configure("dev/node-1", lines);
+        cluster.fails("quorate node run --dir dev/node-1", words);
+    }
+}

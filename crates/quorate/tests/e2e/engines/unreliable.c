@@ -1,0 +1,54 @@
+/* SoftHSM2, with the faults that the files `gone`, `hang` and `lie` in the current folder ask for.
+ * It adds a line to `logins` for each login. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+
+typedef unsigned long word;
+/* No function that is replaced here takes more than six words. */
+typedef word (*function)(word, word, word, word, word, word);
+
+enum { GET_TOKEN_INFO = 6, LOGIN = 18, GET_ATTRIBUTE_VALUE = 24, DERIVE_KEY = 62, FUNCTIONS = 68 };
+enum { CKA_VALUE = 0x11, CKR_DEVICE_REMOVED = 0x32 };
+
+struct list { unsigned char version[2]; function at[FUNCTIONS]; };
+struct attribute { word type; unsigned char *value; word len; };
+
+static struct list *real, ours;
+
+#define REPLACE(name) static word name(word a, word b, word c, word d, word e, word f)
+#define PASS(index) real->at[index](a, b, c, d, e, f)
+#define ASKED(fault) (access(fault, F_OK) == 0)
+
+REPLACE(get_token_info) { return ASKED("gone") ? CKR_DEVICE_REMOVED : PASS(GET_TOKEN_INFO); }
+
+REPLACE(login) {
+    FILE *log = fopen("logins", "a");
+    fputs("login\n", log);
+    fclose(log);
+    return PASS(LOGIN);
+}
+
+REPLACE(get_attribute_value) {
+    word code = PASS(GET_ATTRIBUTE_VALUE);
+    struct attribute *first = (struct attribute *)c;
+    if (code == 0 && first->type == CKA_VALUE && first->value && ASKED("lie")) first->value[31] ^= 1;
+    return code;
+}
+
+REPLACE(derive_key) {
+    while (ASKED("hang")) usleep(10000);
+    return ASKED("gone") ? CKR_DEVICE_REMOVED : PASS(DERIVE_KEY);
+}
+
+word C_GetFunctionList(struct list **list) {
+    word (*get)(struct list **) = dlsym(dlopen(MODULE, RTLD_NOW), "C_GetFunctionList");
+    word code = get(&real);
+    ours = *real;
+    ours.at[GET_TOKEN_INFO] = get_token_info;
+    ours.at[LOGIN] = login;
+    ours.at[GET_ATTRIBUTE_VALUE] = get_attribute_value;
+    ours.at[DERIVE_KEY] = derive_key;
+    *list = &ours;
+    return code;
+}
