@@ -72,6 +72,22 @@ tests:
           - {value: 1, labels: '{alertname="QuorateBreakInSuspected", kind="two-copies"}'}
           - {value: 1, labels: '{alertname="QuorateAlarm", kind="disk-failed"}'}
 
+  - name: a wrong result alerts at once, and an HSM that is away if it stays away
+    interval: 1m
+    input_series:
+      - {series: 'quorate_node_alarms{job="quorate", instance="n1", kind="engine-wrong"}', values: 1x20}
+      - {series: 'quorate_node_alarms{job="quorate", instance="n2", kind="engine-failed"}', values: 1x20}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="QuorateEngineWrong", instance="n1", kind="engine-wrong"}'}
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="QuorateEngineWrong", instance="n1", kind="engine-wrong"}'}
+          - {value: 1, labels: '{alertname="QuorateAlarm", kind="engine-failed"}'}
+
   - name: each cluster is held to its own refresh interval and its own catalog
     interval: 1m
     input_series:

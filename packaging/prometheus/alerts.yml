@@ -51,7 +51,7 @@ groups:
         expr: >
           max by (job, kind) ({
             __name__=~"quorate_(node|cluster)_alarms",
-            kind!~"node-down|key-unusable|refresh-paused|catalog-behind",
+            kind!~"node-down|key-unusable|refresh-paused|catalog-behind|engine-wrong",
             kind!~"stale-copy|two-copies|misbehaved|wrong-answer|barred|catalog-forked|catalog-differs"
           }) > 0
         for: 5m
@@ -79,6 +79,13 @@ groups:
         annotations:
           summary: "an agent suspects {{ $labels.node }}: {{ $labels.verdict }}"
           runbook: operations.md#a-suspected-break-in
+
+      - alert: QuorateEngineWrong
+        expr: quorate_node_alarms{kind="engine-wrong"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "an engine of {{ $labels.instance }} has computed a wrong result"
+          runbook: operations.md#alarms
 
       # The extra minute is for short epochs, which a pairwise ECDSA set-up holds back.
       - alert: QuorateRefreshStalled
