@@ -32,7 +32,7 @@ pub struct Dealt {
 pub struct Confinement {
     /// A private key for an HSM.
     pub key: Secret,
-    /// What takes the share's place. It can be checked, refreshed and served, and nothing else.
+    /// What takes the share's place. It can be refreshed and served, and nothing else.
     pub share: Secret,
 }
 
@@ -56,6 +56,12 @@ pub trait Scheme: Debug + Send + Sync {
 
     /// Checks that `share` is in range and is the one that `public` commits to at `index`.
     fn check_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid>;
+
+    /// The same for a node's own sum, which may be confined. Never for another's share: anyone can
+    /// make a confined one that fits, from `public` alone.
+    fn check_own_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid> {
+        self.check_share(public, index, share)
+    }
 
     /// Deals zero, or for [`Step::Reshare`] the dealer's `share`.
     fn deal(
@@ -94,7 +100,7 @@ pub trait Scheme: Debug + Send + Sync {
         commitments: &[(u8, &[u8])],
     ) -> Result<Vec<u8>, Invalid>;
 
-    /// The recipient's new share, which it must still pass to [`Self::check_share`]. Only
+    /// The recipient's new share, which it must still pass to [`Self::check_own_share`]. Only
     /// [`Step::Refresh`] needs its old `share`.
     fn next_share(
         &self,

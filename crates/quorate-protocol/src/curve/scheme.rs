@@ -31,6 +31,13 @@ impl Scheme for Curve {
     fn check_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid> {
         in_group!(self, G => {
             let sharing = Sharing::<G>::read(public)?;
+            sharing.points()?.check(sharing.shape, index, share)
+        })
+    }
+
+    fn check_own_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid> {
+        in_group!(self, G => {
+            let sharing = Sharing::<G>::read(public)?;
             let (mut points, Held { anchor, value }) = (sharing.points()?, Held::<G>::read(share)?);
             if let Some(anchor) = anchor {
                 points.0[0] = G::add(&points.0[0], &G::negate(&anchor));

@@ -37,7 +37,9 @@ fn the_stored_confined_share_refreshes_and_does_nothing_that_takes_the_whole_sha
     let (curve, rng) = (Curve::P256, &mut rng(1));
     let mut stored = nodes(curve);
     let parts = curve.confine(stored.share(1), rng).unwrap().unwrap();
-    curve.check_share(&stored.public, 1, &parts.share).unwrap();
+    curve.check_own_share(&stored.public, 1, &parts.share).unwrap();
+    // Or a bad node could pass one off as its part of a backup or of a rotation's token.
+    assert!(curve.check_share(&stored.public, 1, &parts.share).is_err());
     assert!(curve.confine(&parts.share, rng).unwrap().is_none());
 
     stored.shares[0] = sample(curve, "confined-1").into();
@@ -45,7 +47,7 @@ fn the_stored_confined_share_refreshes_and_does_nothing_that_takes_the_whole_sha
     let (public, share, loaded) = (&next.public, next.share(1), next.load(1));
     let five = quorate_math::p256::Point::generator().mul_small_public(5).encode().unwrap();
     assert_eq!(loaded.anchor(), Some(&five));
-    assert!(curve.check_share(public, 1, &off_by_one(share)).is_err());
+    assert!(curve.check_own_share(public, 1, &off_by_one(share)).is_err());
     assert!(Scheme::deal(&curve, Step::Reshare(shape(2, 3)), public, share, rng).is_err());
     assert!(curve.recovery_contribution(public, 1, share, &[1, 2], 3, &[(2, &[0; 32])]).is_err());
     assert!(loaded.prove(&five, &five, rng).is_err());

@@ -115,7 +115,7 @@ impl Nodes {
 
     fn checked(self) -> Self {
         for (index, share) in (1..).zip(&self.shares) {
-            self.curve.check_share(&self.public, index, share).unwrap();
+            self.curve.check_own_share(&self.public, index, share).unwrap();
         }
         self
     }

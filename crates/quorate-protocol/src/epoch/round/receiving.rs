@@ -152,7 +152,7 @@ impl Receiver {
         let public = scheme.next_public(step, parent, &commitments).map_err(Fault::Key)?;
         let sum = scheme
             .next_share(step, parent, share.map(|share| &share.secret.0), &sub_shares)
-            .and_then(|sum| scheme.check_share(&public, index, &sum).map(|()| sum));
+            .and_then(|sum| scheme.check_own_share(&public, index, &sum).map(|()| sum));
         // Only a sum that fails is worth checking part by part.
         let secret = sum.map_err(|why| {
             let mut others = self.dealt.iter().filter(|(node, _)| **node != state.me);
