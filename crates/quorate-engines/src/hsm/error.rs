@@ -17,8 +17,13 @@ pub enum HsmError {
     Mechanism(String),
     #[error("cannot read a PIN from {}: {cause}", path.display())]
     PinFile { path: PathBuf, cause: io::Error },
-    #[error("it refused the PIN, which is not tried again until you delete {}", .0.display())]
+    #[error(
+        "it refused the PIN or never answered, so none is tried until you delete {}",
+        .0.display()
+    )]
     WrongPin(PathBuf),
+    #[error("cannot keep track of logins in {}: {cause}", path.display())]
+    Unrecorded { path: PathBuf, cause: io::Error },
     #[error("its PIN is locked, or one more wrong try would lock it")]
     LastTry,
     #[error("it did not answer within {0} ms")]
@@ -44,6 +49,7 @@ impl HsmError {
             Self::Mechanism(_) | Self::Extractable => "change the token's policy, or use another",
             Self::PinFile { .. } => "put the PIN on the first line of `pin_file`",
             Self::WrongPin(_) => "correct `pin_file` first",
+            Self::Unrecorded { .. } => "mend the node's disk",
             Self::LastTry => "log in once with the token's own tool, or have the PIN reset",
             Self::Hung(_) => "check the token, or raise `timeout_ms` in node.toml",
             Self::Call { .. } | Self::Wrong => "check the token with its own tool",

@@ -17,7 +17,6 @@ use zeroize::Zeroizing;
 use super::{HsmConfig, HsmError};
 
 const MAX_PIN_FILE_LEN: u64 = 4096;
-const NOTE: &str = "The token refused the PIN. Correct it, then delete this file.\n";
 
 pub(super) struct Door {
     module: PathBuf,
@@ -27,13 +26,7 @@ pub(super) struct Door {
     refusal_file: PathBuf,
     mechanisms: Vec<MechanismType>,
     /// Held throughout a login, so that a PIN is tried by one session at a time.
-    latch: Mutex<Latch>,
-}
-
-#[derive(Default)]
-struct Latch {
-    library: Option<Pkcs11>,
-    has_unsaved_refusal: bool,
+    library: Mutex<Option<Pkcs11>>,
 }
 
 impl Door {
@@ -52,25 +45,25 @@ impl Door {
                 .into_iter()
                 .filter_map(|(is_needed, it)| is_needed.then_some(it))
                 .collect(),
-            latch: Mutex::default(),
+            library: Mutex::default(),
         }
     }
 
     /// A session that is logged in.
     pub(super) fn open(&self) -> Result<Session, HsmError> {
-        let mut latch = self.latch.lock().unwrap();
-        let library = match &latch.library {
-            Some(library) => library.clone(),
-            None => latch.library.insert(load(&self.module)?).clone(),
+        let mut loaded = self.library.lock().unwrap();
+        let library = match &*loaded {
+            Some(library) => library,
+            None => loaded.insert(load(&self.module)?),
         };
-        let (slot, token) = self.find(&library)?;
+        let (slot, token) = self.find(library)?;
         let offered = library.get_mechanism_list(slot)?;
         if let Some(lacking) = self.mechanisms.iter().find(|it| !offered.contains(it)) {
             return Err(HsmError::Mechanism(lacking.to_string()));
         }
         let session = library.open_rw_session(slot)?;
         if session.get_session_info()?.session_state() != SessionState::RwUser {
-            self.log_in(&session, &token, &mut latch)?;
+            self.log_in(&session, &token)?;
         }
         Ok(session)
     }
@@ -86,37 +79,36 @@ impl Door {
         }
     }
 
-    fn log_in(
-        &self,
-        session: &Session,
-        token: &TokenInfo,
-        latch: &mut Latch,
-    ) -> Result<(), HsmError> {
+    fn log_in(&self, session: &Session, token: &TokenInfo) -> Result<(), HsmError> {
         let refused = || Err(HsmError::WrongPin(self.refusal_file.clone()));
-        if latch.has_unsaved_refusal {
-            latch.has_unsaved_refusal = self.save_refusal().is_err();
-            return refused();
-        } else if self.refusal_file.try_exists().unwrap_or(true) {
+        if self.refusal_file.try_exists().unwrap_or(true) {
             return refused();
         } else if token.user_pin_final_try() || token.user_pin_locked() {
             return Err(HsmError::LastTry);
         }
         let unreadable = |cause| HsmError::PinFile { path: self.pin_file.clone(), cause };
-        match session.login(UserType::User, Some(&read_pin(&self.pin_file).map_err(unreadable)?)) {
+        let pin = read_pin(&self.pin_file).map_err(unreadable)?;
+        // Beforehand, since a token may stall on a wrong PIN for longer than the process lives.
+        self.record(|path| File::create(path).map(drop))?;
+        let outcome = match session.login(UserType::User, Some(&pin)) {
             Ok(()) | Err(Error::Pkcs11(RvError::UserAlreadyLoggedIn, _)) => Ok(()),
             Err(error @ Error::Pkcs11(code, _)) if is_outage(code) => Err(error.into()),
             // Tokens differ in what they call a wrong PIN, so any other answer may have cost a try.
             Err(error) => {
                 warn!("logging in to {}: {}", self.label, HsmError::from(error));
-                latch.has_unsaved_refusal = self.save_refusal().is_err();
-                refused()
+                return refused();
             }
-        }
+        };
+        self.record(|path| fs::remove_file(path)).and(outcome)
     }
 
-    fn save_refusal(&self) -> io::Result<()> {
-        fs::write(&self.refusal_file, NOTE)?;
-        File::open(&self.refusal_file)?.sync_all()
+    /// Makes or removes the refusal file, durably. It is empty, to fit on a full disk.
+    fn record(&self, change: impl Fn(&Path) -> io::Result<()>) -> Result<(), HsmError> {
+        let attempt = || {
+            change(&self.refusal_file)?;
+            File::open(self.refusal_file.with_file_name("."))?.sync_all()
+        };
+        attempt().map_err(|cause| HsmError::Unrecorded { path: self.refusal_file.clone(), cause })
     }
 }
 
