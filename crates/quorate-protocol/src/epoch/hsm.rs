@@ -22,17 +22,23 @@ impl State {
         self.store.share(key, head.sharing).filter(|_| !is_stuck)
     }
 
-    /// Confines the share, if the roster says so and it is not the refresh of a confined one.
-    pub(super) fn confine(&mut self, share: &mut Share) -> Result<(), Error> {
-        let placement = share.order.placement;
-        if !self.roster.confines(share.key, placement, self.me) {
+    /// Confines the share, if the roster says so and it is not confined already.
+    pub(super) fn confine(
+        &mut self,
+        key: KeyId,
+        placement: u64,
+        share: &mut Hidden,
+    ) -> Result<(), Error> {
+        if !self.roster.confines(key, placement, self.me) {
             return Ok(());
         }
-        let scheme = &self.roster.keys[&share.key].scheme;
-        let Some(parts) = scheme.confine(&share.secret.0, &mut self.rng)? else { return Ok(()) };
+        let scheme = &self.roster.keys[&key].scheme;
+        let Some(parts) = scheme.confine(&share.0, &mut self.rng)? else { return Ok(()) };
+        // Or a copy of the generator could be wound back to the HSM's key.
+        self.stir(&[]);
         let hsm = self.hsm.as_mut().ok_or_else(|| Error::Hsm("this node has none".into()))?;
-        hsm.store(share.key, placement, &parts.key).map_err(Error::Hsm)?;
-        share.secret = Hidden(parts.share);
+        hsm.store(key, placement, &parts.key).map_err(Error::Hsm)?;
+        *share = Hidden(parts.share);
         Ok(())
     }
 }

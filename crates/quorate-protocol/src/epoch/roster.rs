@@ -71,8 +71,12 @@ pub struct Placement {
 
 impl Roster {
     pub(super) fn confines(&self, key: KeyId, placement: u64, node: NodeId) -> bool {
-        let mut placements = self.keys.get(&key).into_iter().flat_map(|plan| &plan.placements);
-        placements.any(|place| place.number == placement && place.confined.contains(&node))
+        self.confined(key, placement).is_some_and(|nodes| nodes.contains(&node))
+    }
+
+    pub(super) fn confined(&self, key: KeyId, placement: u64) -> Option<&BTreeSet<NodeId>> {
+        let place = self.keys.get(&key)?.placements.iter().find(|it| it.number == placement)?;
+        Some(&place.confined)
     }
 }
 

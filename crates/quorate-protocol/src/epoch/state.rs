@@ -91,7 +91,9 @@ impl State {
         mut shares: Vec<Share>,
         acknowledged: Option<(SharingId, Batch)>,
     ) -> Result<(), Error> {
-        shares.iter_mut().try_for_each(|share| self.confine(share))?;
+        for share in &mut shares {
+            self.confine(share.key, share.order.placement, &mut share.secret)?;
+        }
         let kept: Vec<_> = shares.iter().map(|share| (share.key, share.sharing)).collect();
         self.store.put(shares, acknowledged, &mut self.folder, &mut self.rng)?;
         for (key, sharing) in kept {

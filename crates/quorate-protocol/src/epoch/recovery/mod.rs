@@ -100,7 +100,13 @@ impl Recovery {
             .filter_map(|key| Some((*key, heads.get(key)?)))
             .filter(|(key, head)| !state.roster.confines(*key, head.order.placement, state.me));
         let (key, head) = wanted.find(|(_, head)| !is_running(head.holders))?;
-        let alike = wanted.take_while(|(_, other)| other.holders == head.holders).take(CHUNK - 1);
+        // A confined share is no help, so keys that differ in that need different helpers.
+        let confined = state.roster.confined(key, head.order.placement);
+        let alike = wanted.take_while(|(next, other)| {
+            other.holders == head.holders
+                && state.roster.confined(*next, other.order.placement) == confined
+        });
+        let alike = alike.take(CHUNK - 1);
         let items: Vec<(KeyId, SharingId)> =
             [(key, head)].into_iter().chain(alike).map(|(key, head)| (key, head.sharing)).collect();
         self.cursor = items.last().map(|(key, _)| *key);
@@ -112,6 +118,7 @@ impl Recovery {
         helpers.retain(|node| {
             *node != state.me && state.is_alive(*node) && (dealt || state.vouches(*node, sharing))
         });
+        helpers.retain(|node| confined.is_none_or(|nodes| !nodes.contains(node)));
         if helpers.len() < threshold {
             self.failures += 1;
             self.ended_at = state.clock.now;

@@ -25,9 +25,11 @@ pub(super) struct Fresh {
 }
 
 impl Fresh {
-    fn share(&self, sharing: SharingId, order: Order) -> Share {
+    /// It is confined in place, so that a write that is repeated does not fill the HSM with keys.
+    fn share(&mut self, sharing: SharingId, order: Order, state: &mut State) -> Option<Share> {
+        state.confine(self.key, order.placement, &mut self.secret).ok()?;
         let (public, secret) = (self.public.clone(), self.secret.clone());
-        Share { key: self.key, sharing, order, index: self.index, public, secret }
+        Some(Share { key: self.key, sharing, order, index: self.index, public, secret })
     }
 }
 
@@ -78,7 +80,7 @@ impl Outcome {
             && pledge.has_quorum(committee, state)
         {
             if pledge.is_in_order(state) {
-                return pledge.acknowledge(&self.fresh, state);
+                return pledge.acknowledge(&mut self.fresh, state);
             }
             self.pledge = None;
         }
@@ -88,25 +90,30 @@ impl Outcome {
     /// Keeps the shares of sharings that were certified without this node, and drops those that
     /// another run has overtaken.
     fn keep_certified(&mut self, state: &mut State) -> Option<()> {
-        let head = |fresh: &Fresh| state.view.heads.get(&fresh.key);
-        let is_open = |fresh: &Fresh| head(fresh).is_some_and(|head| head.sharing == fresh.parent);
+        let is_open = |fresh: &Fresh| {
+            state.view.heads.get(&fresh.key).is_some_and(|head| head.sharing == fresh.parent)
+        };
         if self.fresh.iter().all(is_open) {
             return Some(());
         }
         self.pledge = None;
-        let certified = self.fresh.iter().filter_map(|fresh| {
-            let wanted = state.view.missing.contains(&fresh.key)
-                && state.view.is_public(state.roster.cluster, fresh.key, &fresh.public);
-            head(fresh).filter(|_| wanted).map(|head| fresh.share(head.sharing, head.order))
-        });
-        let certified: Vec<_> = certified.collect();
         let open: BTreeSet<_> =
             self.fresh.iter().filter(|fresh| is_open(fresh)).map(|fresh| fresh.key).collect();
+        let mut shares = Vec::new();
+        for fresh in &mut self.fresh {
+            let wanted = state.view.missing.contains(&fresh.key)
+                && state.view.is_public(state.roster.cluster, fresh.key, &fresh.public);
+            if let Some(head) = state.view.heads.get(&fresh.key).filter(|_| wanted) {
+                shares.push(fresh.share(head.sharing, head.order, state));
+            }
+        }
+        // One that the HSM refuses must not cost the others, which may be beyond recovery.
+        let is_complete = shares.iter().all(Option::is_some);
+        let certified = Vec::from_iter(shares.into_iter().flatten());
         if !certified.is_empty() {
             state.keep(certified, None).ok()?;
         }
-        self.fresh.retain(|fresh| open.contains(&fresh.key));
-        Some(())
+        is_complete.then(|| self.fresh.retain(|fresh| open.contains(&fresh.key)))
     }
 }
 
@@ -141,12 +148,13 @@ impl Pledge {
             .all(|item| state.store.shares_of(item.key).all(|held| held.order < plan.order(item)))
     }
 
-    fn acknowledge(&self, fresh: &[Fresh], state: &mut State) -> bool {
+    fn acknowledge(&self, fresh: &mut [Fresh], state: &mut State) -> bool {
         let plan = &self.record.plan;
-        let shares = fresh.iter().map(|fresh| {
+        let shares = fresh.iter_mut().map(|fresh| {
             let at = plan.items.binary_search_by_key(&fresh.key, |item| item.key);
-            fresh.share(self.id, plan.order(&plan.items[at.expect("it came from an item")]))
+            fresh.share(self.id, plan.order(&plan.items[at.expect("it came from an item")]), state)
         });
+        let Some(shares) = shares.collect() else { return false };
         let (record, mut acks, since) = (self.record.clone(), self.ack.clone(), state.clock.now);
         // Faster peers have acknowledged already, and will not say so again unasked.
         for seat in plan.signers() {
@@ -157,7 +165,7 @@ impl Pledge {
             acks.extend(ack.map(|ack| (seat.node, *ack)));
         }
         let batch = Batch { record, acks, certified: false, since };
-        let written = state.keep(shares.collect(), Some((self.id, batch))).is_ok();
+        let written = state.keep(shares, Some((self.id, batch))).is_ok();
         if written {
             state.excused.remove(&plan.committee);
             state.gossip.tell(plan.signers().map(|seat| &seat.node));

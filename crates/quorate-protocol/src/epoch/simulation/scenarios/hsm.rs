@@ -1,10 +1,15 @@
 //! A key on four nodes, of which the last confines its share.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::{HOUR, PATIENCE};
 use crate::curve::{self, Curve};
 use crate::epoch::Hsm;
 use crate::epoch::clock::millis;
+use crate::epoch::message::Message;
 use crate::epoch::simulation::admin::committee;
+use crate::epoch::simulation::disk::MemoryDisk;
 use crate::epoch::simulation::world::{World, node};
 use crate::{KeyId, Secret};
 
@@ -15,6 +20,16 @@ struct Token {
 impl Hsm for Token {
     fn store(&mut self, _: KeyId, _: u64, _: &Secret) -> Result<(), String> {
         self.is_present.then_some(()).ok_or_else(|| "it is gone".into())
+    }
+}
+
+/// Fills the node's disk as it takes its first key, and counts them.
+struct Spoiler(MemoryDisk, Arc<AtomicUsize>);
+
+impl Hsm for Spoiler {
+    fn store(&mut self, _: KeyId, _: u64, _: &Secret) -> Result<(), String> {
+        self.0.platter().full = self.1.fetch_add(1, Ordering::Relaxed) == 0;
+        Ok(())
     }
 }
 
@@ -58,12 +73,46 @@ fn no_share_is_acknowledged_or_written_until_the_hsm_has_its_part() {
 }
 
 #[test]
+fn a_write_that_is_repeated_takes_no_second_key() {
+    let ((mut world, key), stored) = (begin_confining(false), Arc::<AtomicUsize>::default());
+    let disk = world.machines[3].disk.clone();
+    world.with(3, |keeper, _| keeper.set_hsm(Box::new(Spoiler(disk.clone(), stored.clone()))));
+    world.run_until(PATIENCE, |_| disk.platter().full);
+    disk.platter().full = false;
+    world.run_until(PATIENCE, |world| (0..4).all(|at| has_moved(world, at, key)));
+    assert_eq!(stored.load(Ordering::Relaxed), 1);
+}
+
+#[test]
+fn a_share_that_the_hsm_refuses_costs_no_other_of_the_same_run() {
+    let (mut world, members) = (World::new(0, 4, HOUR), committee(2, 0..4));
+    world.audit.off = true;
+    let keys = [(); 2].map(|()| world.generate(Curve::P256, &members, |_, _, _| ()).key);
+    world.with(3, |keeper, _| keeper.set_hsm(Box::new(Token { is_present: false })));
+    world.drop_messages(|_, _, message| matches!(message, Message::Recover(_)));
+    world.begin_move(&keys, &members);
+    world.roster.keys.get_mut(&keys[0]).unwrap().placements[1].confined.insert(node(3));
+    world.publish();
+    world.run_until(PATIENCE, |world| has_moved(world, 3, keys[1]));
+    assert!(!has_moved(&world, 3, keys[0]));
+
+    world.with(3, |keeper, _| keeper.set_hsm(Box::new(Token { is_present: true })));
+    world.run_until(PATIENCE, |world| has_moved(world, 3, keys[0]));
+}
+
+#[test]
 fn a_software_share_is_recovered_and_a_confined_one_is_given_to_nobody() {
     let (mut world, key) = begin_confining(true);
     world.run_until(PATIENCE, |world| (0..4).all(|at| has_moved(world, at, key)));
     world.end_move(key);
-    lose_shares(&mut world, 0);
-    world.run_until(PATIENCE, |world| has_moved(world, 0, key));
+    world.drop_messages(|_, to, message| {
+        assert!(to != 3 || !matches!(message, Message::Recover(_)), "it cannot help");
+        false
+    });
+    for _ in 0..8 {
+        lose_shares(&mut world, 0);
+        world.run_until(PATIENCE, |world| has_moved(world, 0, key));
+    }
 
     // A thief at the node asks as if its share were in software.
     world.machines[3].roster.keys.get_mut(&key).unwrap().placements[0].confined.clear();
