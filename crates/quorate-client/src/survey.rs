@@ -152,12 +152,23 @@ impl Survey {
         held.unwrap_or(&key.placements[0])
     }
 
-    /// How many members of the serving committee hold one and the same sharing, at most.
+    /// How many members of the serving committee can use one and the same sharing, at most.
     pub(crate) fn holders(&self, key: &Key) -> usize {
-        let held = self.certified(key.id, self.serving(key));
+        let mut held = self.certified(key.id, self.serving(key));
+        held.retain(|(node, _)| self.held(*node, key.id).is_some_and(|it| !it.lacks_hsm));
         let alike =
             |sharing: &[u8]| held.iter().filter(|(_, other)| other.sharing == sharing).count();
         held.iter().map(|(_, each)| alike(&each.sharing)).max().unwrap_or(0)
+    }
+
+    /// Whether HSMs hold some shares, and fewer than `k` of the others may be left.
+    pub(crate) fn is_stranded(&self, key: KeyId, placement: &Placement) -> bool {
+        let may_hold = |node: &NodeId| {
+            !self.answers.contains_key(node)
+                || self.held(*node, key).is_some_and(|held| held.certified.is_some())
+        };
+        let threshold = placement.committee.shape().threshold().into();
+        !placement.confined.is_empty() && placement.dealers().filter(may_hold).count() < threshold
     }
 
     /// Whether `k` members hold `key` under `placement`.

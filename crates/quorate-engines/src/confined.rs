@@ -8,7 +8,7 @@ use quorate_math::p256::{Point, PointError, Product};
 use quorate_protocol::Secret;
 
 use crate::member::{Engine, Fault, Job, Member};
-use crate::{Hsm, Pool, Scrutiny, State, Withheld};
+use crate::{Hsm, HsmError, Pool, Scrutiny, State, Withheld};
 
 /// A point to multiply by the HSM's key, whose public key is `anchor`.
 #[derive(Clone, Copy)]
@@ -40,6 +40,11 @@ impl Pool {
         self.hsms.width
     }
 
+    /// Whether an HSM that is in service has the key, as far as is known.
+    pub fn can_serve(&self, anchor: &[u8; 65]) -> bool {
+        self.hsms.members.iter().any(|it| it.is_in_service() && !it.engine.lacks(anchor))
+    }
+
     /// The points times a confined share, one after another. `offsets` are their products with the
     /// share's part in software, and `anchor` is the public key of its part in the HSMs.
     pub fn mul_confined(
@@ -68,7 +73,7 @@ impl Pool {
         Ok(Ok(sums))
     }
 
-    /// Puts a private key into every HSM. The error is for people.
+    /// Puts a private key into every HSM, or into none. The error is for people.
     pub fn store(&self, label: &str, private: &Secret) -> Result<(), String> {
         if self.hsms.members.is_empty() {
             return Err("node.toml names no HSM for shares".into());
@@ -78,13 +83,20 @@ impl Pool {
                 return Err(format!("{}: {why}", member.name));
             }
         }
-        self.hsms.members.iter().try_for_each(|member| {
-            member.engine.store(label, private).map_err(|error| {
-                let why = format!("{}: {error}", member.name);
+        for (at, member) in self.hsms.members.iter().enumerate() {
+            let Err(error) = member.engine.store(label, private) else { continue };
+            let why = format!("{}: {error}", member.name);
+            // A token that is full can still use the keys that it has.
+            if !matches!(error, HsmError::Call { .. }) {
                 member.take_out(error.into());
-                why
-            })
-        })
+            }
+            // The next try brings another key. A sweep takes this one if it stays.
+            for earlier in &self.hsms.members[..at] {
+                let _ = earlier.engine.discard(label, private);
+            }
+            return Err(why);
+        }
+        Ok(())
     }
 
     /// Destroys the keys whose label `is_doomed`, and notes which of `anchors` each HSM lacks.

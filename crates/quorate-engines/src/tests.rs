@@ -3,6 +3,7 @@
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 
+use crypto_bigint::BoxedUint;
 use quorate_keyfile::RsaKey;
 use quorate_math::p256::{Point, Product};
 use quorate_math::{Engine, Exponent, Modulus, Power, Residue};
@@ -140,6 +141,26 @@ fn a_wrong_half_of_a_root_never_leaves_even_with_no_cross_checking() {
     assert_eq!(disabled(&pair), ["first"]);
     let alone = roots(&pool(Faulty::wrap(honest(), 50), 0, 0.0));
     assert_eq!(alone.iter().filter(|root| root.is_err()).count(), 1);
+}
+
+#[test]
+fn a_lent_key_with_a_tiny_or_repeated_prime_puts_no_engine_out() {
+    let (pair, pool) = (RsaKey::generate(2048).unwrap(), pool(honest(), 1, 0.0));
+    let mut accepted = 0;
+    for factor in [3_u8, 5, 9, 15, 27] {
+        let modulus = BoxedUint::from_be_slice_truncated(pair.modulus(), 2112);
+        let modulus = modulus.wrapping_mul(BoxedUint::from(factor)).to_be_bytes();
+        let key = PublicKey::new(&modulus, pair.public_exponent()).unwrap();
+        let Ok(whole) = WholeKey::new(&key, &pair.private_exponent().to_vec().into()) else {
+            continue;
+        };
+        accepted += 1;
+        let block = key.signature_block(Hash::Sha256, &[1; 32], &SignPadding::Pkcs1).unwrap();
+        for root in pool.roots(&[(&whole, &block); 4]).into_iter().flatten() {
+            assert!(key.accept_root(&block, 1, &root).is_some());
+        }
+    }
+    assert!(accepted > 0 && pool.reports().iter().all(|it| it.state == State::InService));
 }
 
 #[test]

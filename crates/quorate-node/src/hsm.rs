@@ -2,24 +2,25 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use quorate_engines::Pool;
 use quorate_protocol::{KeyId, NodeId, Secret, epoch};
 use quorate_wire::catalog::Catalog;
 use tracing::warn;
 
-use crate::shares::Loaded;
 use crate::{Node, blocking};
 
 const LABEL_FORMAT: &str = "quorate-share-1";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// The keeper asks again at every step, and waits for the token each time.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// The keeper's way to the HSMs.
 pub(crate) struct Depot {
     me: NodeId,
     pool: Arc<Pool>,
-    last_failure: Option<String>,
+    last_failure: Option<(Instant, String)>,
 }
 
 impl Depot {
@@ -30,13 +31,17 @@ impl Depot {
 
 impl epoch::Hsm for Depot {
     fn store(&mut self, key: KeyId, placement: u64, private: &Secret) -> Result<(), String> {
-        let outcome = self.pool.store(&label(self.me, key, placement), private);
-        let failure = outcome.clone().err();
-        if let Some(why) = failure.as_ref().filter(|_| failure != self.last_failure) {
-            warn!("cannot confine a share: {why}");
+        if let Some((_, why)) = self.last_failure.as_ref().filter(|it| it.0.elapsed() < RETRY_PAUSE)
+        {
+            return Err(why.clone());
         }
-        self.last_failure = failure;
-        outcome
+        let known = self.last_failure.take().map(|(_, why)| why);
+        self.pool.store(&label(self.me, key, placement), private).inspect_err(|why| {
+            if known.as_ref() != Some(why) {
+                warn!("cannot confine a share: {why}");
+            }
+            self.last_failure = Some((Instant::now(), why.clone()));
+        })
     }
 }
 
@@ -52,10 +57,7 @@ pub(crate) async fn keep_swept(node: &Arc<Node>) -> Infallible {
 fn sweep(node: &Node) {
     let (catalog, shares) = (node.catalog.current(), node.epochs.shares());
     let live = shares.all().filter(|(key, share)| !has_ended(&catalog, *key, share.placement));
-    let anchors = live.filter_map(|(_, share)| match &share.secret {
-        Loaded::Curve(share) => share.anchor().copied(),
-        Loaded::Rsa(_) => None,
-    });
+    let anchors = live.filter_map(|(_, share)| share.anchor().copied());
     node.pool.sweep(&anchors.collect(), |label| {
         let own = read_label(node.me, label);
         own.is_some_and(|(key, placement)| has_ended(&node.catalog.current(), key, placement))

@@ -20,6 +20,16 @@ pub(crate) struct Share {
     pub(crate) whole: Option<Arc<Whole>>,
 }
 
+impl Share {
+    /// The public key of its part in an HSM, if it is confined.
+    pub(crate) fn anchor(&self) -> Option<&[u8; 65]> {
+        match &self.secret {
+            Loaded::Curve(share) => share.anchor(),
+            Loaded::Rsa(_) => None,
+        }
+    }
+}
+
 pub(crate) enum Loaded {
     Rsa(Arc<rsa::Share>),
     Curve(Arc<curve::Share>),

@@ -190,8 +190,8 @@ fn explain(catalog: &Catalog, reporter: &str, raised: &pb::Alarm) -> Alarm {
         Kind::ShareMissing => alarm(
             kind,
             format!("{reporter} lacks the current shares of {detail} key(s)"),
-            "it recovers them by itself once it reaches a threshold of holders; a share that was in an \
-             HSM takes `quorate key reshare --hsm`",
+            "it recovers them by itself once it reaches a threshold of holders in software; a \
+             share that was in an HSM takes `quorate key reshare --hsm`",
         ),
         Kind::RaftStopped => alarm(
             kind,
@@ -205,17 +205,17 @@ fn explain(catalog: &Catalog, reporter: &str, raised: &pb::Alarm) -> Alarm {
         ),
         Kind::EngineFailed => alarm(
             kind,
-            format!("on {reporter}, the engine {detail}"),
+            format!("on {reporter}, {detail}"),
             "the node tests it again by itself, at least every 30 seconds",
         ),
         Kind::EngineWrong => alarm(
             kind,
-            format!("on {reporter}, the engine {detail}"),
+            format!("on {reporter}, {detail}"),
             "check the hardware; a restart puts the engine back, unless node.toml excludes it",
         ),
         Kind::HsmKeyMissing => alarm(
             kind,
-            format!("on {reporter}, the engine {detail}"),
+            format!("on {reporter}, {detail}"),
             "put the right token back, or give it new shares with `quorate key reshare --hsm`",
         ),
         Kind::Unspecified => {

@@ -1,9 +1,11 @@
 //! Reports on a node's engines, and on keys with shares in HSMs.
 
-use quorate_wire::catalog::{Catalog, Key, Operations};
+use quorate_wire::catalog::{Key, Operations};
 use quorate_wire::pb::engine::State;
 use quorate_wire::{pb, printable};
 use serde::Serialize;
+
+use crate::survey::Survey;
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -17,7 +19,7 @@ pub struct EngineStatus {
     pub checked: u64,
 }
 
-/// What a key with shares in HSMs can do while all its nodes are well. It can always be refreshed.
+/// What a key with shares in HSMs can do once all its nodes are up. A refresh needs no HSM.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct HsmStatus {
@@ -45,15 +47,16 @@ impl EngineStatus {
 }
 
 impl HsmStatus {
-    pub(super) fn new(catalog: &Catalog, key: &Key) -> Option<Self> {
+    pub(super) fn new(survey: &Survey, key: &Key) -> Option<Self> {
         let placement = Some(key.placement()).filter(|it| !it.confined.is_empty())?;
         let (dealers, shape) = (placement.dealers().count(), placement.committee.shape());
+        let is_free = !placement.is_final() && !survey.is_stranded(key.id, survey.serving(key));
         Some(Self {
-            nodes: catalog.node_names(placement.confined.iter().copied()),
-            can_reshare: !placement.is_final(),
-            can_recover: dealers > shape.threshold().into(),
+            nodes: survey.catalog.node_names(placement.confined.iter().copied()),
+            can_reshare: is_free,
+            can_recover: is_free && dealers > shape.threshold().into(),
             can_rotate: (key.uses == Operations::STORAGE)
-                .then(|| dealers >= shape.multipliers().into()),
+                .then(|| is_free && dealers >= shape.multipliers().into()),
         })
     }
 }

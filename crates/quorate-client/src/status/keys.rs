@@ -98,7 +98,7 @@ impl KeyStatus {
             epoch: survey.latest(key.id, serving).map(|latest| latest.epoch),
             spare_nodes: holders as i32 - i32::from(serving.committee.shape().threshold()),
             signing: key.is_for_ecdsa().then(|| SigningStatus::new(survey, key, holders)),
-            hsm: HsmStatus::new(&survey.catalog, key),
+            hsm: HsmStatus::new(survey, key),
         }
     }
 }

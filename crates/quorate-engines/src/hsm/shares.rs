@@ -40,12 +40,16 @@ impl Hsm {
 
     /// Returns once the token holds the key, will not show it, and has used it correctly.
     pub(crate) fn store(&self, label: &str, private: &Secret) -> Result<(), HsmError> {
-        let label = label.to_owned();
-        let private = Zeroizing::new(private.expose().try_into().expect("a scalar has 32 bytes"));
+        let (label, private) = (label.to_owned(), scalar(private));
         self.call(move |connection| import(&connection.session, &private, &label, true).map(drop))
     }
 
-    /// The same with a fresh key, which ends with the session.
+    /// Undoes [`Self::store`].
+    pub(crate) fn discard(&self, label: &str, private: &Secret) -> Result<(), HsmError> {
+        self.destroy(id_of(&Point::mul_generator(&scalar(private))), label.into())
+    }
+
+    /// Stores and uses a fresh key, which ends with the session.
     pub(crate) fn self_test(&self) -> Result<(), Fault> {
         let mut private: [u8; 32] = rand::random();
         private[0] &= 0x7f;
@@ -83,6 +87,10 @@ impl Hsm {
         Ok(())
     }
 
+    pub(crate) fn lacks(&self, anchor: &[u8; 65]) -> bool {
+        self.missing.lock().unwrap().contains(&anchor[1..33])
+    }
+
     pub(crate) fn missing_keys(&self) -> usize {
         self.missing.lock().unwrap().len()
     }
@@ -99,6 +107,10 @@ impl Hsm {
             Ok(found.into_iter().try_for_each(|key| connection.session.destroy_object(key))?)
         })
     }
+}
+
+fn scalar(private: &Secret) -> Zeroizing<[u8; 32]> {
+    Zeroizing::new(private.expose().try_into().expect("a scalar has 32 bytes"))
 }
 
 fn id_of(anchor: &Point) -> Vec<u8> {

@@ -15,6 +15,9 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
     let catalog_tips =
         node.catalog.read(|ledger| ledger.tips().map(|tip| tip.head.to_vec()).collect()).await;
     let (staleness, report) = node.epochs.report().await;
+    let shares = node.epochs.shares();
+    let share =
+        |key: &KeyId, report: &KeyReport| shares.get(*key, report.certified.as_ref()?.sharing);
     let held = |(key, report): (&KeyId, &KeyReport)| pb::HeldKey {
         key: key.to_vec(),
         oldest_placement: report.oldest_placement,
@@ -25,11 +28,13 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
             age_ms: (certified.age + staleness).as_millis() as u64,
         }),
         commitments: Vec::new(),
+        lacks_hsm: share(key, report)
+            .and_then(|it| it.anchor())
+            .is_some_and(|it| !node.pool.can_serve(it)),
     };
     let with_commitments = |(key, report): (&KeyId, &KeyReport)| {
-        let shares = node.epochs.shares();
-        let share = report.certified.as_ref().and_then(|latest| shares.get(*key, latest.sharing));
-        let commitments = share.map(|share| share.commitments.to_vec()).unwrap_or_default();
+        let commitments =
+            share(key, report).map(|share| share.commitments.to_vec()).unwrap_or_default();
         pb::HeldKey { commitments, ..held((key, report)) }
     };
     let keys = match wanted {
@@ -46,6 +51,9 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         node.ordering.failure().map(|why| alarm(Kind::RaftStopped, &[], why)),
         node.audit.failure().map(|why| alarm(Kind::DiskFailed, &[], why)),
         node.signing.bars.unsaved().map(|why| alarm(Kind::DiskFailed, &[], why)),
+        (node.pool.hsm_sessions() == 0 && shares.all().any(|(_, it)| it.anchor().is_some())).then(
+            || alarm(Kind::HsmKeyMissing, &[], "node.toml names no HSM for its confined shares"),
+        ),
     ];
     let bars = node.signing.pairs.barred().into_iter().map(|peer| alarm(Kind::Barred, &[peer], ""));
     let alarms = report.alarms.iter().map(to_wire).chain(own_alarms.into_iter().flatten());
@@ -91,7 +99,7 @@ fn engine_alarms(engine: &Report) -> impl Iterator<Item = pb::Alarm> {
     let loss = (engine.missing_keys > 0)
         .then(|| (Kind::HsmKeyMissing, format!("lacks {} key(s)", engine.missing_keys)));
     let all = [trouble, dispute, loss].into_iter().flatten();
-    all.map(|(kind, what)| alarm(kind, &[], format!("{} {what}", engine.name)))
+    all.map(|(kind, what)| alarm(kind, &[], format!("the engine {} {what}", engine.name)))
 }
 
 fn to_wire(raised: &Alarm) -> pb::Alarm {
