@@ -1,25 +1,54 @@
 //! Which shares a resharing confines to HSMs, and the resharings that HSMs rule out.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use quorate_protocol::epoch::Placement;
-use quorate_protocol::{Committee, NodeId};
+use quorate_protocol::{Committee, KeyId, NodeId};
 use quorate_wire::catalog::{Catalog, Key};
 use quorate_wire::pb::engine::State;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::node_ids;
+use super::moves::about;
+use super::{Admin, POLL_INTERVAL, node_ids};
 use crate::Error;
 use crate::survey::Survey;
+
+const CONFINEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The nodes that are to keep their shares of a key in their HSMs.
 #[derive(Clone, Debug, Default)]
 pub struct Confining {
     /// With none, every share returns to software.
     pub nodes: Vec<String>,
-    /// Allows fewer than a threshold of shares to stay in software, after which the key can never
-    /// be reshared, recovered, rotated or backed up.
+    /// Allows fewer than a threshold of shares to stay in software, now or after a refresh that some
+    /// nodes miss. The key can then never be reshared, recovered, rotated or backed up.
     pub is_for_good: bool,
+}
+
+impl Admin {
+    /// A move ends with its quorum, which need not include the nodes that confine.
+    pub(super) async fn await_confinement(&self, ids: &[KeyId]) -> Result<(), Error> {
+        let give_up = Instant::now() + CONFINEMENT_TIMEOUT;
+        loop {
+            let survey = Survey::take(&self.cluster, about(ids)).await?;
+            let mut keys = ids.iter().filter_map(|id| survey.catalog.keys.get(id));
+            let lacking = keys.find_map(|key| {
+                let ready = survey.certified(key.id, key.placement());
+                let lacks = |node: &&NodeId| ready.iter().all(|(other, _)| other != *node);
+                Some((survey.catalog.node_name(*key.placement().confined.iter().find(lacks)?), key))
+            });
+            let Some((node, key)) = lacking else { return Ok(()) };
+            if Instant::now() >= give_up {
+                return Err(Error::refused(
+                    format!("{} is reshared, but {node} has no share of it in its HSM", key.name),
+                    "see that node's log and `quorate status`, then repeat the command",
+                ));
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
 }
 
 /// Where the key is to be. Unless told otherwise, a node that stays keeps its share where it was.
@@ -45,7 +74,7 @@ pub(super) fn check_move(
     confining: Option<&Confining>,
 ) -> Result<(), Error> {
     let (name, source) = (&key.name, survey.serving(key));
-    if source.is_final() {
+    if survey.is_stranded(key.id, source) {
         return Err(Error::refused(
             format!(
                 "{name} cannot be reshared: fewer than a threshold of its shares are outside HSMs"
@@ -54,7 +83,8 @@ pub(super) fn check_move(
         ));
     }
     survey.require_dealers(source, source.committee.shape().threshold())?;
-    if target.is_final() && !confining.is_some_and(|it| it.is_for_good) {
+    let is_for_good = confining.is_some_and(|it| it.is_for_good);
+    if target.is_final() && !is_for_good {
         return Err(Error::refused(
             format!(
                 "fewer than a threshold of the shares of {name} would be outside HSMs, so it could \
@@ -62,7 +92,20 @@ pub(super) fn check_move(
             ),
             "confine fewer shares, or take a backup and give `quorate key reshare` --for-good",
         ));
+    } else if let Some(risk) =
+        risk_of_stranding(&survey.catalog, name, target).filter(|_| !is_for_good)
+    {
+        return Err(Error::refused(
+            risk,
+            "confine fewer shares, or first raise the quorum with `quorate cluster quorum`, or take \
+             a backup and give `quorate key reshare` --for-good",
+        ));
     }
+    require_hsms(survey, key, target)
+}
+
+/// A quorum could go ahead without a node whose HSM is out, and that node would be left with no share.
+pub(super) fn require_hsms(survey: &Survey, key: &Key, target: &Placement) -> Result<(), Error> {
     let lacks_hsm = |node: &&NodeId| {
         let engines = survey.answers.get(node).into_iter().flat_map(|it| &it.status.engines);
         let states = Vec::from_iter(engines.filter(|it| it.is_hsm).map(|it| it.state()));
@@ -74,9 +117,39 @@ pub(super) fn check_move(
                 "{} has no HSM, or one that is out of service",
                 survey.catalog.node_name(*node)
             ),
-            "add an [[hsm]] to its node.toml, or see `quorate status`; --no-hsm confines no share",
+            "add an [[hsm]] to its node.toml, or see `quorate status`; `quorate key reshare \
+             --no-hsm` confines no share",
         )),
         _ => Ok(()),
+    }
+}
+
+/// Nodes that miss a refresh recover only from a threshold of shares in software, so every quorum
+/// must have that many.
+pub(super) fn risk_of_stranding(
+    catalog: &Catalog,
+    name: &str,
+    placement: &Placement,
+) -> Option<String> {
+    let (quorum, shape) = (catalog.quorum(&placement.committee), placement.committee.shape());
+    let safe = placement.confined.len() + usize::from(shape.threshold());
+    (!placement.is_final() && usize::from(quorum) < safe).then(|| {
+        format!(
+            "with a quorum below {safe}, one refresh could leave too few shares of {name} outside \
+             HSMs ever to reshare it or back it up"
+        )
+    })
+}
+
+pub(super) fn warn_of_departure(catalog: &Catalog, key: &Key, target: &Placement) {
+    let leaving = key.placement().confined.iter().filter(|it| !target.committee.contains(**it));
+    let names = catalog.node_names(leaving.copied()).join(", ");
+    if !names.is_empty() && target.confined.len() < key.placement().confined.len() {
+        let Key { name, version, .. } = key;
+        warn!(
+            "version {version} of {name} leaves the HSM of {names}; `quorate key reshare --hsm` \
+             confines another share"
+        );
     }
 }
 

@@ -97,12 +97,17 @@ impl Admin {
                 it.committee != target.committee || it.confined != target.confined
             })
         };
-        let is_renewal = |id| confining.is_some() && !catalog.keys[id].is_moving();
+        let is_renewal = |(id, target): &(KeyId, Placement)| {
+            confining.is_some() && !target.confined.is_empty() && !catalog.keys[id].is_moving()
+        };
         let mut due: Vec<_> =
-            moves.iter().filter(|each| is_due(&catalog, each) || is_renewal(&each.0)).collect();
+            moves.iter().filter(|each| is_due(&catalog, each) || is_renewal(each)).collect();
         let ids: Vec<_> = moves.iter().map(|(id, _)| *id).collect();
         let survey = Survey::take(&self.cluster, about(&ids)).await?;
         due.iter().try_for_each(|(id, target)| check_move(&survey, *id, target, confining))?;
+        for (id, target) in &due {
+            confine::warn_of_departure(&catalog, &catalog.keys[id], target);
+        }
         // Random, so that it differs from any rival's. A retry keeps it, since a bad
         // leader may have set the nodes to work on the change that lost.
         let keys = due.iter().filter_map(|(id, _)| survey.catalog.keys.get(id));
@@ -134,6 +139,9 @@ impl Admin {
             let advice =
                 "see where it is with `quorate key list`, and repeat the command if need be";
             return Err(Error::refused("another admin has moved the key elsewhere", advice));
+        }
+        if confining.is_some() {
+            self.await_confinement(&ids).await?;
         }
         Ok(())
     }
@@ -181,7 +189,7 @@ impl Admin {
     }
 }
 
-fn about(ids: &[KeyId]) -> About {
+pub(super) fn about(ids: &[KeyId]) -> About {
     if let [only] = ids { About::Key(*only) } else { About::AllKeys }
 }
 

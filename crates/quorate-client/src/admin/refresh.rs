@@ -7,7 +7,9 @@ use quorate_wire::catalog::{Action, Catalog, Operations};
 use quorate_wire::dial::within;
 use quorate_wire::pb;
 use tokio::time::{Instant, sleep};
+use tracing::warn;
 
+use super::confine::risk_of_stranding;
 use super::{Admin, POLL_INTERVAL, key_named};
 use crate::survey::{About, CALL_TIMEOUT, Survey};
 use crate::{Error, Key};
@@ -80,6 +82,13 @@ impl Admin {
             Ok(vec![Action::SetQuorum(pb::SetQuorum { committee, quorum: quorum.map(u32::from) })])
         };
         self.commit(|survey| plan(&survey.catalog)).await?.warn();
+        let catalog = self.cluster.catalog();
+        let committee = &key_named(&catalog, key)?.placement().committee;
+        for key in catalog.keys_by_name().filter(|it| it.placement().committee == *committee) {
+            if let Some(risk) = risk_of_stranding(&catalog, &key.name, key.placement()) {
+                warn!("{risk}");
+            }
+        }
         Ok(())
     }
 }

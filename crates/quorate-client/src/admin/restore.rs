@@ -90,6 +90,13 @@ impl Admin {
                 key.name
             );
         }
+        for Key { name, version, .. } in
+            lacking.iter().filter(|key| !key.placement().confined.is_empty())
+        {
+            warn!(
+                "version {version} of {name} had shares in HSMs, and now has none; see `quorate key reshare --hsm`"
+            );
+        }
         lacking.first().inspect(|_| warn_of_weakness(&committee));
 
         let mut restored = Restored::default();

@@ -15,6 +15,7 @@ use quorate_wire::catalog::{Action, Catalog, Key, KeyState, Ledger, Operations};
 use quorate_wire::pb;
 use tokio::time::{Instant, sleep};
 
+use super::confine::require_hsms;
 use super::generate::Run;
 use super::moves::unready;
 use super::token_file::{pinned_token, save, save_new};
@@ -103,6 +104,7 @@ impl Admin {
             let needed = survey.catalog.quorum(committee).max(committee.shape().multipliers());
             survey.require(committee, needed)?;
             survey.require_dealers(parent.placement(), committee.shape().multipliers())?;
+            require_hsms(survey, parent, parent.placement())?;
             // Shares that were never pinned have not been refreshed, so they are not taken up again.
             let mut actions = aborts(&survey.catalog, parent);
             actions.push(Action::BeginVersion(pb::BeginVersion {

@@ -158,20 +158,12 @@ impl Names<'_> {
                 None => format!("cancel the retirement of {}", self.version(&it.id)),
             },
             Action::EraseVersion(it) => format!("erase {} for good", self.version(&it.id)),
-            Action::MoveKey(it) if !it.confined.is_empty() => format!(
-                "reshare the key {} to {}, with the shares of {} in HSMs, from which they cannot be \
-                 reshared or backed up",
+            Action::MoveKey(it) => format!(
+                "reshare the key {} to {}{}",
                 self.version(&it.id),
                 self.committee(&it.committee),
-                self.nodes(&it.confined)
+                self.confinement(it)
             ),
-            Action::MoveKey(it) => {
-                format!(
-                    "reshare the key {} to {}",
-                    self.version(&it.id),
-                    self.committee(&it.committee)
-                )
-            }
             Action::SettleKey(it) if it.written_off.is_empty() => {
                 format!("end the resharing of {}", self.version(&it.id))
             }
@@ -237,6 +229,24 @@ impl Names<'_> {
     fn committee(&self, committee: &Option<pb::Committee>) -> String {
         let pb::Committee { threshold, members } = committee.clone().unwrap_or_default();
         format!("any {threshold} of {}", self.nodes(&members))
+    }
+
+    /// An approver must also see a move that takes shares out of HSMs.
+    fn confinement(&self, action: &pb::MoveKey) -> String {
+        let pb::Committee { threshold, members } = action.committee.clone().unwrap_or_default();
+        let is_final = members.len() < action.confined.len() + threshold as usize;
+        let id = KeyId::try_from(&action.id[..]).ok();
+        let keys = self.0.iter().filter_map(|catalog| catalog.keys.get(&id?));
+        let was_confined = keys.flat_map(|key| &key.placements).any(|it| !it.confined.is_empty());
+        match &action.confined[..] {
+            [] if was_confined => ", with no share in an HSM any more".into(),
+            [] => String::new(),
+            nodes => format!(
+                ", with HSMs holding the shares of {}{}",
+                self.nodes(nodes),
+                if is_final { ", so that it can never again be reshared or backed up" } else { "" }
+            ),
+        }
     }
 
     fn new_key(&self, key: &pb::BeginKey) -> String {

@@ -88,7 +88,7 @@ pub(crate) struct HsmFlags {
     /// Keep every new share in software
     #[arg(long, conflicts_with = "hsm")]
     no_hsm: bool,
-    /// Allow so many shares in HSMs that the key can never again be reshared or backed up
+    /// Allow so many shares in HSMs that the key may never again be reshared or backed up
     #[arg(long, requires = "hsm")]
     for_good: bool,
 }

@@ -11,6 +11,11 @@ fn keep_backups(cluster: &Cluster) {
     cluster.run("age-keygen -o holder; quorate recovery set --threshold 1 $(age-keygen -y holder)");
 }
 
+/// The audit log has the words that an approver reads.
+fn assert_logged(cluster: &Cluster, words: &str) {
+    eventually(words, || cluster.run("cat dev/node-1/audit/*.jsonl").contains(words));
+}
+
 #[test]
 fn a_storage_key_with_one_share_in_an_hsm_decrypts_with_each_pair_of_nodes() {
     let Some(mut cluster) = program("age-keygen").and_then(|_| cluster_with_data("")) else {
@@ -50,8 +55,11 @@ fn a_storage_key_with_one_share_in_an_hsm_decrypts_with_each_pair_of_nodes() {
     cluster.fails("quorate key reshare data --threshold 3", "never again be reshared");
     cluster.run("quorate key reshare data --no-hsm; quorate key rotate data --token token");
     eventually("the HSM's key is destroyed", || key_count(&cluster, "third") == 0);
-    cluster
-        .run("quorate key delete data --now --yes; quorate restore --in backup --identity holder --key data");
+    cluster.run("quorate key delete data --now --yes");
+    let said = cluster.run("quorate restore --in backup --identity holder --key data 2>&1");
+    assert!(said.contains("had shares in HSMs, and now has none"), "{said}");
+    assert_logged(&cluster, "with HSMs holding the shares of node-3");
+    assert_logged(&cluster, "with no share in an HSM any more");
     assert_decrypts(&cluster);
 }
 
@@ -111,6 +119,7 @@ fn keys_that_are_wholly_in_hsms_work_and_refresh_and_never_leave() {
     let hsm = cluster.engines(0).pop().unwrap();
     assert_eq!((&hsm["results"], &hsm["checked"]), (&json!(43), &json!(43)));
 
+    assert_logged(&cluster, "so that it can never again be reshared");
     cluster.fails("quorate key reshare oprf --no-hsm", "cannot be reshared");
     keep_backups(&cluster);
     assert!(
@@ -119,4 +128,47 @@ fn keys_that_are_wholly_in_hsms_work_and_refresh_and_never_leave() {
     cluster.fails("quorate restore --in backup --identity holder --key oprf", "no shares of oprf");
     cluster.run("quorate key delete oprf --now --yes");
     eventually("only the other key is left", || key_count(&cluster, "node-1") == 1);
+}
+
+#[test]
+fn a_confined_share_that_misses_a_refresh_is_replaced_and_holds_up_no_other_key() {
+    let Some(mut cluster) = cluster_with_data("--nodes 4") else { return };
+    cluster.reconfigure("node-4", &token(&cluster, "fourth"));
+    cluster.run(
+        "quorate key create soft --type p256 --use oprf; quorate key reshare data --hsm node-4",
+    );
+    cluster.await_health();
+    cluster.kill("node-4");
+    cluster.run("quorate key refresh data");
+    cluster.start_again("node-4");
+    cluster.await_alarm("share-missing", "node-4 lacks the current shares of 1 key");
+    cluster.run("quorate key refresh soft; quorate key reshare data --hsm node-4");
+    cluster.await_health();
+    eventually("the old key is destroyed", || key_count(&cluster, "fourth") == 1);
+
+    let said = cluster.run("quorate node remove node-4 2>&1");
+    assert!(said.contains("data leaves the HSM of node-4"), "{said}");
+    assert_decrypts(&cluster);
+}
+
+#[test]
+fn a_key_is_stranded_only_by_consent_and_then_says_so() {
+    let Some(mut cluster) = cluster_with_data("--nodes 4") else { return };
+    for node in ["node-3", "node-4"] {
+        cluster.reconfigure(node, &token(&cluster, node));
+    }
+    let confine = "quorate key reshare data --hsm node-3,node-4";
+    cluster.fails(confine, "with a quorum below 4");
+    cluster.run(&format!("quorate cluster quorum data 4 --yes; {confine}"));
+    assert!(cluster.run("quorate cluster quorum data 2>&1").contains("with a quorum below 4"));
+    cluster.await_health();
+
+    cluster.kill("node-1");
+    cluster.run("quorate key refresh data");
+    assert_eq!(cluster.show_key("data")["hsm"]["can_reshare"], true);
+    cluster.start_again("node-1");
+    cluster.await_alarm("share-missing", "node-1");
+    assert_eq!(cluster.show_key("data")["hsm"]["can_reshare"], false);
+    cluster.fails("quorate key reshare data --no-hsm", "cannot be reshared");
+    assert_decrypts(&cluster);
 }

@@ -2,7 +2,7 @@
 
 use quorate_testkit::program;
 
-use super::softhsm::{MODULE, assert_decrypts, cluster_with_data, table, token};
+use super::softhsm::{self, MODULE, assert_decrypts, cluster_with_data, key_count, table, token};
 use crate::harness::{Cluster, Shell, eventually};
 
 /// Makes the token `flaky`, behind the module of `unreliable.c`.
@@ -31,6 +31,7 @@ fn an_hsm_that_vanishes_or_hangs_comes_back_and_one_that_lies_does_not() {
         cluster.write(fault, "");
         cluster.fails("quorate decrypt --in object", "its engine or HSM is out of service");
         cluster.await_alarm("engine-failed", words);
+        cluster.await_alarm("key-unusable", "shares of data");
         cluster.run(&format!("echo a | quorate oprf --key soft; rm {fault}"));
         await_recovery(&cluster);
         assert_decrypts(&cluster);
@@ -44,6 +45,36 @@ fn an_hsm_that_vanishes_or_hangs_comes_back_and_one_that_lies_does_not() {
     assert_decrypts(&cluster);
     assert_eq!(cluster.engines(2).pop().unwrap()["state"], "disabled");
     assert!(!cluster.alarm_kinds().contains("wrong-answer"));
+
+    cluster.reconfigure("node-3", "");
+    cluster.await_alarm("hsm-key-missing", "node.toml names no HSM");
+    assert_eq!(cluster.show_key("data")["spare_nodes"], 0);
+}
+
+#[test]
+fn an_hsm_that_cannot_take_a_new_share_fails_the_command_and_serves_its_old_ones() {
+    let Some(mut cluster) = program("cc").and_then(|_| cluster_with_data("--nodes 4")) else {
+        return;
+    };
+    cluster.reconfigure("node-4", &(token(&cluster, "roomy") + &unreliable_token(&cluster)));
+    cluster.run(
+        "quorate key reshare data --hsm node-4; quorate key create more --type p256 --use oprf
+        touch full",
+    );
+    let confine = "quorate key reshare more --hsm node-4";
+    cluster.fails(confine, "node-4 has no share of it in its HSM");
+    assert!(!cluster.alarm_kinds().contains("engine-failed"));
+    assert_eq!(cluster.show_key("data")["spare_nodes"], 2);
+    cluster.kill("node-4");
+    assert!(key_count(&cluster, "roomy") <= 2, "only the last try may have left a key");
+
+    cluster.run("rm full; touch gone");
+    cluster.start_again("node-4");
+    cluster.fails("quorate key rotate data --token never", "one that is out of service");
+    cluster.run("rm gone");
+    await_recovery(&cluster);
+    cluster.run(confine);
+    cluster.await_health();
 }
 
 #[test]
@@ -87,4 +118,15 @@ fn a_wrong_pin_is_tried_once_and_other_mistakes_are_named() {
         cluster.configure("dev/node-1", lines);
         cluster.fails("quorate node run --dir dev/node-1", words);
     }
+}
+
+#[test]
+fn a_login_that_outlasts_the_process_is_not_repeated() {
+    let Some(shell) = program("cc").and_then(|_| softhsm::shell()) else { return };
+    shell.run("quorate node init --dir dev/node-1 --name node-1 --advertise 127.0.0.1:1");
+    shell.configure("dev/node-1", &(unreliable_token(&shell) + "seal = true"));
+    shell.run("echo wrong > pin; touch stall");
+    shell.fails("quorate node run --dir dev/node-1", "did not answer within");
+    shell.fails("quorate node run --dir dev/node-1", "pin-refused-flaky");
+    assert_eq!(shell.run("cat logins"), "login");
 }

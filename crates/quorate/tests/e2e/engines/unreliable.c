@@ -1,5 +1,5 @@
-/* SoftHSM2, with the faults that the files `gone`, `hang` and `lie` in the current folder ask for.
- * It adds a line to `logins` for each login. */
+/* SoftHSM2, with the faults that the files `gone`, `hang`, `stall`, `full` and `lie` in the current
+ * folder ask for. It adds a line to `logins` for each login. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -8,8 +8,9 @@ typedef unsigned long word;
 /* No function that is replaced here takes more than six words. */
 typedef word (*function)(word, word, word, word, word, word);
 
-enum { GET_TOKEN_INFO = 6, LOGIN = 18, GET_ATTRIBUTE_VALUE = 24, DERIVE_KEY = 62, FUNCTIONS = 68 };
-enum { CKA_VALUE = 0x11, CKR_DEVICE_REMOVED = 0x32 };
+enum { GET_TOKEN_INFO = 6, LOGIN = 18, CREATE_OBJECT = 20, GET_ATTRIBUTE_VALUE = 24 };
+enum { DERIVE_KEY = 62, FUNCTIONS = 68 };
+enum { CKA_TOKEN = 1, CKA_VALUE = 0x11, CKR_DEVICE_MEMORY = 0x31, CKR_DEVICE_REMOVED = 0x32 };
 
 struct list { unsigned char version[2]; function at[FUNCTIONS]; };
 struct attribute { word type; unsigned char *value; word len; };
@@ -26,7 +27,15 @@ REPLACE(login) {
     FILE *log = fopen("logins", "a");
     fputs("login\n", log);
     fclose(log);
+    while (ASKED("stall")) usleep(10000);
     return PASS(LOGIN);
+}
+
+REPLACE(create_object) {
+    struct attribute *all = (struct attribute *)b;
+    for (word at = 0; at < c; at++)
+        if (all[at].type == CKA_TOKEN && all[at].value[0] && ASKED("full")) return CKR_DEVICE_MEMORY;
+    return PASS(CREATE_OBJECT);
 }
 
 REPLACE(get_attribute_value) {
@@ -47,6 +56,7 @@ word C_GetFunctionList(struct list **list) {
     ours = *real;
     ours.at[GET_TOKEN_INFO] = get_token_info;
     ours.at[LOGIN] = login;
+    ours.at[CREATE_OBJECT] = create_object;
     ours.at[GET_ATTRIBUTE_VALUE] = get_attribute_value;
     ours.at[DERIVE_KEY] = derive_key;
     *list = &ours;
