@@ -9,6 +9,7 @@ mod dealing;
 mod outcome;
 mod planner;
 mod receiving;
+mod reprieve;
 mod run;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use self::attempt::{Attempt, End};
 use self::outcome::Outcome;
 use self::planner::Planner;
+use self::reprieve::Reprieve;
 use super::clock::{Limiter, doubled, millis, work};
 use super::message::{Deal, Join, Wish};
 use super::record::{Plan, Record};
@@ -38,6 +40,7 @@ pub(super) struct Rounds {
     attempt: Option<Attempt>,
     outcome: Option<Outcome>,
     planner: Planner,
+    reprieve: Reprieve,
     /// A later round that too many members have gone on to for any earlier one to succeed.
     jump: Option<u64>,
     failures: u32,
@@ -91,6 +94,7 @@ impl Rounds {
             attempt: None,
             outcome: None,
             planner: Planner::default(),
+            reprieve: Reprieve::default(),
             jump: None,
             failures: 0,
             slowness: 0,
@@ -116,7 +120,10 @@ impl Rounds {
         {
             self.fail(end, state);
         }
-        self.outcome.take_if(|outcome| outcome.settle(self.id, state));
+        self.outcome.take_if(|outcome| outcome.settle(self.id, &mut self.reprieve, state));
+        if self.reprieve.is_running(state.clock.now) {
+            self.planner.forgive(self.round);
+        }
         if let Some(wish) = state.gossip.wishes.get(&self.id) {
             self.planner.observe(state.me, wish);
         }
@@ -183,6 +190,7 @@ impl Rounds {
         let (work, interval) = (self.setting(state, &self.committee).work, state.roster.interval);
         self.failures = 0;
         self.missed.clear();
+        self.reprieve = Reprieve::default();
         self.planner.succeed(&record.plan);
         if record.plan.source.is_none() {
             let left_behind = state.view.groups[&self.id].refresh_due.is_some_and(|due| due <= now);

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::reprieve::Reprieve;
 use crate::codec::{Bytes, Hidden};
 use crate::epoch::link::LinkSecret;
 use crate::epoch::message::{Verdict, Wish};
@@ -67,7 +68,12 @@ impl Outcome {
     }
 
     /// Writes what should be written. Says whether the outcome is used up.
-    pub(super) fn settle(&mut self, committee: CommitteeId, state: &mut State) -> bool {
+    pub(super) fn settle(
+        &mut self,
+        committee: CommitteeId,
+        reprieve: &mut Reprieve,
+        state: &mut State,
+    ) -> bool {
         if self.revision != Some(state.revision) {
             self.fresh.retain(|fresh| !state.roster.erased.contains(&fresh.key));
             if !state.can_write() || self.keep_certified(state).is_none() {
@@ -78,6 +84,7 @@ impl Outcome {
         if let Some(pledge) = &mut self.pledge
             && state.can_write()
             && pledge.has_quorum(committee, state)
+            && !reprieve.holds(&pledge.record.plan, &pledge.ready, state)
         {
             if pledge.is_in_order(state) {
                 return pledge.acknowledge(&mut self.fresh, state);

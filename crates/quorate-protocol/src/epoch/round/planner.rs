@@ -83,6 +83,11 @@ impl Planner {
         }
     }
 
+    /// Draws no lesson from a round that waits for a slow member, or it would next be left out.
+    pub(super) fn forgive(&mut self, round: u64) {
+        self.trial.take_if(|trial| trial.round == round);
+    }
+
     pub(super) fn succeed(&mut self, plan: &Plan) {
         self.joins.retain(|_, (_, join)| join.round > plan.round);
         if self.trial.take_if(|trial| trial.round == plan.round).is_some() {

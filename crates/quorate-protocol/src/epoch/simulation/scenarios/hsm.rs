@@ -101,6 +101,32 @@ fn a_share_that_the_hsm_refuses_costs_no_other_of_the_same_run() {
 }
 
 #[test]
+fn a_refresh_waits_for_a_slow_member_that_confines_but_not_for_long() {
+    let (mut world, key) = begin_confining(true);
+    world.run_until(PATIENCE, |world| (0..4).all(|at| has_moved(world, at, key)));
+    world.roster.quorums.clear();
+    world.end_move(key);
+    world.run(millis(1_000));
+
+    let lapses: [fn(usize, usize, &Message) -> bool; 2] = [
+        |from, to, _| from == 3 || to == 3,
+        |_, to, message| to == 3 && matches!(message, Message::Deal(_)),
+    ];
+    for lapse in lapses {
+        let before = world.epoch(3, key);
+        world.drop_messages(lapse);
+        world.ask_refresh(key);
+        world.run(millis(2_000));
+        world.network.filter = None;
+        world.run_until(PATIENCE, |world| (0..4).all(|at| world.epoch(at, key) > before));
+        world.run(millis(1_000));
+    }
+
+    world.drop_messages(lapses[1]);
+    assert!(world.refresh(key, &[0, 1, 2]) < millis(10_000));
+}
+
+#[test]
 fn a_software_share_is_recovered_and_a_confined_one_is_given_to_nobody() {
     let (mut world, key) = begin_confining(true);
     world.run_until(PATIENCE, |world| (0..4).all(|at| has_moved(world, at, key)));
