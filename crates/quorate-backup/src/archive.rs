@@ -29,9 +29,11 @@ struct Sharing {
     places: Vec<(usize, usize)>,
 }
 
+type IndexedShares = Vec<(u8, Secret)>;
+
 /// The checked shares of a backup.
 pub struct Opened {
-    shares: HashMap<KeyId, (Vec<u8>, Vec<(u8, Secret)>)>,
+    shares: HashMap<KeyId, (Vec<u8>, IndexedShares)>,
     /// The nodes whose part has a share that is wrong or does not decrypt.
     pub spoiled_by: Vec<NodeId>,
 }

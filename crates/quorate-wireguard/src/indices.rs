@@ -1,6 +1,7 @@
 //! The random numbers by which a peer's messages name a handshake or a session (section 5.4).
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use rand::{CryptoRng, RngExt};
 
@@ -16,8 +17,8 @@ impl Indices {
     pub(crate) fn add(&mut self, peer: PublicKey, rng: &mut impl CryptoRng) -> Index {
         loop {
             let index = rng.random();
-            if !self.0.contains_key(&index) {
-                self.0.insert(index, peer);
+            if let Entry::Vacant(free) = self.0.entry(index) {
+                free.insert(peer);
                 return index;
             }
         }

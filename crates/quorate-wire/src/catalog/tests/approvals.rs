@@ -54,7 +54,7 @@ fn a_change_takes_that_many_different_admins() {
         }
     }
     let mut change = approved(&ledger, &[revoke(WEB)], 0, &[2, 3]);
-    let genuine = std::mem::replace(&mut change.actions[0].kind, Some(approvals(1)));
+    let genuine = change.actions[0].kind.replace(approvals(1));
     assert_eq!(
         ledger.add(sign(&admin(1), &change)),
         Err(ChangeError::Unapproved { found: 0, needed: 2 })
