@@ -27,6 +27,15 @@ pub struct Dealt {
     pub shares: Vec<Secret>,
 }
 
+/// A share in two parts, neither of which is of use alone.
+#[derive(Debug)]
+pub struct Confinement {
+    /// A private key for an HSM.
+    pub key: Secret,
+    /// What takes the share's place. It can be refreshed and served, and nothing else.
+    pub share: Secret,
+}
+
 /// One dealer's polynomial.
 #[derive(Debug)]
 pub struct Dealing {
@@ -47,6 +56,12 @@ pub trait Scheme: Debug + Send + Sync {
 
     /// Checks that `share` is in range and is the one that `public` commits to at `index`.
     fn check_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid>;
+
+    /// The same for a node's own sum, which may be confined. Never for another's share: anyone can
+    /// make a confined one that fits, from `public` alone.
+    fn check_own_share(&self, public: &[u8], index: u8, share: &Secret) -> Result<(), Invalid> {
+        self.check_share(public, index, share)
+    }
 
     /// Deals zero, or for [`Step::Reshare`] the dealer's `share`.
     fn deal(
@@ -85,7 +100,7 @@ pub trait Scheme: Debug + Send + Sync {
         commitments: &[(u8, &[u8])],
     ) -> Result<Vec<u8>, Invalid>;
 
-    /// The recipient's new share, which it must still pass to [`Self::check_share`]. Only
+    /// The recipient's new share, which it must still pass to [`Self::check_own_share`]. Only
     /// [`Step::Refresh`] needs its old `share`.
     fn next_share(
         &self,
@@ -110,6 +125,15 @@ pub trait Scheme: Debug + Send + Sync {
 
     /// Sums the contributions to a share, which must still pass [`Self::check_share`].
     fn recover(&self, public: &[u8], contributions: &[&Secret]) -> Result<Secret, Invalid>;
+
+    /// Gives `None` for a share that is confined already.
+    fn confine(
+        &self,
+        _share: &Secret,
+        _rng: &mut dyn CryptoRng,
+    ) -> Result<Option<Confinement>, Invalid> {
+        Err(Invalid("shares of this type cannot be confined to an HSM"))
+    }
 
     /// How keys of this type are born split, if they can be.
     fn generation(&self) -> Option<&dyn Generation> {

@@ -90,6 +90,13 @@ impl Admin {
                 key.name
             );
         }
+        for Key { name, version, .. } in
+            lacking.iter().filter(|key| !key.placement().confined.is_empty())
+        {
+            warn!(
+                "version {version} of {name} had shares in HSMs, and now has none; see `quorate key reshare --hsm`"
+            );
+        }
         lacking.first().inspect(|_| warn_of_weakness(&committee));
 
         let mut restored = Restored::default();
@@ -132,6 +139,14 @@ impl Restoring {
         if let Some(name) = self.keys.iter().find(|name| old.key_named(name).is_none()) {
             let problem = format!("the backup has no key named {}", printable(name));
             return Err(Error::refused(problem, "`quorate backup check` lists its keys"));
+        }
+        for key in old.keys_by_name().filter(|key| key.placement().is_final()) {
+            let problem = format!("the backup has no shares of {}, which were in HSMs", key.name);
+            if self.keys.contains(&key.name) {
+                return Err(Error::refused(problem, "use a backup from before they were confined"));
+            } else if self.keys.is_empty() {
+                warn!("{problem}");
+            }
         }
         let mut lacking = Vec::new();
         for key in
