@@ -102,6 +102,9 @@ enum Command {
     /// Make, list and revoke the tokens that this host's agent honours
     #[command(subcommand)]
     Token(commands::token::Command),
+    /// Choose a threshold, a number of nodes and an epoch
+    #[command(subcommand)]
+    Plan(commands::plan::Command),
     /// Measure speed on this machine, beside OpenSSL
     Bench(commands::bench::Args),
     /// Print the completions for a shell
@@ -155,7 +158,8 @@ fn run(Cli { context, command }: Cli) -> Result<ExitCode, Failure> {
             Command::Restore(args) => commands::backup::restore(&context, args).await,
             Command::Audit(command) => commands::audit::run(&context, command).await,
             Command::Token(command) => commands::token::run(&context, command).await,
-            Command::Bench(args) => commands::bench::run(args).await,
+            Command::Plan(command) => commands::plan::run(command),
+            Command::Bench(args) => commands::bench::run(&context, args).await,
             Command::Completions(args) => commands::manual::completions(args),
             Command::ManPages(args) => commands::manual::man_pages(args),
         }

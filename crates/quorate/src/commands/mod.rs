@@ -17,6 +17,7 @@ pub(crate) mod node;
 pub(crate) mod objects;
 pub(crate) mod openssl_config;
 pub(crate) mod oprf;
+pub(crate) mod plan;
 pub(crate) mod proposal;
 pub(crate) mod sign;
 pub(crate) mod status;

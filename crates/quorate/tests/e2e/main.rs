@@ -18,6 +18,7 @@ mod engines;
 mod epochs;
 mod operations;
 mod packages;
+mod plan;
 
 // Measuring it.
 mod bench;
