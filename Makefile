@@ -30,6 +30,7 @@ test:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	cd bench/circl && test -z "$$(gofmt -l .)" && go vet
 	shellcheck .ci/run demo/*.sh packaging/*.sh packaging/debian/p*
 
 # make simulate [SEEDS=10000] [FIRST_SEED=0]
@@ -37,5 +38,7 @@ simulate:
 	QUORATE_SEEDS=$(SEEDS) QUORATE_FIRST_SEED=$(FIRST_SEED) \
 		$(CARGO) test --locked --workspace --lib simulation::simulation
 
+# make bench [ONLY=sign,handshake]
 bench: build
-	$(QUORATE) bench
+	go build -C bench/circl -o $(abspath $(TARGET))/release/circl-bench
+	$(QUORATE) bench $(ONLY:%=--only %) --publish docs/performance.md --json >$(TARGET)/bench.json

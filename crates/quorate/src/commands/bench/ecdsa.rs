@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use quorate_client::{Curve, NewKey, Operations, Placing};
+use quorate_client::{Curve, Operations};
 use quorate_local::Operation;
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 
-use super::handshake::Rivals;
-use super::report::{Figure, Section, Target};
+use super::handshake::{Program, Rivals};
+use super::report::{Figure, Section, Target, each};
 use super::rig::{CROWD, NODES, Request, Rig, Spell, THRESHOLD};
 use super::usage::micros;
 use super::{Effort, broken, openssl};
@@ -20,9 +20,12 @@ const SETUP_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, window) = (Rig::start().await?, effort.window(2000));
     let whole_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(broken)?;
-    let setup = deal(&rig, &whole_key).await?;
-    let (fast, general) = (rig.reference_to("fast").await?, rig.reference_to("general").await?);
-    let rivals = Rivals::start(&rig, &whole_key, &fast).await?;
+    let (before, fast) =
+        (rig.node_cpu()?, rig.import("fast", &whole_key, (NODES, THRESHOLD)).await?);
+    await_general_engine(&rig).await?;
+    let setup = (rig.node_cpu()? - before) / u32::from(NODES * (NODES - 1));
+    let general = rig.import("general", &whole_key, (THRESHOLD, THRESHOLD)).await?;
+    let rivals = Rivals::start(&rig, Program::Nginx, &whole_key, &fast).await?;
 
     let [mut whole, mut behind_nginx] = [const { Vec::new() }; 2];
     let [mut loaded, mut slow] = [const { Vec::new() }; 2];
@@ -30,9 +33,7 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
         loaded.push(rig.sign_with(&fast, ECDSA, CROWD, window).await?);
         whole.push(openssl::ecdsa_cost().await?);
         if let Ok(rivals) = &rivals {
-            let (before, count) = (rig.node_cpu()?, effort.pick(2000, 20));
-            rivals.load(count)?;
-            behind_nginx.push(micros((rig.node_cpu()? - before) / count) / f64::from(NODES));
+            behind_nginx.push(rivals.serve_split(1, window).await?.node_cpu / f64::from(NODES));
         }
         slow.push(rig.sign_with(&general, ECDSA, 1, window).await?);
     }
@@ -61,28 +62,30 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     }
     figures.extend([
         beside("general, node CPU", &node_cpu(&slow, THRESHOLD)),
-        beside("general, a lone signature", &each(&slow, wait)),
+        beside("general, a lone signature", &each(&slow, Spell::wait)),
         Figure::alone("general, node CPU to set up with a peer", "s", &[setup.as_secs_f64()]),
     ]);
+    let all = rig.import("all", &whole_key, (NODES, NODES)).await?;
+    for (n, reference) in [(THRESHOLD, general), (NODES, all)] {
+        if let Ok(rivals) = Rivals::start(&rig, Program::Nginx, &whole_key, &reference).await? {
+            figures.push(
+                rivals.compare(&format!("general, TLS 1.3 handshake, {n} of {n}"), effort).await?,
+            );
+        }
+    }
     figures.extend(frost(&rig, effort).await?);
     Ok(Section { figures, notes })
 }
 
-/// Deals the keys `fast` and `general`, and returns what one node spent on one pair.
-async fn deal(rig: &Rig, whole_key: &KeyPair) -> Outcome<Duration> {
-    let (before, started) = (rig.node_cpu()?, Instant::now());
-    let new = |name| NewKey::read(name, Operations::SIGN, whole_key.serialized_der(), None);
-    rig.admin.deal(vec![new("fast")?], &Placing::default()).await?;
+async fn await_general_engine(rig: &Rig) -> Outcome {
+    let started = Instant::now();
     while !rig.client.key_details("fast").await?.status.signing.is_some_and(|it| it.general_ready) {
         if started.elapsed() > SETUP_TIMEOUT {
             return Err(broken("the nodes did not set up the general engine"));
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
-    let spent = (rig.node_cpu()? - before) / u32::from(NODES * (NODES - 1));
-    let nodes = (1..=THRESHOLD).map(|number| format!("node-{number}")).collect();
-    rig.admin.deal(vec![new("general")?], &Placing { nodes, ..Placing::default() }).await?;
-    Ok(spent)
+    Ok(())
 }
 
 async fn frost(rig: &Rig, effort: Effort) -> Outcome<[Figure; 3]> {
@@ -97,19 +100,11 @@ async fn frost(rig: &Rig, effort: Effort) -> Outcome<[Figure; 3]> {
     let figures = [
         ("Ed25519, node CPU under load", node_cpu(&loaded, THRESHOLD)),
         ("Ed25519, agent CPU under load", each(&loaded, |it| micros(it.agent_cpu) / it.signatures)),
-        ("Ed25519, a lone signature", each(&lone, wait)),
+        ("Ed25519, a lone signature", each(&lone, Spell::wait)),
     ];
     Ok(figures.map(|(name, ours)| Figure::beside(name, "µs", &ours, &whole)))
 }
 
-fn each(spells: &[Spell], figure: impl Fn(&Spell) -> f64) -> Vec<f64> {
-    spells.iter().map(figure).collect()
-}
-
 fn node_cpu(spells: &[Spell], signers: u8) -> Vec<f64> {
     each(spells, |spell| micros(spell.node_cpu) / spell.signatures / f64::from(signers))
-}
-
-fn wait(spell: &Spell) -> f64 {
-    1e6 / spell.rate()
 }

@@ -4,14 +4,20 @@
 
 mod audit;
 mod bulk;
+mod capacity;
 mod curves;
 mod door;
 mod ecdsa;
 mod engines;
+mod exchange;
 mod handshake;
+mod hermes;
 mod idle;
+mod latency;
 mod modexp;
+mod okms;
 mod openssl;
+mod peers;
 mod pkcs11;
 mod refresh;
 mod report;
@@ -23,13 +29,15 @@ mod usage;
 mod wireguard;
 mod wraps;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use serde::Serialize;
 use tracing::{info, warn};
 
-use self::report::{Report, Section};
+use self::report::{Page, Report, Section};
+use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::process::StopSignals;
 use crate::terminal::Format;
@@ -45,6 +53,18 @@ pub(crate) struct Args {
     /// How many epochs the storage group forces [default: 700, or 10 with --quick]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=1_000_000))]
     epochs: Option<u32>,
+    /// How many callers the latency group has at a time
+    #[arg(long, default_value = "10", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    callers: u16,
+    /// With --only latency: measure your own cluster, with keys that are erased afterwards
+    #[arg(long)]
+    own_cluster: bool,
+    /// Rewrite the tables of this page, such as docs/performance.md, and the charts beside it
+    #[arg(long, value_name = "FILE")]
+    publish: Option<PathBuf>,
+    /// Makes this process the one in which the peers group loads SoftHSM2.
+    #[arg(long, hide = true)]
+    time_softhsm: bool,
     /// Makes this process one of those that the pkcs11 group starts, with so many threads.
     #[arg(long, hide = true)]
     signing_threads: Option<usize>,
@@ -89,6 +109,18 @@ enum Group {
     Audit,
     /// The WireGuard gateway, beside wireguard-go
     Wireguard,
+    /// Apache and Dovecot with up to ten nodes and 1,000 clients, as in the HERMES paper
+    Hermes,
+    /// Figures 7 to 11 of the oblivious-KMS paper
+    Okms,
+    /// Generating a key and agreeing on a secret over slow links
+    Exchange,
+    /// SoftHSM2 and CIRCL
+    Peers,
+    /// A model of the cores that a large load takes
+    Capacity,
+    /// Fits the latency model of `quorate plan best`
+    Latency,
 }
 
 /// How much to measure.
@@ -108,9 +140,18 @@ impl Effort {
     }
 }
 
-pub(crate) async fn run(args: Args) -> Outcome {
+pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
     if let Some(threads) = args.signing_threads {
         return pkcs11::serve_as_signer(threads);
+    }
+    if args.time_softhsm {
+        return peers::softhsm::print_times(args.effort());
+    }
+    if args.own_cluster && args.only != [Group::Latency] {
+        return Err(Failure::usage(
+            "only one group can use your own cluster",
+            "add --only latency",
+        ));
     }
     let mut signals = StopSignals::listen()?;
     if cfg!(debug_assertions) {
@@ -119,25 +160,36 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let report = tokio::select! {
         biased;
         _ = signals.next() => return Err(Failure::new("stopped early", "try --quick or --only")),
-        report = measure(&args) => report?,
+        report = measure(context, &args) => report?,
     };
     args.format.print(&report, Report::render)
 }
 
-async fn measure(args: &Args) -> Outcome<Report> {
-    let effort = Effort { is_quick: args.quick };
+async fn measure(context: &Context, args: &Args) -> Outcome<Report> {
+    let mut groups = Group::value_variants().to_vec();
+    groups.retain(|group| args.only.is_empty() || args.only.contains(group));
+    let page = args.publish.clone().map(|path| Page::open(path, &groups)).transpose()?;
     let mut report = Report::new(openssl::version().await?, args.quick);
-    let is_wanted = |group: &&Group| args.only.is_empty() || args.only.contains(group);
-    for group in Group::value_variants().iter().filter(is_wanted) {
+    for group in groups {
         info!("measuring {}", group.name());
-        let section = group.measure(effort, args.epochs.unwrap_or(effort.pick(700, 10))).await;
-        report.add(*group, section.map_err(|failure| failure.about(group.name()))?);
+        let section = group.measure(context, args).await.map_err(|it| it.about(group.name()))?;
+        if let Some(page) = &page {
+            page.publish(&report, group, &section)?;
+        }
+        report.add(group, section);
     }
     Ok(report)
 }
 
+impl Args {
+    fn effort(&self) -> Effort {
+        Effort { is_quick: self.quick }
+    }
+}
+
 impl Group {
-    async fn measure(self, effort: Effort, epochs: u32) -> Outcome<Section> {
+    async fn measure(self, context: &Context, args: &Args) -> Outcome<Section> {
+        let (effort, callers) = (args.effort(), args.callers.into());
         match self {
             Self::Modexp => modexp::measure(effort).await,
             Self::Sign => sign::measure(effort).await,
@@ -147,7 +199,7 @@ impl Group {
             Self::Idle => idle::measure(effort).await,
             Self::Refresh => refresh::measure(effort).await,
             Self::Scale => scale::measure(effort).await,
-            Self::Storage => storage::measure(epochs).await,
+            Self::Storage => storage::measure(args.epochs.unwrap_or(effort.pick(700, 10))).await,
             Self::Curves => curves::measure(effort).await,
             Self::Wraps => wraps::measure(effort).await,
             Self::Bulk => bulk::measure(effort).await,
@@ -156,6 +208,13 @@ impl Group {
             Self::Transit => door::transit::measure(effort).await,
             Self::Pkcs11 => pkcs11::measure(effort).await,
             Self::Wireguard => wireguard::measure(effort).await,
+            Self::Hermes => hermes::measure(effort).await,
+            Self::Okms => okms::measure(effort).await,
+            Self::Exchange => exchange::measure(effort).await,
+            Self::Peers => peers::measure(effort).await,
+            Self::Capacity => capacity::measure(effort).await,
+            Self::Latency if args.own_cluster => latency::of_own(context, callers, effort).await,
+            Self::Latency => latency::measure(callers, effort).await,
         }
     }
 

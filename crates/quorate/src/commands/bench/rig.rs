@@ -1,4 +1,4 @@
-//! A fresh 2-of-3 cluster of real processes with one RSA-2048 key, and load to put on it.
+//! A fresh cluster of real processes with one RSA-2048 key that any two can use, and load to put on it.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use quorate_client::{Admin, Client, Curve, Key, NewKey, Operations, Placing};
+use quorate_keyfile::PrivateKey;
 use quorate_local::{Hash, Operation, Reference};
+use quorate_protocol::Shape;
+use quorate_protocol::rsa::{Block, PublicKey, Share, SignPadding};
 use quorate_wire::catalog::MAX_REFRESH_INTERVAL;
 use rcgen::{KeyPair, PKCS_RSA_SHA256, RsaKeySize};
 use tempfile::TempDir;
@@ -51,15 +54,15 @@ pub(super) struct Spell {
 
 impl Rig {
     pub(super) async fn start() -> Outcome<Self> {
-        Self::with_workers(&[]).await
+        Self::with(NODES, &[]).await
     }
 
     /// The refresh timer is out of the way, so that epochs come only when they are asked for.
-    pub(super) async fn with_workers(workers: &'static [u8]) -> Outcome<Self> {
+    pub(super) async fn with(nodes: u8, workers: &'static [u8]) -> Outcome<Self> {
         let dir = tempfile::Builder::new().prefix("quorate-bench-").tempdir()?;
         let cluster = DevCluster::start(Plan {
             dir: Some(dir.path().into()),
-            nodes: Some(NODES),
+            nodes: Some(nodes),
             threshold: Some(THRESHOLD),
             refresh: Some(MAX_REFRESH_INTERVAL),
             workers,
@@ -73,7 +76,9 @@ impl Rig {
         let key = client.key(&key_name(0)).await?;
         let (reference, _) = quorate_agent::issue_reference(&agent, &key, "-", REQUEST_TIMEOUT)?;
         let rig = Self {
-            nodes: node_dirs(&dir).map(|dir| Service::running_in(&dir)).collect::<Outcome<_>>()?,
+            nodes: node_dirs(&dir, nodes.into())
+                .map(|dir| Service::running_in(&dir))
+                .collect::<Outcome<_>>()?,
             agent: Service::running_in(agent.dir())?,
             reference: Arc::new(reference),
             callers: Arc::default(),
@@ -85,13 +90,48 @@ impl Rig {
             dir,
         };
         // Opens the connections, and builds the tables that a key's first use builds.
-        rig.sign(NODES.into(), Duration::from_millis(100)).await?;
+        rig.sign(nodes.into(), Duration::from_millis(100)).await?;
         Ok(rig)
     }
 
     /// Imports the same key under more names. The first key is number 0.
     pub(super) async fn add_keys(&self, numbers: Range<u32>) -> Outcome {
         deal(&self.admin, &self.whole_key, numbers).await
+    }
+
+    /// Imports a signing key, `k` of the first `n` nodes.
+    pub(super) async fn import(
+        &self,
+        name: &str,
+        key: &KeyPair,
+        (n, k): (u8, u8),
+    ) -> Outcome<Arc<Reference>> {
+        let key = NewKey::read(name, Operations::SIGN, key.serialized_der(), None)?;
+        let nodes = (1..=n).map(|number| format!("node-{number}")).collect();
+        self.admin.deal(vec![key], &Placing { threshold: Some(k), nodes }).await?;
+        self.reference_to(name).await
+    }
+
+    /// With longer epochs the nodes would set up the general ECDSA engine during a measurement.
+    pub(super) async fn keep_to_fast_ecdsa(&self) -> Outcome {
+        Ok(self.admin.configure(None, Some(Duration::from_secs(59))).await?)
+    }
+
+    /// A share of the key with the same size as a node's, and so with the same cost.
+    pub(super) fn like_a_nodes_share(&self) -> Outcome<(Share, Block)> {
+        let PrivateKey::Rsa(key) =
+            quorate_keyfile::read(self.whole_key.serialized_der(), None)?.key
+        else {
+            unreachable!("the rig's key is RSA")
+        };
+        let public = PublicKey::new(key.modulus(), key.public_exponent()).map_err(broken)?;
+        let shape = Shape::new(THRESHOLD.into(), self.nodes.len()).map_err(broken)?;
+        let dealt = public.deal(&key.private_exponent().to_vec().into(), shape, &mut rand::rng());
+        let dealt = dealt.map_err(broken)?;
+        let share = Share::load(&public, &dealt.public, 1, &dealt.shares[0]).map_err(broken)?;
+        let block =
+            public.signature_block(quorate_client::Hash::Sha256, &[1; 32], &SignPadding::Pkcs1);
+        Ok((share, block.map_err(broken)?))
     }
 
     /// Has the nodes generate a key that is named after its curve.
@@ -149,7 +189,7 @@ impl Rig {
     }
 
     pub(super) fn node_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        node_dirs(&self.dir)
+        node_dirs(&self.dir, self.nodes.len())
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
@@ -164,6 +204,11 @@ impl Rig {
 impl Spell {
     pub(super) fn rate(&self) -> f64 {
         self.signatures / self.elapsed.as_secs_f64()
+    }
+
+    /// In microseconds, if there was one caller.
+    pub(super) fn wait(&self) -> f64 {
+        1e6 / self.rate()
     }
 }
 
@@ -192,6 +237,6 @@ pub(super) fn key_name(number: u32) -> String {
     format!("key-{number}")
 }
 
-fn node_dirs(dir: &TempDir) -> impl Iterator<Item = PathBuf> {
-    (1..=NODES).map(|number| dir.path().join(format!("node-{number}")))
+fn node_dirs(dir: &TempDir, nodes: usize) -> impl Iterator<Item = PathBuf> {
+    (1..=nodes).map(|number| dir.path().join(format!("node-{number}")))
 }

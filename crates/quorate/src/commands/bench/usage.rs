@@ -31,7 +31,17 @@ impl Service {
         self.cpu_in("stat")
     }
 
-    /// The same, for its first thread of that name.
+    /// The same, with that of its children which are running now.
+    pub(super) fn family_cpu(self) -> Outcome<Duration> {
+        let pids = fs::read_dir("/proc")?.flatten();
+        let all =
+            pids.filter_map(|entry| Some(Self { pid: entry.file_name().to_str()?.parse().ok()? }));
+        let parent = |status: &str| field(status, "PPid")?.parse::<u32>().ok();
+        let children = all.filter(|it| it.read("status", parent).is_ok_and(|pid| pid == self.pid));
+        Ok(self.cpu()? + children.filter_map(|child| child.cpu().ok()).sum())
+    }
+
+    /// The time of its first thread of that name.
     pub(super) fn thread_cpu(self, name: &str) -> Outcome<Duration> {
         let tasks = Path::new("/proc").join(self.pid.to_string()).join("task");
         let is_named = |task: &fs::DirEntry| {
@@ -82,6 +92,19 @@ pub(super) fn highest<T>(
 
 pub(super) fn thread_cpu() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().expect("CPU time is not negative")
+}
+
+/// Microseconds of this thread's CPU for one call, averaged over `window`.
+pub(super) fn cpu_for_each<T>(
+    window: Duration,
+    mut call: impl FnMut() -> Outcome<T>,
+) -> Outcome<f64> {
+    let (started, mut count) = (thread_cpu(), 0);
+    while count == 0 || thread_cpu() - started < window {
+        std::hint::black_box(call()?);
+        count += 1;
+    }
+    Ok(micros(thread_cpu() - started) / f64::from(count))
 }
 
 pub(super) fn process_cpu() -> Duration {

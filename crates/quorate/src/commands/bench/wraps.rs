@@ -1,6 +1,6 @@
 //! What an object's key costs to wrap, unwrap and update, in batches.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use quorate_client::{Curve, Operations};
 use quorate_envelope::{Head, Token, Updater, Wrap};
@@ -13,8 +13,13 @@ use super::usage::{micros, process_cpu, thread_cpu};
 use super::{Effort, broken, openssl};
 use crate::failure::Outcome;
 
-const PARTS: [(&str, f64); 4] =
-    [("wrap", 0.3), ("unwrap, the client", 0.8), ("unwrap, a node", 0.3), ("update", 0.25)];
+/// Each with its target, and its microseconds in figures 9 and 10 of the oblivious-KMS paper.
+const PARTS: [(&str, f64, f64); 4] = [
+    ("wrap", 0.3, 24.24),
+    ("unwrap, the client", 0.8, 162.33),
+    ("unwrap, a node", 0.3, 68.07),
+    ("update", 0.25, 68.07),
+];
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, mut figures) = (Rig::start().await?, Vec::new());
@@ -45,14 +50,8 @@ async fn on_curve(rig: &Rig, curve: Curve, effort: Effort) -> Outcome<Vec<Figure
         let wrap = thread_cpu() - started;
 
         let wraps: Vec<_> = sealers.iter().map(|sealer| sealer.wrap()).collect();
-        let (ours, theirs, end) = (process_cpu(), rig.node_cpu()?, Instant::now() + window);
-        let mut batches = 0;
-        while batches == 0 || Instant::now() < end {
-            rig.client.unwrap(&wraps).await?.into_iter().try_for_each(|key| key.map(drop))?;
-            batches += 1;
-        }
-        let client = (process_cpu() - ours) / batches;
-        let node = (rig.node_cpu()? - theirs) / batches / u32::from(THRESHOLD);
+        let [client, nodes] = unwrap_cost(rig, &wraps, window).await?;
+        let node = nodes / u32::from(THRESHOLD);
 
         let stored: Vec<_> = wraps.iter().map(|wrap| wrap.to_bytes()).collect();
         let started = thread_cpu();
@@ -61,12 +60,30 @@ async fn on_curve(rig: &Rig, curve: Curve, effort: Effort) -> Outcome<Vec<Figure
         samples.iter_mut().zip(costs).for_each(|(all, cost)| all.push(micros(cost) / len as f64));
         whole.push(openssl::agreement_cost(OPENSSL_P256).await?);
     }
-    let figure = |((what, target), ours): (&(&str, f64), &Vec<f64>)| {
+    let figure = |((what, target, paper), ours): (&(&str, f64, f64), &Vec<f64>)| {
         let figure = Figure::beside(format!("{curve}, {what}"), "µs", ours, &whole);
         // Only P-256 has a kernel of ours.
-        if curve == Curve::P256 { figure.ifma_target(Target::AtMost(*target)) } else { figure }
+        match curve {
+            Curve::P256 => figure.ifma_target(Target::AtMost(*target)).paper(*paper),
+            _ => figure,
+        }
     };
     Ok(PARTS.iter().zip(&samples).map(figure).collect())
+}
+
+/// The CPU that one such batch costs this process, and all nodes together.
+pub(super) async fn unwrap_cost(
+    rig: &Rig,
+    wraps: &[&Wrap],
+    window: Duration,
+) -> Outcome<[Duration; 2]> {
+    let (ours, theirs, end) = (process_cpu(), rig.node_cpu()?, Instant::now() + window);
+    let mut batches = 0;
+    while batches == 0 || Instant::now() < end {
+        rig.client.unwrap(wraps).await?.into_iter().try_for_each(|key| key.map(drop))?;
+        batches += 1;
+    }
+    Ok([process_cpu() - ours, rig.node_cpu()? - theirs].map(|spent| spent / batches))
 }
 
 fn update(updater: &Updater, stored: &[Vec<u8>]) -> Outcome<Vec<Vec<u8>>> {

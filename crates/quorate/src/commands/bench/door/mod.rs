@@ -4,10 +4,11 @@ mod load;
 pub(super) mod transit;
 mod vault;
 
-use quorate_client::{Curve, Operations};
+use quorate_client::{Curve, Key, Operations};
 use serde_json::json;
 
-use self::load::Server;
+use self::load::Call;
+pub(super) use self::load::{Connections, Server};
 use self::vault::Vault;
 use super::Effort;
 use super::report::{Figure, Section, Target};
@@ -19,11 +20,7 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let our_cpu = || Ok(rig.node_cpu()? + rig.agent.cpu()?);
     let (window, mut figures) = (effort.window(2000), Vec::new());
     for curve in [Curve::P256, Curve::Ristretto255] {
-        // Any point costs the same.
-        let (_, point) = rig.generate(curve, Operations::STORAGE).await?.suite()?;
-        let elements = json!({ "elements": [hex::encode(point)] });
-        let call = Server::door_of(&rig).call(&format!("keys/{curve}/evaluate"), elements);
-        call.once().await?;
+        let call = evaluation(&rig, &rig.generate(curve, Operations::STORAGE).await?).await?;
         for callers in [CROWD, 1] {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
             for _ in 0..effort.pick(5, 1) {
@@ -48,4 +45,12 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
         },
     ];
     Ok(Section { figures, notes })
+}
+
+/// A request with one point, which has been answered once. Any point costs the same.
+pub(super) async fn evaluation(rig: &Rig, key: &Key) -> Outcome<Call> {
+    let elements = json!({ "elements": [hex::encode(key.suite()?.1)] });
+    let call = Server::door_of(rig).call(&format!("keys/{}/evaluate", key.name()), elements);
+    call.once().await?;
+    Ok(call)
 }

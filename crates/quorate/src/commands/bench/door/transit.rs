@@ -1,7 +1,5 @@
 //! The CPU of a request to the Transit API, here and in Vault with whole keys.
 
-use std::time::Duration;
-
 use base64ct::{Base64, Encoding};
 use quorate_client::{Curve, Operations, Placing};
 use serde_json::json;
@@ -13,12 +11,9 @@ use crate::commands::bench::report::{Figure, Section, Target};
 use crate::commands::bench::rig::{CROWD, Rig};
 use crate::failure::Outcome;
 
-/// With longer epochs the nodes would set up the general ECDSA engine during the measurement.
-const EPOCH: Duration = Duration::from_secs(59);
-
 pub(in crate::commands::bench) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, vault) = (Rig::start().await?, Vault::start().await?);
-    rig.admin.configure(None, Some(EPOCH)).await?;
+    rig.keep_to_fast_ecdsa().await?;
     let (door, mut cases) = (Server::door_of(&rig), Vec::new());
     for curve in [Curve::P256, Curve::Ristretto255] {
         let ours = door.decryption(rig.generate(curve, Operations::STORAGE).await?.name()).await?;

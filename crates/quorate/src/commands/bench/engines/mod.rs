@@ -2,26 +2,20 @@
 
 mod flood;
 
-use quorate_client::{Hash, NewKey, Operations, Placing};
-use quorate_keyfile::PrivateKey;
-use quorate_protocol::Shape;
-use quorate_protocol::rsa::{PublicKey, Share, SignPadding};
+use quorate_client::{Hash, SignPadding};
 
 use self::flood::{Flood, IN_FLIGHT};
-use super::handshake::Rivals;
+use super::handshake::{Program, Rivals};
 use super::report::{Figure, Section, Target};
-use super::rig::{NODES, Rig, THRESHOLD};
-use super::{Effort, broken, modexp, openssl};
+use super::rig::{NODES, Rig};
+use super::{Effort, modexp, openssl};
 use crate::failure::Outcome;
 
 const WHOLE: &str = "whole";
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
-    let rig = Rig::with_workers(&[1, 2]).await?;
-    let copy = NewKey::read(WHOLE, Operations::SIGN, rig.whole_key.serialized_der(), None)?;
-    rig.admin
-        .deal(vec![copy], &Placing { threshold: Some(1), nodes: vec!["node-1".into()] })
-        .await?;
+    let rig = Rig::with(NODES, &[1, 2]).await?;
+    let copy = rig.import(WHOLE, &rig.whole_key, (1, 1)).await?;
 
     let mut figures = throughput(&rig, effort).await?;
     let mut notes = vec![
@@ -31,13 +25,10 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
         "Network: parts from one worker, beside the engine alone with full lanes.".into(),
         "The caller and the transport need a core too, so two workers need three.".into(),
     ];
-    let references =
-        [("key server", rig.reference_to(WHOLE).await?), ("2 of 3", rig.reference.clone())];
-    for (kind, reference) in references {
-        match Rivals::start(&rig, &rig.whole_key, &reference).await? {
+    for (kind, reference) in [("key server", copy), ("2 of 3", rig.reference.clone())] {
+        match Rivals::start(&rig, Program::Nginx, &rig.whole_key, &reference).await? {
             Ok(rivals) => {
-                let name = format!("host CPU a handshake, {kind}");
-                let figure = rivals.compare_cpu(&name, &rig, effort).await?;
+                let figure = host_cpu(&rivals, kind, effort).await?;
                 figures.push(figure.ifma_target(Target::AtMost(1.0)));
             }
             Err(skipped) => notes.push(skipped),
@@ -51,11 +42,9 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
 async fn throughput(rig: &Rig, effort: Effort) -> Outcome<Vec<Figure>> {
     let (one, two) = (Flood::new(rig, "node-1")?, Flood::new(rig, "node-2")?);
     let (whole, window) = (rig.client.key(WHOLE).await?, effort.window(2000));
-    let (public, share) = like_a_nodes_share(rig)?;
-    let block =
-        public.signature_block(Hash::Sha256, &[1; 32], &SignPadding::Pkcs1).map_err(broken)?;
+    let (share, block) = rig.like_a_nodes_share()?;
     // The node finds the primes on first use.
-    whole.sign(Hash::Sha256, &[1; 32], quorate_client::SignPadding::Pkcs1).await?;
+    whole.sign(Hash::Sha256, &[1; 32], SignPadding::Pkcs1).await?;
 
     let [mut served, mut stock, mut direct, mut by_clock, mut by_cpu, mut doubled] =
         [const { Vec::new() }; 6];
@@ -77,16 +66,11 @@ async fn throughput(rig: &Rig, effort: Effort) -> Outcome<Vec<Figure>> {
     ])
 }
 
-/// Of the same size, and so of the same cost.
-fn like_a_nodes_share(rig: &Rig) -> Outcome<(PublicKey, Share)> {
-    let PrivateKey::Rsa(key) = quorate_keyfile::read(rig.whole_key.serialized_der(), None)?.key
-    else {
-        unreachable!("the rig's key is RSA")
-    };
-    let public = PublicKey::new(key.modulus(), key.public_exponent()).map_err(broken)?;
-    let shape = Shape::new(THRESHOLD.into(), NODES.into()).map_err(broken)?;
-    let dealt = public.deal(&key.private_exponent().to_vec().into(), shape, &mut rand::rng());
-    let dealt = dealt.map_err(broken)?;
-    let share = Share::load(&public, &dealt.public, 1, &dealt.shares[0]).map_err(broken)?;
-    Ok((public, share))
+async fn host_cpu(rivals: &Rivals<'_>, kind: &str, effort: Effort) -> Outcome<Figure> {
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..effort.pick(5, 1) {
+        ours.push(rivals.serve_split(1, effort.window(3000)).await?.host_cpu);
+        theirs.push(rivals.serve_whole(1, effort.window(1000)).await?.host_cpu);
+    }
+    Ok(Figure::beside(format!("host CPU a handshake, {kind}"), "µs", &ours, &theirs))
 }

@@ -16,8 +16,10 @@ use rustls::{
 use crate::commands::bench::broken;
 use crate::failure::Outcome;
 
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// The last of a crowd waits for all the others.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
+#[derive(Clone)]
 pub(super) struct Client(Arc<ClientConfig>);
 
 impl Client {
@@ -33,6 +35,22 @@ impl Client {
             .with_no_client_auth();
         config.resumption = Resumption::disabled();
         Ok(Self(config.into()))
+    }
+
+    /// Has `clients` threads each make at least one handshake, and more until `end`. Counts them.
+    pub(super) fn crowd(&self, server: SocketAddr, clients: u16, end: Instant) -> io::Result<u32> {
+        let repeat = || {
+            let mut count = 0;
+            while count == 0 || Instant::now() < end {
+                self.handshake(server)?;
+                count += 1;
+            }
+            Ok(count)
+        };
+        std::thread::scope(|scope| {
+            let running: Vec<_> = (0..clients).map(|_| scope.spawn(repeat)).collect();
+            running.into_iter().map(|thread| thread.join().expect("a client does not panic")).sum()
+        })
     }
 
     pub(super) fn handshake(&self, server: SocketAddr) -> io::Result<Duration> {

@@ -25,8 +25,7 @@ const FEW_KEYS: u32 = 10;
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let path = libraries::path(libraries::PKCS11)?;
     if !path.exists() {
-        let notes = vec!["This group was skipped: the module is not beside this program.".into()];
-        return Ok(Section { figures: Vec::new(), notes });
+        return Ok(Section::skipped("the module is not beside this program"));
     }
     let (module, rig) = (Module::load(&path)?, Rig::start().await?);
     let figures = vec![

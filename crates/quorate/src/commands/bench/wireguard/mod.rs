@@ -13,16 +13,14 @@ use crate::failure::Outcome;
 const PEERS: u16 = 1000;
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
-    let skipped =
-        |why: &str| Ok(Section { figures: vec![], notes: vec![format!("Skipped: {why}.")] });
     for program in ["ip", "iperf3", "nsenter", "ping", "unshare", "wireguard-go"] {
         // wireguard-go would take any other word as the name of an interface to run.
         if stock(program).arg("--version").output().await.is_err() {
-            return skipped(&format!("`{program}` is not installed"));
+            return Ok(Section::skipped(format!("`{program}` is not installed")));
         }
     }
     let (Some(near), Some(far)) = (Host::make().await?, Host::make().await?) else {
-        return skipped("making network namespaces takes root");
+        return Ok(Section::skipped("making network namespaces takes root"));
     };
     let (lab, mut figures) = (Lab::start(near, far).await?, Vec::new());
 

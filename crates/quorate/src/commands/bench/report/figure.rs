@@ -1,63 +1,39 @@
 //! Figures, their spread, and how they stand against their targets.
 
-use quorate_math::Engine;
 use serde::Serialize;
 
-use super::{Group, usage};
-use crate::terminal::{or_dash, table};
+use super::chart::{Chart, Plot};
+use super::has_ifma;
+use crate::terminal::or_dash;
 
 #[derive(Serialize)]
-pub(super) struct Report {
-    version: &'static str,
-    debug_build: bool,
-    quick: bool,
-    cpu: String,
-    cores: usize,
-    engine: &'static str,
-    ifma: bool,
-    openssl: String,
-    groups: Vec<Named>,
-}
-
-#[derive(Serialize)]
-struct Named {
-    name: Group,
-    #[serde(flatten)]
-    section: Section,
-}
-
-/// What one group measured.
-#[derive(Serialize)]
-pub(super) struct Section {
-    pub(super) figures: Vec<Figure>,
-    /// The method, and why anything was skipped.
-    pub(super) notes: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Figure {
+pub(crate) struct Figure {
     name: String,
     unit: &'static str,
     rounds: usize,
-    value: Spread,
-    baseline: Option<Spread>,
+    pub(super) value: Spread,
+    pub(super) baseline: Option<Spread>,
     /// Of the value to the baseline, round by round.
     ratio: Option<Spread>,
     /// For the ratio if there is one, and otherwise for the value.
     target: Option<Target>,
     verdict: Option<Verdict>,
+    /// What a paper reports for the same, from its own machines.
+    paper: Option<f64>,
+    #[serde(skip)]
+    pub(super) plot: Option<Plot>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(super) struct Spread {
-    pub(super) median: f64,
+pub(crate) struct Spread {
+    pub(crate) median: f64,
     lower_quartile: f64,
     upper_quartile: f64,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Target {
+pub(crate) enum Target {
     AtMost(f64),
     AtLeast(f64),
 }
@@ -72,52 +48,8 @@ enum Verdict {
     NotApplicable,
 }
 
-impl Report {
-    pub(super) fn new(openssl: String, quick: bool) -> Self {
-        Self {
-            version: env!("CARGO_PKG_VERSION"),
-            debug_build: cfg!(debug_assertions),
-            quick,
-            cpu: usage::cpu_model(),
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
-            engine: Engine::detect().name(),
-            ifma: has_ifma(),
-            openssl,
-            groups: Vec::new(),
-        }
-    }
-
-    pub(super) fn add(&mut self, name: Group, section: Section) {
-        self.groups.push(Named { name, section });
-    }
-
-    pub(super) fn render(&self) -> String {
-        let Self { version, cpu, cores, engine, openssl, .. } = self;
-        let mut text =
-            format!("quorate {version} on {cpu}, {cores} cores, engine {engine}\n{openssl}\n");
-        let remarks = [
-            (true, "Figures are medians, with the quartiles in brackets."),
-            (!self.ifma, "This CPU lacks AVX-512 IFMA, so targets set for it do not apply here."),
-            (self.debug_build, "This is a debug build: a release is much faster."),
-            (self.quick, "This is a quick run: its samples are too small to judge by."),
-        ];
-        text.extend(remarks.iter().filter(|(holds, _)| *holds).map(|(_, it)| format!("{it}\n")));
-        for Named { name, section } in &self.groups {
-            let name = name.name();
-            text.push('\n');
-            if !section.figures.is_empty() {
-                let heading =
-                    [&*name, "unit", "measured", "baseline", "ratio", "target", "verdict"];
-                text += &table(heading, section.figures.iter().map(Figure::row));
-            }
-            text.extend(section.notes.iter().map(|note| format!("  {note}\n")));
-        }
-        text
-    }
-}
-
 impl Figure {
-    pub(super) fn alone(name: impl ToString, unit: &'static str, samples: &[f64]) -> Self {
+    pub(crate) fn alone(name: impl ToString, unit: &'static str, samples: &[f64]) -> Self {
         Self {
             name: name.to_string(),
             unit,
@@ -127,11 +59,13 @@ impl Figure {
             ratio: None,
             target: None,
             verdict: None,
+            paper: None,
+            plot: None,
         }
     }
 
     /// The samples are paired by round, so that a drift in the machine's speed cancels.
-    pub(super) fn beside(
+    pub(crate) fn beside(
         name: impl ToString,
         unit: &'static str,
         samples: &[f64],
@@ -145,7 +79,28 @@ impl Figure {
         }
     }
 
-    pub(super) fn target(self, target: Target) -> Self {
+    /// Without samples of the baseline, whose program may be missing, the figure stands alone.
+    pub(crate) fn beside_any(
+        name: impl ToString,
+        unit: &'static str,
+        samples: &[f64],
+        baseline: &[f64],
+    ) -> Self {
+        match baseline {
+            [] => Self::alone(name, unit, samples),
+            _ => Self::beside(name, unit, samples, baseline),
+        }
+    }
+
+    pub(crate) fn paper(self, value: impl Into<Option<f64>>) -> Self {
+        Self { paper: value.into(), ..self }
+    }
+
+    pub(crate) fn plotted(self, chart: &'static Chart, line: impl ToString, x: u64) -> Self {
+        Self { plot: Some(Plot { chart, line: line.to_string(), x }), ..self }
+    }
+
+    pub(crate) fn target(self, target: Target) -> Self {
         let judged = self.ratio.unwrap_or(self.value);
         let meets = |figure: f64| match target {
             Target::AtMost(limit) => figure <= limit,
@@ -160,14 +115,18 @@ impl Figure {
     }
 
     /// A target that is set only for CPUs with AVX-512 IFMA.
-    pub(super) fn ifma_target(self, target: Target) -> Self {
+    pub(crate) fn ifma_target(self, target: Target) -> Self {
         match has_ifma() {
             true => self.target(target),
             false => Self { target: Some(target), verdict: Some(Verdict::NotApplicable), ..self },
         }
     }
 
-    fn row(&self) -> [String; 7] {
+    pub(super) fn heading(group: &str) -> [&str; 8] {
+        [group, "unit", "measured", "baseline", "ratio", "target", "verdict", "paper"]
+    }
+
+    pub(super) fn row(&self) -> [String; 8] {
         let unit = if self.ratio.is_some() { "" } else { self.unit };
         let target = self.target.map(|target| match target {
             Target::AtMost(limit) => format!("<= {limit} {unit}"),
@@ -187,13 +146,14 @@ impl Figure {
             or_dash(self.ratio),
             or_dash(target),
             or_dash(verdict),
+            or_dash(self.paper),
         ]
     }
 }
 
 impl Spread {
     /// Takes one sample or more. Quartiles round outwards, so those of three are the extremes.
-    pub(super) fn of(samples: &[f64]) -> Self {
+    pub(crate) fn of(samples: &[f64]) -> Self {
         let mut sorted = samples.to_vec();
         sorted.sort_by(f64::total_cmp);
         let last = sorted.len() - 1;
@@ -215,10 +175,6 @@ impl std::fmt::Display for Spread {
         }
         Ok(())
     }
-}
-
-fn has_ifma() -> bool {
-    Engine::detect().lanes() > 1
 }
 
 #[cfg(test)]
