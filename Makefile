@@ -3,8 +3,9 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 QUORATE = $(TARGET)/release/quorate
 SEEDS ?= 10000
 FIRST_SEED ?= 0
+MINUTES ?= 30
 
-.PHONY: build package tarball check-cargo-install demo test lint simulate bench
+.PHONY: build package tarball check-cargo-install demo test lint simulate soak leakage fuzz bench
 
 build:
 	$(CARGO) build --locked --release -p quorate -p quorate-openssl -p quorate-pkcs11
@@ -36,6 +37,18 @@ lint:
 simulate:
 	QUORATE_SEEDS=$(SEEDS) QUORATE_FIRST_SEED=$(FIRST_SEED) \
 		$(CARGO) test --locked --workspace --lib simulation::simulation
+
+# make soak [MINUTES=30]
+soak:
+	QUORATE_MINUTES=$(MINUTES) $(CARGO) test --locked --workspace --test e2e soak:: -- --ignored --nocapture
+
+# make leakage [SECONDS=6], for each test
+leakage:
+	$(CARGO) run --locked --release -p quorate-protocol --example leakage -- $(SECONDS)
+
+# make fuzz [SECONDS=120] [TARGETS="raft catalog"], for each target
+fuzz:
+	fuzz/run.sh $(or $(SECONDS),120) $(TARGETS)
 
 bench: build
 	$(QUORATE) bench

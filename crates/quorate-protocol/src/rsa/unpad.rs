@@ -33,7 +33,9 @@ pub enum DecryptPadding {
 }
 
 impl DecryptPadding {
-    pub(super) fn remove(&self, block: &mut [u8], ciphertext: &[u8]) -> Result<Secret, Error> {
+    /// Public only for the timing test.
+    #[doc(hidden)]
+    pub fn remove(&self, block: &mut [u8], ciphertext: &[u8]) -> Result<Secret, Error> {
         match self {
             Self::Oaep { hash, mgf_hash, label } => oaep(block, *hash, *mgf_hash, label),
             Self::Pkcs1 => Ok(pkcs1(block, &RejectionKey::new(block, ciphertext))),

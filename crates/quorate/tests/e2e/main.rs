@@ -20,3 +20,4 @@ mod packages;
 
 // Measuring it.
 mod bench;
+mod soak;

@@ -85,7 +85,8 @@ impl Cluster {
         self.started_again.push(daemon);
     }
 
-    fn holder(&self, member: &str) -> Option<u32> {
+    /// The id of its process, if it is running.
+    pub(crate) fn holder(&self, member: &str) -> Option<u32> {
         FolderLock::holder(&self.path("dev").join(member))
     }
 }

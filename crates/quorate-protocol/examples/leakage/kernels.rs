@@ -1,0 +1,89 @@
+//! Fixed secrets against random ones. The fixed ones are as unlike a random value as can be.
+//!
+//! Each control passes one byte of each secret to a routine that is meant for public values.
+
+use quorate_math::p256::{Point, Product};
+use quorate_math::{Engine, Exponent, Modulus, Power, Residue};
+use rand::{Rng, RngExt};
+
+use crate::dudect::Trials;
+
+/// Each window repeats the same code, so a short exponent gives more samples and hides less.
+const EXPONENT_LEN: usize = 16;
+/// The fewest scalars for which the IFMA engine builds a table.
+const TABLE_BATCH: usize = 64;
+
+struct Secrets {
+    base: Residue,
+    exponent: Exponent,
+    last_byte: u8,
+}
+
+pub(crate) fn rsa(trials: &mut Trials, engine: Engine) {
+    for bits in [2048, 3072, 4096] {
+        let modulus = &random_modulus(bits);
+        let secrets = |is_fixed| {
+            let (base, exponent) =
+                (number(modulus.byte_len(), is_fixed), number(EXPONENT_LEN, is_fixed));
+            Secrets {
+                base: modulus.reduce(&base),
+                exponent: Exponent::new(&exponent, 8 * EXPONENT_LEN as u32).expect("it fits"),
+                last_byte: exponent[EXPONENT_LEN - 1],
+            }
+        };
+        for lanes in [1, 8].into_iter().filter(|&lanes| lanes <= engine.lanes()) {
+            trials.run(
+                &format!("{}, RSA-{bits}, {lanes} at a time", engine.name()),
+                |is_fixed| Vec::from_iter((0..lanes).map(|_| secrets(is_fixed))),
+                |all| {
+                    let jobs =
+                        all.iter().map(|it| Power { modulus, base: &it.base, exponent: &it.exponent });
+                    engine.pow(&jobs.collect::<Vec<_>>())
+                },
+                |all| Vec::from_iter(all.iter().map(|it| modulus.pow_public(&it.base, &[it.last_byte]))),
+            );
+        }
+    }
+}
+
+pub(crate) fn p256(trials: &mut Trials, engine: Engine) {
+    let base = Point::mul_generator(&rand::rng().random());
+    let point = &base.encode().expect("it is not the identity");
+    let scalars = |count, is_fixed| -> Vec<[u8; 32]> {
+        (0..count).map(|_| number(32, is_fixed).try_into().expect("32 bytes")).collect()
+    };
+    let leak = |scalars: &Vec<[u8; 32]>| {
+        Vec::from_iter(scalars.iter().map(|scalar| base.mul_small_public(scalar[31].into())))
+    };
+    trials.run(
+        &format!("{}, P-256, {} at a time", engine.name(), engine.lanes()),
+        |is_fixed| scalars(engine.lanes(), is_fixed),
+        |all| engine.p256_mul(&Vec::from_iter(all.iter().map(|scalar| Product { point, scalar }))),
+        leak,
+    );
+    // AWS-LC has a table for the generator alone.
+    let count = if engine.lanes() == 1 { 1 } else { TABLE_BATCH };
+    trials.run(
+        &format!("{}, P-256 table, {count} at a time", engine.name()),
+        |is_fixed| scalars(count, is_fixed),
+        |all| engine.p256_mul_base(&Point::generator(), &Vec::from_iter(all.iter())),
+        leak,
+    );
+}
+
+/// The fixed number is one, which keeps a ladder at the identity until its last step.
+fn number(len: usize, is_fixed: bool) -> Vec<u8> {
+    let mut be = vec![0; len];
+    match is_fixed {
+        true => be[len - 1] = 1,
+        false => rand::rng().fill_bytes(&mut be),
+    }
+    be
+}
+
+fn random_modulus(bits: usize) -> Modulus {
+    let mut be = number(bits / 8, false);
+    be[0] |= 0x80;
+    be[bits / 8 - 1] |= 1;
+    Modulus::new(&be).expect("it is odd, and of a supported size")
+}

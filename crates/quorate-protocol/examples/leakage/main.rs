@@ -1,0 +1,29 @@
+//! Looks for timing leaks in the kernels and in RSA unpadding. `make leakage` runs it, and
+//! `docs/testing.md` gives the method.
+
+mod dudect;
+mod kernels;
+mod unpadding;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use quorate_math::Engine;
+
+use self::dudect::Trials;
+
+fn main() -> ExitCode {
+    let Ok(seconds @ 1..) = std::env::args().nth(1).map_or(Ok(6), |text| text.parse()) else {
+        eprintln!("error: expected the seconds for each test, as a whole number");
+        return ExitCode::FAILURE;
+    };
+    let mut trials = Trials::new(Duration::from_secs(seconds));
+    let mut engines = vec![Engine::detect(), Engine::portable()];
+    engines.dedup_by_key(|engine| engine.name());
+    for engine in engines {
+        kernels::rsa(&mut trials, engine);
+        kernels::p256(&mut trials, engine);
+    }
+    unpadding::all(&mut trials);
+    trials.verdict()
+}
