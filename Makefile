@@ -30,8 +30,9 @@ test:
 
 lint:
 	$(CARGO) fmt --all --check
+	rustfmt --edition 2024 --check fuzz/targets/*.rs
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	shellcheck .ci/run demo/*.sh packaging/*.sh packaging/debian/p*
+	shellcheck .ci/run demo/*.sh fuzz/*.sh packaging/*.sh packaging/debian/p*
 
 # make simulate [SEEDS=10000] [FIRST_SEED=0]
 simulate:

@@ -7,6 +7,8 @@
 
 mod accept;
 mod error;
+#[doc(hidden)]
+pub mod fuzzing;
 mod guarded;
 mod http;
 mod kms;

@@ -12,6 +12,8 @@ mod config;
 mod connection;
 mod error;
 pub mod frame;
+#[doc(hidden)]
+pub mod fuzzing;
 mod listing;
 mod message;
 mod pin;

@@ -12,6 +12,8 @@ mod doorbell;
 mod error;
 #[allow(unsafe_code)]
 mod ffi;
+#[doc(hidden)]
+pub mod fuzzing;
 mod hash;
 mod key;
 mod operation;

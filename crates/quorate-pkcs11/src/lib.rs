@@ -15,6 +15,8 @@ mod derive;
 mod digest;
 #[allow(unsafe_code)]
 mod ffi;
+#[doc(hidden)]
+pub mod fuzzing;
 mod handles;
 mod hash;
 mod info;

@@ -11,6 +11,8 @@
 
 mod error;
 mod file;
+#[doc(hidden)]
+pub mod fuzzing;
 mod log;
 mod machine;
 mod message;

@@ -27,6 +27,9 @@ mod static_key;
 mod threads;
 mod udp;
 
+#[doc(hidden)]
+pub mod fuzzing;
+
 pub use config::{Config, InterfaceName, MAX_CONFIG_LEN, Mode, PrivateKey};
 pub use error::Error;
 pub use gateway::Gateway;

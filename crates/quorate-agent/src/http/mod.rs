@@ -7,7 +7,7 @@ mod batches;
 mod bearer;
 mod refusal;
 mod routes;
-mod transit;
+pub(crate) mod transit;
 
 use std::convert::Infallible;
 use std::io;

@@ -88,9 +88,8 @@ async fn read_message(
 async fn answer(request: &[u8], identities: &Identities) -> Option<Vec<u8>> {
     match request.split_first()? {
         (&REQUEST_IDENTITIES, []) => Some(list(identities).await),
-        (&SIGN_REQUEST, mut fields) => {
-            let (blob, data) = (Vec::decode(&mut fields).ok()?, Vec::decode(&mut fields).ok()?);
-            let flags = u32::decode(&mut fields).ok().filter(|_| fields.is_finished())?;
+        (&SIGN_REQUEST, fields) => {
+            let SignRequest { blob, data, flags } = SignRequest::parse(fields)?;
             let key = identities.find(&blob).await?.with_timeout(SIGN_TIMEOUT);
             // The protocol's failure carries no reason.
             let log =
@@ -99,6 +98,20 @@ async fn answer(request: &[u8], identities: &Identities) -> Option<Vec<u8>> {
             Some([vec![SIGN_RESPONSE], string(&signature)].concat())
         }
         _ => None,
+    }
+}
+
+pub(crate) struct SignRequest {
+    pub(crate) blob: Vec<u8>,
+    pub(crate) data: Vec<u8>,
+    pub(crate) flags: u32,
+}
+
+impl SignRequest {
+    pub(crate) fn parse(mut fields: &[u8]) -> Option<Self> {
+        let (blob, data) = (Vec::decode(&mut fields).ok()?, Vec::decode(&mut fields).ok()?);
+        let flags = u32::decode(&mut fields).ok().filter(|_| fields.is_finished())?;
+        Some(Self { blob, data, flags })
     }
 }
 
@@ -120,6 +133,6 @@ async fn list(identities: &Identities) -> Vec<u8> {
 }
 
 /// RFC 4251, section 5. A whole message is framed in the same way.
-fn string(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn string(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }

@@ -14,7 +14,7 @@ const RSASSA_PSS: u32 = 10;
 const DEFAULT_SALT_LEN: usize = 20;
 
 /// Splits a `DigestInfo` (section 9.2, step 2) if a node would build the very same bytes.
-pub(super) fn parse_digest_info(input: &[u8]) -> Option<(&'static Algorithm, &[u8])> {
+pub(crate) fn parse_digest_info(input: &[u8]) -> Option<(&'static Algorithm, &[u8])> {
     hash::ALL.iter().find_map(|hash| {
         let digest = input.get(input.len().checked_sub(hash.len)?..)?;
         let rebuilt = sequence(&[with_null(hash.oid), tagged(Tag::OctetString, digest)]);
@@ -23,7 +23,7 @@ pub(super) fn parse_digest_info(input: &[u8]) -> Option<(&'static Algorithm, &[u
 }
 
 /// Takes the `DigestInfo` out of a padded block (section 9.2, step 5).
-pub(super) fn strip_pkcs1_padding(block: &[u8], modulus_len: usize) -> Option<&[u8]> {
+pub(crate) fn strip_pkcs1_padding(block: &[u8], modulus_len: usize) -> Option<&[u8]> {
     let padded = block.strip_prefix(&[0, 1]).filter(|_| block.len() == modulus_len)?;
     padded[padded.iter().position(|&byte| byte != 0xff)?..].strip_prefix(&[0])
 }

@@ -1,7 +1,7 @@
 //! RSA keys.
 
 mod decrypt;
-mod encoding;
+pub(crate) mod encoding;
 mod sign;
 
 use std::ffi::CStr;

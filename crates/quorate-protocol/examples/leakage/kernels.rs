@@ -36,11 +36,18 @@ pub(crate) fn rsa(trials: &mut Trials, engine: Engine) {
                 &format!("{}, RSA-{bits}, {lanes} at a time", engine.name()),
                 |is_fixed| Vec::from_iter((0..lanes).map(|_| secrets(is_fixed))),
                 |all| {
-                    let jobs =
-                        all.iter().map(|it| Power { modulus, base: &it.base, exponent: &it.exponent });
+                    let jobs = all.iter().map(|it| Power {
+                        modulus,
+                        base: &it.base,
+                        exponent: &it.exponent,
+                    });
                     engine.pow(&jobs.collect::<Vec<_>>())
                 },
-                |all| Vec::from_iter(all.iter().map(|it| modulus.pow_public(&it.base, &[it.last_byte]))),
+                |all| {
+                    Vec::from_iter(
+                        all.iter().map(|it| modulus.pow_public(&it.base, &[it.last_byte])),
+                    )
+                },
             );
         }
     }

@@ -6,7 +6,7 @@
 mod control;
 mod inbound;
 mod outbound;
-mod uapi;
+pub(crate) mod uapi;
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};

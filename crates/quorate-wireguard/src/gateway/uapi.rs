@@ -12,13 +12,13 @@ use crate::tunnel::{PeerReport, Setting};
 const MAX_REQUEST_LEN: u64 = 32 << 20;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Request {
+pub(crate) enum Request {
     Get,
     Set(Vec<Change>),
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Change {
+pub(crate) enum Change {
     Port(u16),
     Mark(u32),
     RemoveAllPeers,
@@ -26,7 +26,7 @@ pub(super) enum Change {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct PeerChange {
+pub(crate) struct PeerChange {
     pub(super) key: PublicKey,
     pub(super) remove: bool,
     pub(super) update_only: bool,
@@ -35,10 +35,10 @@ pub(super) struct PeerChange {
 
 /// For the caller, and for the log.
 #[derive(Debug)]
-pub(super) struct Refusal(pub(super) Errno, pub(super) String);
+pub(crate) struct Refusal(pub(super) Errno, pub(super) String);
 
 /// Reads a whole request, so that a bad line changes nothing. `None` if the caller has left.
-pub(super) fn read(reader: &mut impl BufRead) -> io::Result<Option<Result<Request, Refusal>>> {
+pub(crate) fn read(reader: &mut impl BufRead) -> io::Result<Option<Result<Request, Refusal>>> {
     let (mut text, mut reader) = (Zeroizing::new(String::new()), reader.take(MAX_REQUEST_LEN));
     while !text.ends_with("\n\n") {
         if reader.read_line(&mut text)? == 0 {

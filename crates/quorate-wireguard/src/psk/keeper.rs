@@ -65,7 +65,7 @@ impl Keeper {
 }
 
 /// A peer in `wg show INTERFACE dump`.
-struct Row<'a> {
+pub(crate) struct Row<'a> {
     peer: PublicKey,
     preshared: Secret,
     /// The arguments that give it its other settings again.
@@ -73,7 +73,7 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
+    pub(crate) fn parse(line: &'a str) -> Option<Self> {
         let fields: Vec<_> = line.split('\t').collect();
         let [peer, preshared, endpoint, allowed, _, _, _, keepalive, ..] = fields[..] else {
             return None;

@@ -15,14 +15,14 @@ pub(super) type Second = [u8; 32 + TAG_LEN];
 
 /// What a first message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Opening {
+pub(crate) enum Opening {
     /// The follower asks the leader for an offer.
     Request = 1,
     Offer = 2,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Message {
+pub(crate) enum Message {
     Open { kind: Opening, sender: Index, noise: First },
     Reply { sender: Index, receiver: Index, noise: Second },
     Key { receiver: Index, sealed: [u8; 32 + TAG_LEN] },
@@ -31,7 +31,7 @@ pub(super) enum Message {
 }
 
 impl Message {
-    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let rest = &mut bytes.strip_prefix(&MAGIC)?.strip_prefix(&[VERSION])?;
         let message = match take(rest)? {
             [1] => Self::Open { kind: Opening::Request, sender: take(rest)?, noise: take(rest)? },
@@ -47,7 +47,7 @@ impl Message {
     }
 
     /// Without the MACs.
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let (kind, fields): (u8, &[&[u8]]) = match self {
             Self::Open { kind, sender, noise } => (*kind as u8, &[sender, noise]),
             Self::Reply { sender, receiver, noise } => (3, &[sender, receiver, noise]),

@@ -2,8 +2,8 @@
 //! Khalniyazova and Varlakov, "Towards Threshold Key Exchange Protocols", section 6).
 
 mod exchange;
-mod keeper;
-mod message;
+pub(crate) mod keeper;
+pub(crate) mod message;
 mod noise;
 mod partner;
 #[cfg(test)]

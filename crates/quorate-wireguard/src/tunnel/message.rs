@@ -13,20 +13,20 @@ const TRANSPORT: u32 = 4;
 
 pub(super) const TRANSPORT_HEADER_LEN: usize = 16;
 
-pub(super) enum Handshake {
+pub(crate) enum Handshake {
     Initiation(Initiation),
     Response(Response),
     CookieReply { receiver: Index, cookie: SealedCookie },
 }
 
-pub(super) struct Initiation {
+pub(crate) struct Initiation {
     pub(super) sender: Index,
     pub(super) ephemeral: PublicKey,
     pub(super) sealed_static: [u8; 32 + TAG_LEN],
     pub(super) sealed_timestamp: [u8; 12 + TAG_LEN],
 }
 
-pub(super) struct Response {
+pub(crate) struct Response {
     pub(super) sender: Index,
     pub(super) receiver: Index,
     pub(super) ephemeral: PublicKey,
@@ -34,7 +34,7 @@ pub(super) struct Response {
 }
 
 impl Handshake {
-    pub(super) fn parse(mut bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(mut bytes: &[u8]) -> Option<Self> {
         let rest = &mut bytes;
         let (message, trailer_len) = match u32::from_le_bytes(take(rest)?) {
             INITIATION => {
@@ -62,7 +62,7 @@ impl Handshake {
     }
 
     /// Without the MACs.
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let (kind, fields): (u32, &[&[u8]]) = match self {
             Self::Initiation(it) => (
                 INITIATION,
@@ -78,20 +78,20 @@ impl Handshake {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct TransportHeader {
+pub(crate) struct TransportHeader {
     pub(super) receiver: Index,
     pub(super) counter: u64,
 }
 
 impl TransportHeader {
-    pub(super) fn parse(mut bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(mut bytes: &[u8]) -> Option<Self> {
         let rest = &mut bytes;
         let is_transport = u32::from_le_bytes(take(rest)?) == TRANSPORT;
         let header = Self { receiver: take(rest)?, counter: u64::from_le_bytes(take(rest)?) };
         (is_transport && rest.len() >= TAG_LEN).then_some(header)
     }
 
-    pub(super) fn append_to(self, out: &mut Vec<u8>) {
+    pub(crate) fn append_to(self, out: &mut Vec<u8>) {
         out.extend_from_slice(&TRANSPORT.to_le_bytes());
         out.extend_from_slice(&self.receiver);
         out.extend_from_slice(&self.counter.to_le_bytes());

@@ -5,11 +5,11 @@
 
 mod handshake;
 mod limits;
-mod message;
+pub(crate) mod message;
 mod noise;
 mod peer;
 mod replay;
-mod routes;
+pub(crate) mod routes;
 mod session;
 mod settings;
 #[cfg(test)]

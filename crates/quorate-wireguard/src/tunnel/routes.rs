@@ -47,14 +47,14 @@ impl Routes {
 }
 
 /// An IP packet, without any padding that followed it.
-pub(super) struct Packet<'a> {
-    pub(super) bytes: &'a [u8],
+pub(crate) struct Packet<'a> {
+    pub(crate) bytes: &'a [u8],
     pub(super) source: IpAddr,
     pub(super) destination: IpAddr,
 }
 
 impl<'a> Packet<'a> {
-    pub(super) fn parse(padded: &'a [u8]) -> Option<Self> {
+    pub(crate) fn parse(padded: &'a [u8]) -> Option<Self> {
         let length_at = |at| Some(usize::from(u16::from_be_bytes(field(padded, at)?)));
         let (bytes, source, destination) = match padded.first()? >> 4 {
             4 => {

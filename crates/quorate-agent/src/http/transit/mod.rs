@@ -4,6 +4,7 @@
 mod encryption;
 mod failure;
 mod fields;
+pub(crate) mod fuzzing;
 mod keys;
 mod route;
 mod signing;

@@ -69,7 +69,7 @@ impl Signed {
 }
 
 impl Padding {
-    fn read(hash: Hash, fields: Fields<'_>) -> Outcome<Self> {
+    pub(super) fn read(hash: Hash, fields: Fields<'_>) -> Outcome<Self> {
         let salt_len = match fields.setting("salt_length").map(|it| it.to_lowercase()).as_deref() {
             None | Some("auto" | "0") => None,
             Some("hash" | "-1") => Some(hash.digest_len()),

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Runs the named fuzz targets, or all of them, one at a time: run.sh SECONDS [TARGET...]
+set -eu
+cd "$(dirname "$0")/.."
+seconds=$1
+shift
+
+# The product's own versions are the ones to fuzz.
+cp Cargo.lock fuzz/Cargo.lock
+# The parsers are safe code, so a sanitizer would only slow them.
+options="--dev --sanitizer none --target-dir ${CARGO_TARGET_DIR:-target}/fuzz"
+targets=${*:-$(cargo fuzz list)}
+failed=
+for target in $targets; do
+    # shellcheck disable=SC2086
+    cargo fuzz run $options "$target" -- -max_total_time="$seconds" -timeout=60 -print_final_stats=1 ||
+        failed="$failed $target"
+done
+if [ -n "$failed" ]; then
+    echo "error: these targets failed:$failed" >&2
+    exit 1
+fi

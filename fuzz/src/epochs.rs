@@ -1,0 +1,122 @@
+//! What a node's keeper reads: its peers' messages, an admin's requests, and its own files.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use quorate_protocol::epoch::{Disk, Error, Keeper, LinkPublic, Output, dealer};
+use quorate_protocol::{NodeId, Transcript};
+use quorate_wire::catalog::{Catalog, LedgerFile};
+
+use crate::files::{CLUSTER, files_in, in_project};
+
+const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
+const TICK: Duration = Duration::from_millis(100);
+const CHECKSUM_LEN: usize = 32;
+
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    let path = in_project(&format!("{CLUSTER}/dev/node-1/catalog"));
+    LedgerFile::read_cache(&path).unwrap().catalog().clone()
+});
+static DISKS: LazyLock<[Memory; 3]> = LazyLock::new(|| {
+    let folder = |node| in_project(&format!("{CLUSTER}/dev/{node}/shares"));
+    NODES.map(|node| Memory(files_in(&folder(node)).into_iter().collect()))
+});
+
+thread_local! {
+    static KEEPER: RefCell<Keeper> = open(0, DISKS[0].clone()).unwrap().into();
+}
+
+/// The first node's files, each behind its number, and what the nodes say in a refresh.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let unsummed =
+        |(file, at): (&Vec<u8>, u8)| [&[at], &file[..file.len() - CHECKSUM_LEN]].concat();
+    let mut seeds: Vec<_> = DISKS[0].0.values().zip(0..).map(unsummed).collect();
+    let mut keepers = [0, 1, 2].map(|at| open(at, DISKS[at].clone()).unwrap());
+    for (now, from) in (0..60).flat_map(|step| [0, 1, 2].map(|from| (TICK * step, from))) {
+        keepers[from].tick(now);
+        while let Some(output) = keepers[from].poll() {
+            match output {
+                Output::Send { to, message } => {
+                    let to = (0..NODES.len()).find(|&at| id(at) == to).unwrap();
+                    keepers[to].receive(id(from), &message, now);
+                    seeds.push(message);
+                }
+                Output::LinkReplaced => keepers[from].reseed([from as u8; 32]),
+                Output::HoldingsChanged | Output::Notice(_) => {}
+            }
+        }
+    }
+    let (link, key) = (&CATALOG.nodes[&id(0)].admission.link, keepers[0].holdings().remove(0));
+    let rng = &mut rand::rng();
+    let parcel =
+        dealer::parcel(CATALOG.cluster, key.key, id(0), link, &key.public, &key.share, rng);
+    seeds.extend([link.to_bytes(), parcel]);
+    seeds
+}
+
+pub fn check(bytes: &[u8]) {
+    if let [at, content @ ..] = bytes
+        && content.starts_with(b"QRTE")
+    {
+        return check_file(usize::from(*at), content);
+    }
+    if let Ok(link) = LinkPublic::from_bytes(bytes) {
+        assert!(LinkPublic::from_bytes(&link.to_bytes()) == Ok(link));
+    }
+    KEEPER.with_borrow_mut(|keeper| {
+        keeper.receive(id(1), bytes, Duration::ZERO);
+        let _ = keeper.accept_parcel(bytes, Duration::ZERO);
+        let _ = keeper.generate(bytes, Duration::ZERO);
+        while keeper.poll().is_some() {}
+    });
+}
+
+/// Replaces one file, with a checksum that is right so that mutations reach its fields.
+fn check_file(at: usize, content: &[u8]) {
+    let mut disk = DISKS[0].clone();
+    let Some((name, file)) = disk.0.iter_mut().nth(at) else { return };
+    let checksum = Transcript::new("quorate file v1").bytes(name).bytes(content).finish();
+    *file = [content, &checksum].concat();
+    if let Ok(keeper) = open(0, disk) {
+        keeper.report(Duration::ZERO);
+        keeper.holdings();
+    }
+}
+
+fn id(at: usize) -> NodeId {
+    CATALOG.node_named(NODES[at]).unwrap().id
+}
+
+fn open(at: usize, disk: Memory) -> Result<Keeper, Error> {
+    Keeper::open(id(at), CATALOG.roster(), Box::new(disk), [at as u8; 32], Duration::ZERO)
+}
+
+#[derive(Clone)]
+struct Memory(BTreeMap<String, Vec<u8>>);
+
+impl Disk for Memory {
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.0.keys().cloned().collect())
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.0.get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.0.insert(name.into(), bytes.into());
+        Ok(())
+    }
+
+    fn erase(&mut self, name: &str) -> io::Result<()> {
+        self.remove(name)
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        self.0.remove(name);
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+//! Raft's requests and responses, and the records in its file.
+
+pub use quorate_raft::fuzzing::{check, seeds};

@@ -1,0 +1,29 @@
+//! Each target's properties hold for its seeds, whole and cut in half.
+
+macro_rules! seeds_pass {
+    ($target:ident $(, $program:literal)*) => {
+        #[test]
+        fn $target() {
+            $(let Some(_) = quorate_testkit::program($program) else { return };)*
+            let seeds = crate::$target::seeds();
+            assert!(!seeds.is_empty());
+            for seed in seeds {
+                crate::$target::check(&seed);
+                crate::$target::check(&seed[..seed.len() / 2]);
+            }
+        }
+    };
+}
+
+seeds_pass!(audit);
+seeds_pass!(backup);
+seeds_pass!(catalog);
+seeds_pass!(doors);
+seeds_pass!(epochs);
+seeds_pass!(key_files, "openssl", "ssh-keygen");
+seeds_pass!(local, "openssl");
+seeds_pass!(objects);
+seeds_pass!(raft);
+seeds_pass!(sharings);
+seeds_pass!(strings);
+seeds_pass!(wireguard);
