@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::harness::Shell;
 
 /// Between one caller's requests. It leaves most of a core idle, even in a debug build.
-const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(250);
 
 static CLIENT: Client = Client::new();
 

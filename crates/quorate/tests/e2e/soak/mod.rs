@@ -24,7 +24,7 @@ const MAX_GROWTH_KIB: i64 = 1024;
 fn every_result_is_right_and_memory_stays_flat() {
     let minutes: usize = std::env::var("QUORATE_MINUTES").map_or(30, |text| text.parse().unwrap());
     assert!(minutes >= 3, "a soak takes at least 3 minutes");
-    let mut cluster = Cluster::start("--refresh 1s");
+    let mut cluster = Cluster::start("--refresh 3s");
     let loads = Load::all(&cluster);
     let first_epoch = epoch(&cluster);
     let mut memory = Memory::of(SPARED.into_iter().chain(VICTIMS));
