@@ -9,12 +9,13 @@ shift
 cp Cargo.lock fuzz/Cargo.lock
 # The parsers are safe code, so a sanitizer would only slow them.
 options="--dev --sanitizer none --target-dir ${CARGO_TARGET_DIR:-target}/fuzz"
+# Scaling by time keeps inputs that cost much arithmetic from crowding out the rest.
+limits="-max_total_time=$seconds -timeout=60 -entropic_scale_per_exec_time=1 -print_final_stats=1"
 targets=${*:-$(cargo fuzz list)}
 failed=
 for target in $targets; do
     # shellcheck disable=SC2086
-    cargo fuzz run $options "$target" -- -max_total_time="$seconds" -timeout=60 -print_final_stats=1 ||
-        failed="$failed $target"
+    cargo fuzz run $options "$target" -- $limits || failed="$failed $target"
 done
 if [ -n "$failed" ]; then
     echo "error: these targets failed:$failed" >&2
