@@ -43,7 +43,7 @@ simulate:
 soak:
 	QUORATE_MINUTES=$(MINUTES) $(CARGO) test --locked --workspace --test e2e soak:: -- --ignored --nocapture
 
-# make leakage [SECONDS=6], for each test
+# make leakage [SECONDS=20], for each test
 leakage:
 	$(CARGO) run --locked --release -p quorate-protocol --example leakage -- $(SECONDS)
 

@@ -59,6 +59,8 @@ pub(crate) fn made_by(script: &str) -> Vec<Vec<u8>> {
 fn write(path: &str, bytes: &[u8]) -> PathBuf {
     let path = in_project(path);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
+    // Truncating a file would make ext4 wait for the disk.
+    let _ = fs::remove_file(&path);
     fs::write(&path, bytes).unwrap();
     path
 }

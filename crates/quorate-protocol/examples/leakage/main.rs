@@ -13,7 +13,7 @@ use quorate_math::Engine;
 use self::dudect::Trials;
 
 fn main() -> ExitCode {
-    let Ok(seconds @ 1..) = std::env::args().nth(1).map_or(Ok(6), |text| text.parse()) else {
+    let Ok(seconds @ 1..) = std::env::args().nth(1).map_or(Ok(20), |text| text.parse()) else {
         eprintln!("error: expected the seconds for each test, as a whole number");
         return ExitCode::FAILURE;
     };
