@@ -21,8 +21,6 @@ pub(crate) struct Trials {
 
 struct Sample {
     nanos: f64,
-    /// To the median of its batch, so that a drift in the machine's speed cancels.
-    ratio: f64,
     class: bool,
 }
 
@@ -43,8 +41,7 @@ impl Trials {
         let samples = measure(self.each, &input, &operation);
         let control = measure(self.each / 2, &input, |it| (black_box(leak(it)), operation(it)));
         let (t, control) = (largest_t(&samples), largest_t(&control));
-        let (count, median) =
-            (samples.len(), median(samples.iter().map(|it| it.nanos / 1e3).collect()));
+        let (count, median) = (samples.len(), samples[samples.len() / 2].nanos / 1e3);
         println!("{name:<44}{count:>9}{median:>12.1}{t:>7.1}{control:>10.1}");
         if t > THRESHOLD {
             self.faults.push(format!("{name}: time depends on the secret"));
@@ -70,22 +67,14 @@ fn measure<I, T>(
     while started.elapsed() < duration {
         let classes: [bool; BATCH] = rand::rng().random();
         let mut inputs = Vec::from(classes.map(&input));
-        let times = Vec::from_iter(inputs.iter_mut().map(|input| {
+        for (input, class) in inputs.iter_mut().zip(classes) {
             let start = Instant::now();
             black_box(operation(black_box(input)));
-            start.elapsed().as_nanos() as f64
-        }));
-        let usual = median(times.clone());
-        let sample = |(nanos, class)| Sample { nanos, ratio: nanos / usual, class };
-        samples.extend(times.into_iter().zip(classes).map(sample));
+            samples.push(Sample { nanos: start.elapsed().as_nanos() as f64, class });
+        }
     }
-    samples.sort_by(|a, b| a.ratio.total_cmp(&b.ratio));
+    samples.sort_by(|a, b| a.nanos.total_cmp(&b.nanos));
     samples
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    let middle = times.len() / 2;
-    *times.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 fn largest_t(sorted: &[Sample]) -> f64 {
@@ -96,7 +85,7 @@ fn largest_t(sorted: &[Sample]) -> f64 {
 
 fn welch_t(samples: &[Sample]) -> f64 {
     let [(mean_a, error_a), (mean_b, error_b)] = [false, true].map(|class| {
-        let times = samples.iter().filter(|it| it.class == class).map(|it| it.ratio);
+        let times = samples.iter().filter(|it| it.class == class).map(|it| it.nanos);
         let count = times.clone().count() as f64;
         let mean = times.clone().sum::<f64>() / count;
         let variance = times.map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1.0);
