@@ -3,8 +3,9 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 QUORATE = $(TARGET)/release/quorate
 SEEDS ?= 10000
 FIRST_SEED ?= 0
+MINUTES ?= 30
 
-.PHONY: build package tarball check-cargo-install demo test lint simulate bench
+.PHONY: build package tarball check-cargo-install demo test lint simulate soak leakage fuzz bench
 
 build:
 	$(CARGO) build --locked --release -p quorate -p quorate-openssl -p quorate-pkcs11
@@ -29,14 +30,27 @@ test:
 
 lint:
 	$(CARGO) fmt --all --check
+	rustfmt --edition 2024 --check fuzz/targets/*.rs
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	cd bench/circl && test -z "$$(gofmt -l .)" && go vet
-	shellcheck .ci/run demo/*.sh packaging/*.sh packaging/debian/p*
+	shellcheck .ci/run demo/*.sh fuzz/*.sh packaging/*.sh packaging/debian/p*
 
 # make simulate [SEEDS=10000] [FIRST_SEED=0]
 simulate:
 	QUORATE_SEEDS=$(SEEDS) QUORATE_FIRST_SEED=$(FIRST_SEED) \
 		$(CARGO) test --locked --workspace --lib simulation::simulation
+
+# make soak [MINUTES=30]
+soak:
+	QUORATE_MINUTES=$(MINUTES) $(CARGO) test --locked --workspace --test e2e soak:: -- --ignored --nocapture
+
+# make leakage [SECONDS=20], for each test
+leakage:
+	$(CARGO) run --locked --release -p quorate-protocol --example leakage -- $(SECONDS)
+
+# make fuzz [SECONDS=120] [TARGETS="raft catalog"], for each target
+fuzz:
+	fuzz/run.sh $(or $(SECONDS),120) $(TARGETS)
 
 # make bench [ONLY=sign,handshake]
 bench: build

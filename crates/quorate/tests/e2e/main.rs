@@ -22,3 +22,4 @@ mod plan;
 
 // Measuring it.
 mod bench;
+mod soak;
