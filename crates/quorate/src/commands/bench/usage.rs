@@ -38,7 +38,7 @@ impl Service {
             pids.filter_map(|entry| Some(Self { pid: entry.file_name().to_str()?.parse().ok()? }));
         let parent = |status: &str| field(status, "PPid")?.parse::<u32>().ok();
         let children = all.filter(|it| it.read("status", parent).is_ok_and(|pid| pid == self.pid));
-        Ok(self.cpu()? + children.filter_map(|child| child.cpu().ok()).sum())
+        Ok(self.cpu()? + children.filter_map(|child| child.cpu().ok()).sum::<Duration>())
     }
 
     /// The time of its first thread of that name.
