@@ -190,7 +190,7 @@ impl Rounds {
         let (work, interval) = (self.setting(state, &self.committee).work, state.roster.interval);
         self.failures = 0;
         self.missed.clear();
-        self.reprieve = Reprieve::default();
+        self.reprieve.succeed(&record.plan, &state.view.groups[&self.id].keys);
         self.planner.succeed(&record.plan);
         if record.plan.source.is_none() {
             let left_behind = state.view.groups[&self.id].refresh_due.is_some_and(|due| due <= now);

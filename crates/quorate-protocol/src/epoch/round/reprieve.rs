@@ -6,17 +6,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::NodeId;
 use crate::epoch::clock::millis;
 use crate::epoch::record::Plan;
 use crate::epoch::state::State;
+use crate::{KeyId, NodeId};
 
 const LIMIT: Duration = millis(5_000);
 
-/// It lasts until the committee's next certificate.
+/// It lasts until every key that it waited for has a certificate. If any certificate ended it, a bad
+/// member could renew it for ever by letting other keys through.
 #[derive(Default)]
 pub(super) struct Reprieve {
     ends_at: Option<Duration>,
+    keys: BTreeSet<KeyId>,
 }
 
 impl Reprieve {
@@ -27,16 +29,23 @@ impl Reprieve {
         ready: &BTreeSet<NodeId>,
         state: &mut State,
     ) -> bool {
-        let is_awaited = |node: &NodeId| {
-            // One that lacks a share already can sign a move, and no refresh.
-            let is_unable =
-                || plan.source.is_none() && state.status_of(*node).is_some_and(|it| it.hindered);
-            !ready.contains(node) && state.is_alive(*node) && !is_unable()
-        };
-        let confined =
-            plan.items.iter().filter_map(|it| state.roster.confined(it.key, it.placement));
-        confined.flatten().any(is_awaited)
+        let is_awaited = |node: &NodeId| !ready.contains(node) && state.is_alive(*node);
+        let waiting = plan.items.iter().filter(|item| {
+            state.roster.confined(item.key, item.placement).into_iter().flatten().any(is_awaited)
+        });
+        let waiting: Vec<_> = waiting.map(|item| item.key).collect();
+        self.keys.extend(&waiting);
+        !waiting.is_empty()
             && !state.clock.reached(*self.ends_at.get_or_insert(state.clock.now + LIMIT))
+    }
+
+    /// Follows the certificate for `plan`, given all the keys that the committee still has.
+    pub(super) fn succeed(&mut self, plan: &Plan, keys: &[KeyId]) {
+        self.keys = keys.iter().copied().filter(|key| self.keys.contains(key)).collect();
+        for item in &plan.items {
+            self.keys.remove(&item.key);
+        }
+        self.ends_at.take_if(|_| self.keys.is_empty());
     }
 
     pub(super) fn is_running(&self, now: Duration) -> bool {
