@@ -109,13 +109,15 @@ impl Pool {
     }
 }
 
-/// No other engine has the key. But the HSM cannot relate `r·P` to `P`, so it cannot make a wrong
+/// No other engine has the key. But the HSM cannot relate `r·P + s·G` to `P`, so it cannot make a wrong
 /// product with the one agree with its product with the other (Blum, Luby and Rubinfeld, 1990).
+/// Without `s·G`, whose product the anchor gives, any key would pass.
 fn check_under_blinding(member: &Member<Hsm>, job: Derivation<'_>, product: &Point) {
-    let factor = rand::random();
-    let blinded = Derivation { point: &job.point.mul(&factor), ..job };
+    let (r, s) = rand::random();
+    let blinded = Derivation { point: &job.point.mul(&r).add(&Point::mul_generator(&s)), ..job };
+    let expected = product.mul(&r).add(&job.anchor.mul(&s));
     match member.run(&[blinded]) {
-        Some(again) if again[0] == product.mul(&factor) => member.note(|it| it.checked += 1),
+        Some(again) if again[0] == expected => member.note(|it| it.checked += 1),
         Some(_) => member.take_out(Fault::Wrong("two of its results contradict each other".into())),
         None => {}
     }

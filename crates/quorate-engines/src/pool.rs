@@ -8,7 +8,7 @@ use quorate_math::{Engine, Power, Residue};
 use quorate_protocol::rsa::{Block, WholeKey};
 
 use crate::arithmetic::{Arithmetic, Encoded};
-use crate::member::{Job, Member};
+use crate::member::{Fault, Job, Member};
 use crate::reference::Reference;
 use crate::team::Team;
 use crate::{Fraction, Hsm, Report, Scrutiny, Withheld, self_test};
@@ -104,10 +104,13 @@ impl Pool {
                 let own = start..start + extraction.as_ref().map_or(0, |it| it.powers().len());
                 start = own.end;
                 let root = extraction.as_ref().and_then(|it| it.finish(&results[own.clone()]));
-                match root {
-                    Some(_) => member.note(|report| report.checked += own.len() as u64),
-                    None => {
-                        self.cpus.cross_check(member, (&powers, &results), &Vec::from_iter(own))
+                if root.is_some() {
+                    member.note(|report| report.checked += own.len() as u64);
+                } else if let Some(extraction) = extraction {
+                    self.cpus.cross_check(member, (&powers, &results), &Vec::from_iter(own));
+                    // It may be the only engine in service.
+                    if member.is_in_service() && extraction.can_succeed() {
+                        member.take_out(Fault::Wrong("a root failed its verification".into()));
                     }
                 }
                 roots.push(root.ok_or(Withheld));

@@ -139,8 +139,9 @@ fn a_wrong_half_of_a_root_never_leaves_even_with_no_cross_checking() {
         roots(&pair).iter().all(|it| key.accept_root(&block, 1, it.as_ref().unwrap()).is_some())
     );
     assert_eq!(disabled(&pair), ["first"]);
-    let alone = roots(&pool(Faulty::wrap(honest(), 50), 0, 0.0));
-    assert_eq!(alone.iter().filter(|root| root.is_err()).count(), 1);
+    let alone = pool(Faulty::wrap(honest(), 50), 0, 0.0);
+    assert!(roots(&alone).iter().all(Result::is_err));
+    assert_eq!(disabled(&alone), ["first"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Splitting a number into shares.
 
+use quorate_math::{Engine, Power};
 use rand_core::CryptoRng;
 
 use super::bounds::{Bounds, Ranges};
@@ -59,7 +60,9 @@ impl PublicKey {
 
     pub(super) fn private_exponent(&self, d_be: &Secret) -> Result<Integer, Error> {
         let is_ours = |d: &Integer| {
-            self.raise_to_e(&self.n().pow_secret(self.base(), &d.to_exponent())) == *self.base()
+            // Not on the fastest engine, which a node may have found to be faulty.
+            let power = Power { modulus: self.n(), base: self.base(), exponent: &d.to_exponent() };
+            self.raise_to_e(&Engine::portable().pow(&[power])[0]) == *self.base()
         };
         let d = Integer::from_be_bytes(d_be.expose(), self.bits());
         d.filter(is_ours).ok_or(Error::PrivateExponent)

@@ -76,8 +76,7 @@ impl WholeKey {
     fn works(&self) -> bool {
         let block = &Block(self.key.base().clone());
         let (bases, inverse) = (self.bases(&block.0), self.key.n().one());
-        let trial = Extraction { whole: self, block, bases, inverse };
-        trial.finish(&Engine::portable().pow(&Vec::from_iter(trial.powers()))).is_some()
+        Extraction { whole: self, block, bases, inverse }.can_succeed()
     }
 }
 
@@ -89,6 +88,11 @@ impl Extraction<'_> {
     pub fn powers(&self) -> impl ExactSizeIterator<Item = Power<'_>> {
         let parts = self.whole.parts.iter().zip(&self.bases);
         parts.map(|(Part { modulus, exponent, .. }, base)| Power { modulus, base, exponent })
+    }
+
+    /// Whether the portable engine finds the root, which tells a bad engine from a bad key.
+    pub fn can_succeed(&self) -> bool {
+        self.finish(&Engine::portable().pow(&Vec::from_iter(self.powers()))).is_some()
     }
 
     /// The root, only if it is right: a wrong one would give away a prime (Boneh, DeMillo and
