@@ -129,7 +129,12 @@ fn run(Cli { context, command }: Cli) -> Result<ExitCode, Failure> {
         Command::Wg(_) => Some(logging::LogFormat::Text),
         _ => None,
     });
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, Command::Node(commands::node::Command::Run { .. })) {
+        // A node's arithmetic has threads of its own, and more of these only wake each other.
+        runtime.worker_threads(std::thread::available_parallelism()?.get().div_ceil(2));
+    }
+    let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Dev(args) => return commands::dev::run(args).await,

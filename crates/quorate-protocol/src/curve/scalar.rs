@@ -4,8 +4,8 @@
 use std::iter::Sum;
 use std::ops::{Add, Mul, Neg, Sub};
 
-use crypto_bigint::U256;
-use crypto_bigint::modular::ConstMontyForm;
+use crypto_bigint::modular::{ConstMontyForm, ConstMontyParams};
+use crypto_bigint::{CtLt, U256};
 use rand_core::CryptoRng;
 use zeroize::{Zeroize, Zeroizing};
 
@@ -40,9 +40,9 @@ impl<G: Group> Scalar<G> {
 
     /// Takes exactly 32 bytes, below the order.
     pub(super) fn from_be(bytes: &[u8]) -> Option<Self> {
-        let bytes = bytes.try_into().ok()?;
-        let scalar = Self::reduce_be(bytes);
-        bool::from(subtle::ConstantTimeEq::ct_eq(&scalar.to_be()[..], bytes)).then_some(scalar)
+        let number =
+            Zeroizing::new(U256::from_be_slice(<&[u8; SCALAR_LEN]>::try_from(bytes).ok()?));
+        number.ct_lt(G::Order::PARAMS.modulus().as_ref()).to_bool().then(|| Self::reduce(*number))
     }
 
     pub(super) fn reduce_be(bytes: &[u8; SCALAR_LEN]) -> Self {
@@ -95,8 +95,8 @@ impl<G: Group> Scalar<G> {
     fn from_wide(bytes: &[u8]) -> Self {
         let (high, low) = bytes.split_at(SCALAR_LEN);
         let [high, low] = [high, low].map(|half| Self::reduce(U256::from_be_slice(half)));
-        // In Montgomery's form, 1 is stored as `2^256`.
-        let radix = Self::reduce(*Self(ConstMontyForm::ONE).0.as_montgomery());
+        // In Montgomery's form, `2^256` is stored as its square.
+        let radix = Self(ConstMontyForm::from_montgomery(*G::Order::PARAMS.r2()));
         &(&high * &radix) + &low
     }
 
