@@ -28,8 +28,8 @@ install -D -m 644 "$here/systemd/tmpfiles.conf" "$tree/lib/tmpfiles.d/quorate.co
 
 share=$tree/share
 install -D -m 644 -t "$share/quorate" "$here/prometheus/alerts.yml"
-install -D -m 644 -t "$share/doc/quorate" "$here/../README.md" "$here"/../LICENSE-*
-install -D -m 644 -t "$share/doc/quorate/docs" "$here"/../docs/*.md
+install -D -m 644 -t "$share/doc/quorate" "$here"/../*.md "$here"/../LICENSE-*
+cp -R --no-preserve=mode "$here/../docs" "$share/doc/quorate"
 
 install -d "$share/p11-kit/modules"
 echo "module: $prefix/lib/quorate/libquorate_pkcs11.so" >"$share/p11-kit/modules/quorate.module"

@@ -40,7 +40,8 @@ const IFMA_GROUPS: [&str; 7] =
 
 #[test]
 fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
-    let programs = ["openssl", "nginx", "apache2", "dovecot", "cc", "age", "softhsm2-util", "vault"];
+    let programs =
+        ["openssl", "nginx", "apache2", "dovecot", "cc", "age", "softhsm2-util", "vault"];
     if programs.into_iter().any(|name| program(name).is_none()) {
         return;
     }
@@ -96,10 +97,12 @@ fn without_a_compiler_the_table_says_why_it_has_no_baseline() {
 fn publishing_replaces_only_the_table_of_this_engine() {
     let Some(_) = program("openssl") else { return };
     let (shell, engine) = (Shell::new(), quorate_math::Engine::detect().name());
-    let tables = format!("Engine `other`, there:\n\n| kept |\n\nEngine `{engine}`, here:\n\n| stale |");
+    let tables =
+        format!("Engine `other`, there:\n\n| kept |\n\nEngine `{engine}`, here:\n\n| stale |");
     fs::write(shell.path("page.md"), format!("<!-- idle -->\n{tables}\n<!-- end -->\n")).unwrap();
     shell.fails("quorate bench --only idle,sign --publish page.md", "has no place for sign");
-    let page = shell.run("quorate bench --quick --only idle --publish page.md >report; cat page.md");
+    let page =
+        shell.run("quorate bench --quick --only idle --publish page.md >report; cat page.md");
     assert!(page.contains("| kept |") && !page.contains("| stale |"), "{page}");
     assert!(page.contains("a quick run") && page.contains("| node memory | MB |"), "{page}");
 }
@@ -111,12 +114,16 @@ fn the_planner_takes_a_model_from_ones_own_cluster_which_keeps_no_key() {
     cluster.fails("quorate bench --own-cluster", "add --only latency");
     let report = cluster.run("quorate bench --quick --only latency --own-cluster --callers 2");
     let model = report.split_whitespace().find(|word| word.starts_with("--latency-model="));
-    cluster.run(&format!("quorate plan best --budget 3 --node-cost 1 --max-latency 1h {}", model.unwrap()));
+    cluster.run(&format!(
+        "quorate plan best --budget 3 --node-cost 1 --max-latency 1h {}",
+        model.unwrap()
+    ));
     assert_eq!(cluster.json("quorate status --json")["keys"], serde_json::json!([]));
 }
 
 /// The lines that a run does not write.
 fn prose(page: &str) -> Vec<&str> {
-    let is_written = |line: &str| line.is_empty() || line.starts_with('|') || line.starts_with("Engine `");
+    let is_written =
+        |line: &str| line.is_empty() || line.starts_with('|') || line.starts_with("Engine `");
     page.lines().filter(|line| !is_written(line)).collect()
 }

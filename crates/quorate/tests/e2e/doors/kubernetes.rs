@@ -111,7 +111,7 @@ fn the_key_id_follows_the_version_and_bad_calls_get_grpc_errors() {
     assert_eq!(post(&cluster, "Sign", &[]), Err(12), "unimplemented");
     assert_eq!(call(&cluster, "Encrypt", &[0xff]), Err(13), "internal");
 
-    let settings = "[kms]\nsocket = '/run/quorate/kms.sock'\nkeys =";
+    let settings = "[kms]\nsocket = '/run/quorate-agent/kms.sock'\nkeys =";
     configure_agent(&mut cluster, &format!("{settings} ['other', 'kubernetes']"));
     assert_eq!(decrypt(&cluster, &sealed[0]), Ok(vec![b"seed".to_vec()]));
     cluster.kill("node-1");
@@ -137,7 +137,7 @@ fn post(shell: &Shell, method: &str, body: &[u8]) -> Result<Vec<Vec<u8>>, u8> {
     shell.write("request", body);
     let data = if body.is_empty() { "-X POST" } else { "--data-binary @request" };
     let headers = shell.output(&format!(
-        "curl -s --http2-prior-knowledge --unix-socket /run/quorate/kms.sock -D - -o reply \
+        "curl -s --http2-prior-knowledge --unix-socket /run/quorate-agent/kms.sock -D - -o reply \
             -H 'Content-Type: application/grpc' {data} \
             http://localhost/v2.KeyManagementService/{method}"
     ));

@@ -17,7 +17,7 @@ const SIGNERS: [&str; 3] = ["rsa2048", "p256", "ed25519"];
 fn isolated_cluster(programs: &[&str]) -> Option<Cluster> {
     programs.iter().try_for_each(|name| program(name).map(drop))?;
     let host = Shell::new().isolated()?;
-    host.run("mount -t tmpfs none /run; mkdir /run/quorate /run/sshd");
+    host.run("mount -t tmpfs none /run; mkdir /run/quorate-agent /run/sshd");
     Some(Cluster::start_in(&host, FAST_ENGINE_ONLY))
 }
 

@@ -27,7 +27,7 @@ fn the_recipes_work_with_each_type_of_key() {
     let ([log_in], [export_host_key, host_key]) =
         (blocks(PAGE, "Logging in"), blocks(PAGE, "A host key"));
     let user = cluster.with("SERVER", "127.0.0.1").with("LOGIN", "root");
-    let user = user.with("SSH_AUTH_SOCK", "/run/quorate/deploy.sock");
+    let user = user.with("SSH_AUTH_SOCK", "/run/quorate-agent/deploy.sock");
     user.run("mount -t tmpfs none /etc/ssh");
     user.run(&format!(
         "echo '{SSH_CONFIG}' > /etc/ssh/ssh_config; echo '{SSHD_CONFIG}{host_key}' > /etc/ssh/sshd_config
@@ -61,7 +61,7 @@ fn the_recipes_work_with_each_type_of_key() {
     }
 
     let list_as = |uid, socket| {
-        format!("SSH_AUTH_SOCK=/run/quorate/{socket} setpriv --reuid {uid} ssh-add -l >&2")
+        format!("SSH_AUTH_SOCK=/run/quorate-agent/{socket} setpriv --reuid {uid} ssh-add -l >&2")
     };
     user.refuses(&list_as(1000, "deploy.sock"), "has no identities");
     assert!(
