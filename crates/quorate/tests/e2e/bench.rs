@@ -111,7 +111,7 @@ fn publishing_replaces_only_the_table_of_this_engine() {
 fn the_planner_takes_a_model_from_ones_own_cluster_which_keeps_no_key() {
     let Some(_) = program("openssl") else { return };
     let cluster = Cluster::start("");
-    cluster.fails("quorate bench --own-cluster", "add --only latency");
+    cluster.refuses("quorate bench --own-cluster", "add --only latency");
     let report = cluster.run("quorate bench --quick --only latency --own-cluster --callers 2");
     let model = report.split_whitespace().find(|word| word.starts_with("--latency-model="));
     cluster.run(&format!(

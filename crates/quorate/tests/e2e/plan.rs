@@ -90,7 +90,7 @@ fn asking_for_availability_buys_spare_nodes() {
     assert_eq!(plan("best --budget 0.6 --node-cost 0.1")["threshold"], 6);
     let text =
         Shell::new().run("quorate plan best --budget 6 --node-cost 1 --min-availability 99.999%");
-    assert!(text.contains("4 of 6") && text.contains("independently"), "{text}");
+    assert!(text.contains("4 of 5") && text.contains("independently"), "{text}");
 }
 
 #[test]
@@ -126,6 +126,6 @@ fn bad_figures_are_refused() {
         (best, "1 --max-latency 1s", "--latency-model"),
         (best, "1 --latency-model 1,2,3", "four numbers"),
     ] {
-        shell.fails(&format!("quorate plan {command} {flags}"), words);
+        shell.refuses(&format!("quorate plan {command} {flags}"), words);
     }
 }

@@ -54,7 +54,7 @@ impl Chart {
             .x_desc(self.x_label)
             .y_desc(self.y_label)
             .x_label_formatter(&|at| ticks.get(*at).map(u64::to_string).unwrap_or_default())
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .draw()?;
         for (number, line) in lines.iter().enumerate() {
             let style = Palette99::pick(number).stroke_width(2);
