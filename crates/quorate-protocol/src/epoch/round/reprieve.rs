@@ -13,7 +13,7 @@ use crate::{KeyId, NodeId};
 
 const LIMIT: Duration = millis(5_000);
 
-/// It lasts until every key that it waited for has a certificate. If any certificate ended it, a bad
+/// It lasts until every key that it has held up has a certificate. If any certificate ended it, a bad
 /// member could renew it for ever by letting other keys through.
 #[derive(Default)]
 pub(super) struct Reprieve {
@@ -30,13 +30,13 @@ impl Reprieve {
         state: &mut State,
     ) -> bool {
         let is_awaited = |node: &NodeId| !ready.contains(node) && state.is_alive(*node);
-        let waiting = plan.items.iter().filter(|item| {
-            state.roster.confined(item.key, item.placement).into_iter().flatten().any(is_awaited)
-        });
-        let waiting: Vec<_> = waiting.map(|item| item.key).collect();
-        self.keys.extend(&waiting);
-        !waiting.is_empty()
-            && !state.clock.reached(*self.ends_at.get_or_insert(state.clock.now + LIMIT))
+        let confined =
+            plan.items.iter().filter_map(|it| state.roster.confined(it.key, it.placement));
+        if !confined.flatten().any(is_awaited) {
+            return false;
+        }
+        self.keys.extend(plan.items.iter().map(|item| item.key));
+        !state.clock.reached(*self.ends_at.get_or_insert(state.clock.now + LIMIT))
     }
 
     /// Follows the certificate for `plan`, given all the keys that the committee still has.

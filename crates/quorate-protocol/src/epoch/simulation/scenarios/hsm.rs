@@ -128,20 +128,23 @@ fn a_refresh_waits_for_a_slow_member_that_confines_but_not_for_long() {
 
 #[test]
 fn a_member_that_confines_cannot_renew_the_wait_by_refreshing_other_keys() {
-    let (mut world, key) = begin_confining(true);
-    world.run_until(PATIENCE, |world| (0..4).all(|at| has_moved(world, at, key)));
-    world.roster.quorums.clear();
-    world.end_move(key);
-    world.generate(Curve::P256, &committee(2, 0..4), |_, _, _| ());
-    world.roster.interval = millis(1_000);
-    world.publish();
+    for starves_the_confined_key in [true, false] {
+        let (mut world, confined) = begin_confining(true);
+        world.run_until(PATIENCE, |world| (0..4).all(|at| has_moved(world, at, confined)));
+        world.roster.quorums.clear();
+        world.end_move(confined);
+        let other = world.generate(Curve::P256, &committee(2, 0..4), |_, _, _| ()).key;
+        let key = if starves_the_confined_key { confined } else { other };
+        world.roster.interval = millis(1_000);
+        world.publish();
 
-    // So it refuses every plan with that key, and in its own turn plans the other alone.
-    let mut partial = world.roster.clone();
-    partial.keys.remove(&key);
-    world.with(3, |keeper, now| keeper.set_roster(partial, now));
-    let before = world.epoch(0, key).unwrap();
-    world.run_until(millis(40_000), |world| world.epoch(0, key) > Some(before + 1));
+        // So it refuses every plan with that key, and in its own turn plans the rest alone.
+        let mut partial = world.roster.clone();
+        partial.keys.remove(&key);
+        world.with(3, |keeper, now| keeper.set_roster(partial, now));
+        let before = world.epoch(0, key).unwrap();
+        world.run_until(millis(40_000), |world| world.epoch(0, key) > Some(before + 1));
+    }
 }
 
 #[test]
