@@ -119,6 +119,9 @@ fn check_under_blinding(member: &Member<Hsm>, job: Derivation<'_>, product: &Poi
     match member.run(&[blinded]) {
         Some(again) if again[0] == expected => member.note(|it| it.checked += 1),
         Some(_) => member.take_out(Fault::Wrong("two of its results contradict each other".into())),
+        None if member.is_in_service() => {
+            member.take_out(Fault::Failed("it lost a key while it was being checked".into()));
+        }
         None => {}
     }
 }
