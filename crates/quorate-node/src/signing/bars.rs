@@ -16,13 +16,10 @@ const VERSION: u32 = 1;
 
 pub(crate) struct Bars {
     path: PathBuf,
-    state: Mutex<State>,
-}
-
-struct State {
     /// The catalog's sequence number when each peer was barred. A later pardon lifts the bar.
-    barred: BTreeMap<NodeId, u64>,
-    unsaved: Option<String>,
+    barred: Mutex<BTreeMap<NodeId, u64>>,
+    /// Apart, so that reading it never waits for the disk.
+    unsaved: Mutex<Option<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,20 +39,20 @@ impl Bars {
         let read = |(id, sequence)| Some((NodeId(hex::FromHex::from_hex(id).ok()?), sequence));
         let barred = stored.into_iter().map(read).collect::<Option<_>>();
         let barred = barred.ok_or_else(|| FileError::invalid(&path, "a node's id is damaged"))?;
-        Ok(Self { path, state: Mutex::new(State { barred, unsaved: None }) })
+        Ok(Self { path, barred: Mutex::new(barred), unsaved: Mutex::default() })
     }
 
     pub(super) fn nodes(&self) -> BTreeSet<NodeId> {
-        self.state.lock().unwrap().barred.keys().copied().collect()
+        self.barred.lock().unwrap().keys().copied().collect()
     }
 
     pub(crate) fn unsaved(&self) -> Option<String> {
-        self.state.lock().unwrap().unsaved.clone()
+        self.unsaved.lock().unwrap().clone()
     }
 
     /// Stores new bars, and lifts those that an admin has. It may wait for the disk.
     pub(super) fn update(&self, pairs: &Pairs<Dkls23>, catalog: &Catalog) {
-        let State { barred, unsaved } = &mut *self.state.lock().unwrap();
+        let mut barred = self.barred.lock().unwrap();
         let before = barred.clone();
         for peer in pairs.barred() {
             let (name, node) = (catalog.node_name(peer), catalog.nodes.get(&peer));
@@ -72,11 +69,11 @@ impl Bars {
                 }
             }
         }
-        if *barred != before || unsaved.is_some() {
+        if *barred != before || self.unsaved().is_some() {
             let barred = barred.iter().map(|(id, sequence)| (id.to_string(), *sequence)).collect();
             let stored = Stored { version: VERSION, barred };
             let saved = files::write_toml(&self.path, &stored, files::PUBLIC);
-            *unsaved = saved.err().map(|error| error.to_string());
+            *self.unsaved.lock().unwrap() = saved.err().map(|error| error.to_string());
         }
     }
 }
