@@ -103,6 +103,13 @@ fn an_impossible_plan_names_its_limit_and_what_comes_nearest() {
             "2 of 2, at 151.00 ms",
             "2730 allows 2 of 3",
         ),
+        // The model gives 4 of 15 less than no time.
+        (
+            "14560 --max-latency 1ms",
+            "--max-latency rules",
+            "2 of 12, at 6.00 ms",
+            "no budget helps",
+        ),
         ("1820 --min-availability 0.9999", "--min-availability rules", "99.8001%", "2 of 3"),
         ("99999 --min-availability 100%", "--min-availability rules", "2 of 16", "no budget helps"),
     ];

@@ -38,7 +38,9 @@ impl Limits {
             shapes.iter().copied().filter(|shape| keep(*shape)).collect()
         };
         let downtime = |shape: Shape| world.short_of(shape.threshold(), shape);
-        let latency = |shape| self.latency_ms(shape).unwrap_or(0.0);
+        // A fit that gives no time at all has left its range, and promises nothing.
+        let latency =
+            |shape| self.latency_ms(shape).filter(|ms| *ms > 0.0).unwrap_or(f64::INFINITY);
         let is_quick = |shape| {
             self.max_latency.is_none_or(|max| within(latency(shape), max.as_secs_f64() * 1e3))
         };
