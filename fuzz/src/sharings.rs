@@ -17,7 +17,7 @@ use crate::files::sample_text;
 
 const CURVES: [Curve; 5] =
     [Curve::P256, Curve::X25519, Curve::Ristretto255, Curve::Gost256, Curve::Ed25519];
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 13] = [
     "key",
     "spki",
     "public",
@@ -30,6 +30,7 @@ const NAMES: [&str; 12] = [
     "proof",
     "dealing",
     "step",
+    "confined-1",
 ];
 
 type Values = HashMap<&'static str, Vec<u8>>;
@@ -96,6 +97,11 @@ fn check_curve(curve: Curve, values: &Values, name: &str, input: &[u8]) {
             let _ = (share(), curve.public_key_of(value("public")));
             check_sharing(&curve, value("public"), value("share-1"));
         }
+        "confined-1" => {
+            let (public, share) = (&values["public"], input.to_vec().into());
+            let _ = curve::Share::load(curve, public, 1, &share);
+            let _ = curve.check_own_share(public, 1, &share);
+        }
         "points" => drop(curve::evaluate(Engine::detect(), &[(&share().unwrap(), input)])),
         "value" | "proof" => {
             let verdict = key().check_proof(
@@ -141,6 +147,8 @@ fn check_rsa(values: &Values, name: &str, input: &[u8]) {
             let _ = rsa::Share::load(&key, value("public"), 1, &value("share-1").to_vec().into());
             check_sharing(&key, value("public"), value("share-1"));
         }
+        // As the exponent of a lent key.
+        "key" => drop(rsa::WholeKey::new(&key, &input.to_vec().into())),
         "signature" => drop(key.padding_of(rsa::Hash::Sha256, &[0; 32], input)),
         "partial" | "proof" => {
             let block = key.blinded_block(value("signature")).unwrap();
