@@ -10,6 +10,8 @@ use crate::failure::Outcome;
 const RAFT_FILE: &str = "raft.redb";
 /// Where a dev cluster sends a node's standard error. A real node keeps no such file.
 const LOG_FILE: &str = "log";
+/// It is meant to grow, up to a limit of its own.
+const AUDIT_LOG: &str = "audit";
 /// Leaves room for catching a node with the files of two epochs.
 const BOUNDED: Target = Target::AtMost(1.1);
 
@@ -48,7 +50,9 @@ fn len_without_raft(dir: &Path) -> io::Result<u64> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
         total += match entry.metadata() {
-            _ if entry.file_name() == RAFT_FILE || entry.file_name() == LOG_FILE => 0,
+            _ if [RAFT_FILE, LOG_FILE, AUDIT_LOG].iter().any(|name| entry.file_name() == *name) => {
+                0
+            }
             Ok(found) if found.is_dir() => len_without_raft(&entry.path())?,
             Ok(found) => found.len(),
             // The node is running, and has just erased it.
