@@ -23,7 +23,6 @@ struct Cost {
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, window) = (Rig::start().await?, effort.window(2000));
-    rig.keep_to_fast_ecdsa().await?;
     let signer = rig.generate(Curve::P256, Operations::SIGN).await?;
     let signer = rig.reference_to(signer.name()).await?;
     rig.admin.generate("data", Curve::P256, Operations::STORAGE, &Default::default()).await?;

@@ -100,11 +100,6 @@ impl Rig {
         self.reference_to(name).await
     }
 
-    /// With longer epochs the nodes would set up the general path of ECDSA during a measurement.
-    pub(super) async fn keep_to_fast_ecdsa(&self) -> Outcome {
-        Ok(self.admin.configure(None, Some(Duration::from_secs(59))).await?)
-    }
-
     /// A share of the key with the same size as a node's, and so with the same cost.
     pub(super) fn like_a_nodes_share(&self) -> Outcome<(Share, Block)> {
         let PrivateKey::Rsa(key) =

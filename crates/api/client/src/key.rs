@@ -18,7 +18,6 @@ use crate::partials::{Call, Problem, Solved};
 use crate::{ClientString, Error};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-const ECDSA_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A key of the cluster. It stays the same key even if its name is later given to another.
@@ -32,8 +31,7 @@ pub struct Key {
 
 impl Key {
     pub(crate) fn new(cluster: &Arc<Cluster>, facts: Arc<quorate_catalog::Key>) -> Self {
-        let timeout = if facts.is_for_ecdsa() { ECDSA_TIMEOUT } else { DEFAULT_TIMEOUT };
-        Self { cluster: cluster.clone(), facts, timeout }
+        Self { cluster: cluster.clone(), facts, timeout: DEFAULT_TIMEOUT }
     }
 
     /// Signs a digest with an RSA key.

@@ -18,8 +18,8 @@ pub enum SignInput<'a> {
 pub enum Signature {
     /// As long as the modulus.
     Rsa(Vec<u8>),
-    /// `r` and then `s`.
-    EcdsaP256([u8; 64]),
+    /// `r` and then `s`, each as long as the curve's order.
+    Ecdsa(Vec<u8>),
     /// As in RFC 8032.
     Ed25519([u8; 64]),
 }
@@ -40,8 +40,8 @@ impl Key {
             (Some(SignatureAlgorithm::Rsa), _) => {
                 self.sign(hash, &digest(), padding).await.map(Signature::Rsa)
             }
-            (Some(SignatureAlgorithm::EcdsaP256), _) => {
-                self.sign_ecdsa(&digest()).await.map(Signature::EcdsaP256)
+            (Some(SignatureAlgorithm::Ecdsa), _) => {
+                self.sign_ecdsa(&digest()).await.map(Signature::Ecdsa)
             }
             (Some(SignatureAlgorithm::Ed25519), SignInput::Message(message)) => {
                 self.sign_ed25519(message).await.map(Signature::Ed25519)
@@ -57,15 +57,15 @@ impl Signature {
     /// The form of PKCS#11 and JWS, in which ECDSA's numbers have a fixed length.
     pub fn into_raw(self) -> Vec<u8> {
         match self {
-            Self::Rsa(bytes) => bytes,
-            Self::EcdsaP256(bytes) | Self::Ed25519(bytes) => bytes.into(),
+            Self::Rsa(bytes) | Self::Ecdsa(bytes) => bytes,
+            Self::Ed25519(bytes) => bytes.into(),
         }
     }
 
     /// The form of X.509, TLS and OpenSSL, in which ECDSA's numbers are in DER.
     pub fn into_x509(self) -> Vec<u8> {
         match self {
-            Self::EcdsaP256(bytes) => ecdsa_to_der(&bytes),
+            Self::Ecdsa(bytes) => ecdsa_to_der(&bytes),
             Self::Rsa(_) | Self::Ed25519(_) => self.into_raw(),
         }
     }

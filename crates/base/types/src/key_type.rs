@@ -19,10 +19,12 @@ pub enum KeyType {
 }
 
 /// The group of a curve key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Curve {
     /// NIST P-256.
     P256,
+    /// NIST P-384.
+    P384,
     /// Curve25519 for key agreement (RFC 7748).
     X25519,
     /// The group of prime order of RFC 9496.
@@ -39,7 +41,7 @@ pub enum SignatureAlgorithm {
     /// Signs a digest, with a [`SignPadding`](crate::SignPadding).
     Rsa,
     /// Signs a digest.
-    EcdsaP256,
+    Ecdsa,
     /// Signs the whole message.
     Ed25519,
 }
@@ -74,6 +76,7 @@ impl Curve {
     pub fn of_spki(spki: &SubjectPublicKeyInfoRef<'_>) -> Option<Self> {
         match spki.algorithm.oids().ok()? {
             (oid::EC, Some(oid::P256)) => Some(Self::P256),
+            (oid::EC, Some(oid::P384)) => Some(Self::P384),
             (oid::X25519, None) => Some(Self::X25519),
             (oid::ED25519, None) => Some(Self::Ed25519),
             _ => None,
@@ -83,7 +86,7 @@ impl Curve {
     /// How keys on this curve sign, if they can.
     pub fn signature_algorithm(self) -> Option<SignatureAlgorithm> {
         match self {
-            Self::P256 => Some(SignatureAlgorithm::EcdsaP256),
+            Self::P256 | Self::P384 => Some(SignatureAlgorithm::Ecdsa),
             Self::Ed25519 => Some(SignatureAlgorithm::Ed25519),
             Self::X25519 | Self::Ristretto255 | Self::Gost256 => None,
         }
@@ -93,6 +96,7 @@ impl Curve {
     pub fn name(self) -> &'static str {
         match self {
             Self::P256 => "p256",
+            Self::P384 => "p384",
             Self::X25519 => "x25519",
             Self::Ristretto255 => "ristretto255",
             Self::Gost256 => "gost256",
@@ -104,6 +108,7 @@ impl Curve {
     pub const fn point_len(self) -> usize {
         match self {
             Self::P256 => 65,
+            Self::P384 => 97,
             Self::X25519 | Self::Ristretto255 | Self::Ed25519 => 32,
             Self::Gost256 => 64,
         }

@@ -8,6 +8,8 @@ pub const RSA: Oid = Oid::new_unwrap("1.2.840.113549.1.1.1");
 pub const EC: Oid = Oid::new_unwrap("1.2.840.10045.2.1");
 /// `secp256r1` (RFC 5480).
 pub const P256: Oid = Oid::new_unwrap("1.2.840.10045.3.1.7");
+/// `secp384r1` (RFC 5480).
+pub const P384: Oid = Oid::new_unwrap("1.3.132.0.34");
 /// `id-X25519` (RFC 8410).
 pub const X25519: Oid = Oid::new_unwrap("1.3.101.110");
 /// `id-Ed25519` (RFC 8410).

@@ -27,7 +27,7 @@ impl Algorithm {
         }
         Some(match Curve::of_spki(&spki)?.signature_algorithm()? {
             SignatureAlgorithm::Rsa => Self::Rsa,
-            SignatureAlgorithm::EcdsaP256 => Self::Ecdsa,
+            SignatureAlgorithm::Ecdsa => Self::Ecdsa,
             SignatureAlgorithm::Ed25519 => Self::Ed25519,
         })
     }
@@ -53,9 +53,9 @@ impl Algorithm {
 
     /// From the form that nodes, agents and PKCS#11 give to that of X.509 and OpenSSL.
     pub fn encode(self, signature: &[u8]) -> Vec<u8> {
-        match signature.try_into() {
-            Ok(signature) if self == Self::Ecdsa => quorate_client::ecdsa_to_der(signature),
-            _ => signature.to_vec(),
+        match self {
+            Self::Ecdsa => quorate_client::ecdsa_to_der(signature),
+            Self::Rsa | Self::Ed25519 => signature.to_vec(),
         }
     }
 

@@ -83,7 +83,7 @@ fn rsa_private_key(public: &rsa::PublicKey, numbers: &PrivateNumbers) -> der::Re
 fn curve_private_key(public: &curve::PublicKey, raw: &[u8]) -> der::Result<Option<Der>> {
     Ok(Some(match public.curve() {
         // RFC 5915, section 3.
-        Curve::P256 => {
+        Curve::P256 | Curve::P384 => {
             let point = BitStringRef::from_bytes(&public.to_raw())?.to_der()?;
             let explicit = Tag::ContextSpecific { constructed: true, number: TagNumber(1) };
             sequence(&[integer(&[1])?, tagged(Tag::OctetString, raw)?, tagged(explicit, &point)?])?

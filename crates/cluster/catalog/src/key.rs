@@ -89,9 +89,10 @@ impl Key {
         self.state == KeyState::Pending && self.succession.is_some()
     }
 
-    /// Whether this is a P-256 key for signing.
+    /// Whether this is a key that signs by ECDSA.
     pub fn is_for_ecdsa(&self) -> bool {
-        self.uses == Operations::SIGN && self.public.curve() == Some(Curve::P256)
+        self.uses == Operations::SIGN
+            && matches!(self.public.curve(), Some(Curve::P256 | Curve::P384))
     }
 
     /// Whether its shares can be used through `CKM_ECDH1_DERIVE`.

@@ -29,6 +29,7 @@ impl PublicKey {
                     .map_err(ChangeError::unusable_key);
             }
             pb::KeyType::P256 => Curve::P256,
+            pb::KeyType::P384 => Curve::P384,
             pb::KeyType::X25519 => Curve::X25519,
             pb::KeyType::Ristretto255 => Curve::Ristretto255,
             pb::KeyType::Gost256 => Curve::Gost256,
@@ -47,6 +48,7 @@ impl PublicKey {
         match self.curve() {
             None => pb::KeyType::Rsa,
             Some(Curve::P256) => pb::KeyType::P256,
+            Some(Curve::P384) => pb::KeyType::P384,
             Some(Curve::X25519) => pb::KeyType::X25519,
             Some(Curve::Ristretto255) => pb::KeyType::Ristretto255,
             Some(Curve::Gost256) => pb::KeyType::Gost256,
@@ -98,6 +100,7 @@ impl PublicKey {
         match self.curve() {
             None => &[Use::SIGN, Use::DECRYPT, BOTH],
             Some(Curve::P256) => &[Use::SIGN, Use::DERIVE, Use::OPRF, Use::STORAGE],
+            Some(Curve::P384) => &[Use::SIGN, Use::DERIVE],
             Some(Curve::Ed25519) => &[Use::SIGN],
             Some(Curve::Ristretto255) => &[Use::OPRF, Use::STORAGE],
             Some(Curve::X25519 | Curve::Gost256) => &[Use::DERIVE],

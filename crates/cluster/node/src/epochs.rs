@@ -58,7 +58,6 @@ enum Event {
     /// The permit counts the message against its sender until it has been handled.
     Message(NodeId, Vec<u8>, OwnedSemaphorePermit),
     Refresh(KeyId),
-    Hold,
     /// A request from an admin who is making keys.
     Creation(Task),
     Report(oneshot::Sender<Report>),
@@ -132,11 +131,6 @@ impl Epochs {
 
     pub(crate) fn snapshots(&self) -> watch::Receiver<Snapshot> {
         self.snapshot.clone()
-    }
-
-    /// See [`EpochManager::hold`]. Callers ask again if it is lost.
-    pub(crate) fn hold(&self) {
-        let _ = self.send(Event::Hold);
     }
 
     pub(crate) fn max_message_len(&self) -> usize {
@@ -270,7 +264,6 @@ impl Driver {
                         self.manager.receive(from, &message, now)
                     }
                     Event::Refresh(key) => self.manager.refresh(key, now),
-                    Event::Hold => self.manager.hold(),
                     Event::Creation(task) => answers.push(task(&mut self.manager, now)),
                     Event::Report(reply) => reports.push(reply),
                     Event::Holdings(keys, reply) => {

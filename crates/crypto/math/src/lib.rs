@@ -19,6 +19,7 @@ mod exponent;
 mod ifma;
 mod inverse;
 mod modulus;
+pub mod nist;
 pub mod p256;
 #[cfg(test)]
 mod testing;

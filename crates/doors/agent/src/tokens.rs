@@ -210,7 +210,8 @@ pub(crate) fn parse_bearer(text: &str) -> Option<AccessToken> {
 fn suits_pkcs11(key: &Key) -> bool {
     let uses = Operations::SIGN.with(Operations::DECRYPT).with(Operations::DERIVE);
     match key.key_type() {
-        KeyType::Rsa { .. } | KeyType::Curve(Curve::P256 | Curve::X25519 | Curve::Ed25519) => {
+        KeyType::Rsa { .. }
+        | KeyType::Curve(Curve::P256 | Curve::P384 | Curve::X25519 | Curve::Ed25519) => {
             key.uses().overlaps(uses)
         }
         KeyType::Curve(Curve::Ristretto255 | Curve::Gost256) => false,

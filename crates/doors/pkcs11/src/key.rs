@@ -42,7 +42,7 @@ impl Key {
             Some(Curve::P256) => (CKK_EC, on_curve(oid::P256)?),
             Some(Curve::X25519) => (CKK_EC_MONTGOMERY, on_curve(oid::X25519)?),
             Some(Curve::Ed25519) => (CKK_EC_EDWARDS, on_curve(oid::ED25519)?),
-            Some(Curve::Ristretto255 | Curve::Gost256) | None => return None,
+            Some(Curve::P384 | Curve::Ristretto255 | Curve::Gost256) | None => return None,
         };
         let readable = info.certificates.iter().take_while(|it| Fields::of(it).is_ok()).count();
         info.certificates.truncate(readable);

@@ -14,7 +14,6 @@ use crate::rig::{CROWD, Rig};
 
 pub(crate) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, vault) = (Rig::start().await?, Vault::start().await?);
-    rig.keep_to_fast_ecdsa().await?;
     let (door, mut cases) = (Server::door_of(&rig), Vec::new());
     for curve in [Curve::P256, Curve::Ristretto255] {
         let ours = door.decryption(rig.generate(curve, Operations::STORAGE).await?.name()).await?;

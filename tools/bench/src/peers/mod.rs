@@ -29,7 +29,6 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
 }
 
 async fn beside_softhsm(rig: &Rig, effort: Effort) -> Outcome<(Vec<Figure>, &'static str)> {
-    rig.keep_to_fast_ecdsa().await?;
     let signer =
         rig.reference_to(rig.generate(Curve::P256, Operations::SIGN).await?.name()).await?;
     let (mut ours, mut theirs, window) = (Vec::new(), Vec::new(), effort.window(1000));

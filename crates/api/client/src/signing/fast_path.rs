@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use quorate_catalog::Key;
 use quorate_protocol::Committee;
+use quorate_protocol::curve::Curve;
 use quorate_protocol::curve::signing::{Message, Signature};
 use quorate_wire::pb::Refusal;
 use tokio::time::Instant;
@@ -31,7 +32,7 @@ const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 /// A [`FastPath`] for the keys of each committee, and one for those that move between the same
 /// ones.
 #[derive(Default)]
-pub(crate) struct FastPaths(Mutex<HashMap<Vec<Committee>, Arc<FastPath>>>);
+pub(crate) struct FastPaths(Mutex<HashMap<(Curve, Vec<Committee>), Arc<FastPath>>>);
 
 /// The signer set with which one committee's ECDSA keys sign, and the back-off after it fails.
 #[derive(Default)]
@@ -53,9 +54,8 @@ impl FastPaths {
         let mut shapes = committees.clone().map(Committee::shape);
         let fits = key.is_for_ecdsa()
             && shapes.any(|it| it.threshold() > 1 && it.multipliers() <= it.nodes());
-        fits.then(|| {
-            self.0.lock().unwrap().entry(committees.cloned().collect()).or_default().clone()
-        })
+        let id = (key.public.curve().filter(|_| fits)?, committees.cloned().collect());
+        Some(self.0.lock().unwrap().entry(id).or_default().clone())
     }
 
     pub(crate) fn clear(&self) {

@@ -12,7 +12,6 @@ mod threshold;
 mod triple_pool;
 
 use quorate_catalog::Operations;
-use quorate_protocol::curve::Curve;
 use quorate_protocol::curve::signing::{Message, Signature};
 use quorate_wire::pb::Operation;
 use quorate_wire::unix_time;
@@ -21,22 +20,38 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::fast_path::FastPaths;
 use self::job::{AttemptError, Job};
 use crate::retries::Retries;
-use crate::{Error, Key};
+use crate::{Error, Key, SignatureAlgorithm};
 
 impl Key {
-    /// Signs a digest of any length with a P-256 key, as FIPS 186-5 says. The result is `r` and then
+    /// Signs a digest of any length with a P-256 or P-384 key, as FIPS 186-5 says. The result is `r` and then
     /// `s`, which [`ecdsa_to_der`](crate::ecdsa_to_der) encodes for X.509 and TLS.
-    pub async fn sign_ecdsa(&self, digest: &[u8]) -> Result<[u8; 64], Error> {
-        self.sign_on(Curve::P256, digest).await
+    pub async fn sign_ecdsa(&self, digest: &[u8]) -> Result<Vec<u8>, Error> {
+        self.sign_by(SignatureAlgorithm::Ecdsa, digest).await
     }
 
     /// Signs a message of up to 16 MiB with an Ed25519 key. The nodes see all of it.
     pub async fn sign_ed25519(&self, message: &[u8]) -> Result<[u8; 64], Error> {
-        self.sign_on(Curve::Ed25519, message).await
+        let signature = self.sign_by(SignatureAlgorithm::Ed25519, message).await?;
+        Ok(signature.try_into().expect("it has been verified"))
     }
 
-    async fn sign_on(&self, curve: Curve, input: &[u8]) -> Result<Signature, Error> {
-        let public = self.facts.public.as_curve().filter(|key| key.curve() == curve);
+    /// Whether `signature` is one that [`Self::sign_ecdsa`] or [`Self::sign_ed25519`] could have
+    /// given for `input`. It asks no node.
+    pub fn verifies(&self, input: &[u8], signature: &[u8]) -> bool {
+        let message = self.facts.public.as_curve().and_then(|key| Message::new(key, input).ok());
+        message.is_some_and(|message| message.verifies(signature))
+    }
+
+    async fn sign_by(
+        &self,
+        algorithm: SignatureAlgorithm,
+        input: &[u8],
+    ) -> Result<Signature, Error> {
+        let public = self
+            .facts
+            .public
+            .as_curve()
+            .filter(|key| key.curve().signature_algorithm() == Some(algorithm));
         let message = Message::new(self.usable_for(Operation::Sign, public)?, input)?;
         let started = Instant::now();
         let deadline = started + self.timeout;

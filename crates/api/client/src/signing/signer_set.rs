@@ -95,10 +95,9 @@ impl SignerSet {
         message: &Message,
     ) -> Result<Signature, AttemptError> {
         let (slot, round_messages) = self.take_slot(job).await?;
-        let digest = (**message.bytes()).try_into().expect("a digest is cut to size");
         let (participants, session) =
             (&self.participants, Session::new(job, &self.participants.members));
-        let bind = Step::Bind { signer_set: self.session.number, slot, digest };
+        let bind = Step::bind(self.session.number, slot, message.bytes());
         let round_messages = participants.exchange(job, &session, bind, round_messages).await?;
         let written = participants.round(job, &session, Step::Finish, round_messages).await?;
         session.end(participants);

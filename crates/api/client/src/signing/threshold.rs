@@ -40,11 +40,14 @@ async fn parts(
     if participants.members.len() == 1 {
         return Ok(offers.to_vec());
     }
-    let begin = Step::Begin(participants.nodes().into_iter().zip(offers.iter().cloned()).collect());
+    let signers = participants.nodes().into_iter().zip(offers.iter().cloned()).collect();
     if !job.facts.is_for_ecdsa() {
-        return Ok(values(participants.round(job, session, begin, RoundMessages::new()).await?));
+        return Ok(values(
+            participants.round(job, session, Step::Begin(signers), RoundMessages::new()).await?,
+        ));
     }
-    let round_messages = participants.exchange(job, session, begin, RoundMessages::new()).await?;
+    let round_messages =
+        participants.exchange(job, session, Step::Commit(signers), RoundMessages::new()).await?;
     let round_messages =
         participants.exchange(job, session, Step::Continue, round_messages).await?;
     Ok(values(participants.round(job, session, Step::Continue, round_messages).await?))

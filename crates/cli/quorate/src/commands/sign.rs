@@ -83,9 +83,7 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
     };
     let (mut whole, digest);
     let input = match key.key_type().signature_algorithm() {
-        Some(SignatureAlgorithm::EcdsaP256 | SignatureAlgorithm::Ed25519)
-            if args.padding.is_some() =>
-        {
+        Some(SignatureAlgorithm::Ecdsa | SignatureAlgorithm::Ed25519) if args.padding.is_some() => {
             return refuse("--padding");
         }
         Some(SignatureAlgorithm::Ed25519) if args.hash.is_some() => return refuse("--hash"),
@@ -94,7 +92,7 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
             message.take(MAX_MESSAGE_LEN as u64 + 1).read_to_end(&mut whole).at(name)?;
             SignInput::Message(&whole)
         }
-        Some(SignatureAlgorithm::Rsa | SignatureAlgorithm::EcdsaP256) | None => {
+        Some(SignatureAlgorithm::Rsa | SignatureAlgorithm::Ecdsa) | None => {
             digest = digest_of(message, hash).at(name)?;
             SignInput::Digest(digest.as_ref())
         }

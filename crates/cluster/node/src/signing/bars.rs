@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use quorate_catalog::Catalog;
-use quorate_dkls::Dkls23;
 use quorate_fs::FileError;
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Pairs;
@@ -53,7 +52,7 @@ impl Bars {
     }
 
     /// Stores new bars, and lifts those that an admin has. It may wait for the disk.
-    pub(super) fn update(&self, pairs: &Pairs<Dkls23>, catalog: &Catalog) {
+    pub(super) fn update(&self, pairs: &Pairs, catalog: &Catalog) {
         let mut barred = self.barred.lock().unwrap();
         let before = barred.clone();
         for peer in pairs.barred() {

@@ -4,7 +4,6 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use quorate_catalog::Key;
-use quorate_dkls::Dkls23;
 use quorate_protocol::curve::signing::{
     self, MemoryQuota, Request, SignerContext, SignerSessions, Step, write_reply,
 };
@@ -26,7 +25,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct SigningHandler {
     node: Arc<Node>,
     quota: MemoryQuota,
-    sessions: SignerSessions<Dkls23>,
+    sessions: SignerSessions,
 }
 
 impl SigningHandler {
@@ -86,19 +85,12 @@ impl SigningHandler {
             share,
             now: signing.started.elapsed(),
         };
-        if matches!(request.step, Step::Begin(_)) && key.is_for_ecdsa() {
+        if matches!(request.step, Step::Commit(_)) {
             signing.general_uses.lock().unwrap().insert(key.id, Instant::now());
         }
         let reply = self.sessions.serve(&context, request, &mut entropy());
-        match &reply {
-            Err(signing::Refusal::Unpaired(peers)) => {
-                epochs.hold();
-                signing.pairing.hasten(peers);
-            }
-            Err(signing::Refusal::Barred(_)) => {
-                signing.bars.update(&signing.pairs, &catalog.current())
-            }
-            _ => {}
+        if let Err(signing::Refusal::Barred(_)) = reply {
+            signing.bars.update(&signing.pairs, &catalog.current());
         }
         let partial = pb::Partial {
             sharing: held.sharing.to_vec(),
@@ -113,7 +105,7 @@ impl SigningHandler {
 /// Every signature has one such step, which is the first that its share and its digest both enter.
 fn is_use(key: &Key, step: &Step) -> bool {
     match step {
-        Step::Bind { .. } | Step::Begin(_) => true,
+        Step::Bind { .. } | Step::BindWide { .. } | Step::Begin(_) | Step::Commit(_) => true,
         Step::Offer(_) => key.placements.iter().any(|at| at.committee.shape().threshold() == 1),
         _ => false,
     }

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use quorate_dkls::Dkls23;
 use quorate_protocol::curve::signing::{MemoryQuota, Pairs};
 use quorate_protocol::{KeyId, NodeId};
 use quorate_wire::IdentityKey;
@@ -30,7 +29,7 @@ const GENERAL_USE_SHOWN: Duration = Duration::from_secs(3);
 pub(crate) struct Signing {
     me: NodeId,
     started: Instant,
-    pub(crate) pairs: Arc<Pairs<Dkls23>>,
+    pub(crate) pairs: Arc<Pairs>,
     pub(crate) bars: Bars,
     pairing: Pairing,
     quotas: Mutex<HashMap<IdentityKey, MemoryQuota>>,

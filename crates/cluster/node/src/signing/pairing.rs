@@ -1,17 +1,18 @@
-//! Sets up the general path with each peer: ahead of need if epochs are long, and else on demand.
+//! Sets up the general path with each peer, as soon as both have their link keys.
 
 use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use quorate_catalog::{Catalog, KeyState};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal;
 use quorate_protocol::epoch::Keyring;
+use quorate_rate::TokenBucket;
 use quorate_wire::dial::{Dialer, within};
 use quorate_wire::{pb, printable};
-use tokio::sync::{Notify, OwnedMutexGuard, Semaphore, mpsc};
+use tokio::sync::{OwnedMutexGuard, Semaphore, mpsc};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tokio_stream::wrappers::ReceiverStream;
@@ -22,32 +23,21 @@ use super::entropy;
 use crate::Node;
 use crate::peers::Peers;
 
-/// The shortest epoch for which pairs are set up ahead. With shorter ones, that would keep the
-/// nodes busy for nothing.
-const LONG_EPOCH: Duration = Duration::from_secs(60);
-const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// The pause before missing pairs are tried again. It doubles, until a link key changes.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
-/// The peer may have 14 others to set up with first.
-const SETUP_TIMEOUT: Duration = Duration::from_secs(60);
-/// Each peer gets this many set-ups in an epoch, and after that one in each such interval.
-const SETUP_BUDGET: (u32, Duration) = (3, Duration::from_secs(10));
+const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each peer gets one set-up in this time, and this many at once.
+const SETUP_RATE: (Duration, u32) = (Duration::from_millis(250), 8);
 
-/// Which peers need a pair, and the limits on setting them up.
+/// The limits on setting up pairs.
 pub(super) struct Pairing {
-    /// One set-up with each peer at a time.
-    turns: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<Spent>>>>,
-    needed: Mutex<BTreeSet<NodeId>>,
-    need: Notify,
-    /// Permits for half the cores, so that the rest go on serving.
+    /// One set-up with each peer at a time, and the rate of those that have begun.
+    turns: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<TokenBucket>>>>,
+    /// Permits for half the cores, so that the rest go on serving. None is held while waiting for
+    /// a peer, so a dead one holds up no other.
     cores: Arc<Semaphore>,
-}
-
-/// The set-ups begun with one peer under one of this node's link keys.
-#[derive(Default)]
-struct Spent {
-    generation: u64,
-    count: u32,
-    last: Option<Instant>,
 }
 
 /// One set-up of a pair. Whoever called, both nodes take the same steps.
@@ -55,7 +45,7 @@ struct Handshake {
     node: Arc<Node>,
     peer: NodeId,
     keyring: Arc<Keyring>,
-    turn: OwnedMutexGuard<Spent>,
+    turn: OwnedMutexGuard<TokenBucket>,
     messages: mpsc::Sender<pb::Bytes>,
 }
 
@@ -63,17 +53,10 @@ type Messages = ReceiverStream<pb::Bytes>;
 
 impl Pairing {
     pub(super) fn new(workers: usize) -> Self {
-        let (turns, needed, need) = Default::default();
-        Self { turns, needed, need, cores: Arc::new(Semaphore::new(workers.div_ceil(2))) }
+        Self { turns: Mutex::default(), cores: Arc::new(Semaphore::new(workers.div_ceil(2))) }
     }
 
-    /// A caller is waiting for pairs with these.
-    pub(super) fn hasten(&self, peers: &[NodeId]) {
-        self.needed.lock().unwrap().extend(peers);
-        self.need.notify_one();
-    }
-
-    fn turn(&self, peer: NodeId) -> Arc<tokio::sync::Mutex<Spent>> {
+    fn turn(&self, peer: NodeId) -> Arc<tokio::sync::Mutex<TokenBucket>> {
         self.turns.lock().unwrap().entry(peer).or_default().clone()
     }
 }
@@ -82,7 +65,8 @@ impl Pairing {
 pub(crate) async fn keep_paired(node: &Arc<Node>, peers: &Peers) -> Infallible {
     let (signing, mut snapshots) = (&node.signing, node.epochs.snapshots());
     let mut catalogs = node.catalog.subscribe();
-    let mut partners = standing_partners(&catalogs.borrow_and_update(), signing.me);
+    let mut partners = partners_of(&catalogs.borrow_and_update(), signing.me);
+    let mut pause = FIRST_PAUSE;
     loop {
         let barred = signing.pairs.barred();
         if !barred.is_empty() || signing.bars.unsaved().is_some() {
@@ -93,10 +77,8 @@ pub(crate) async fn keep_paired(node: &Arc<Node>, peers: &Peers) -> Infallible {
         }
         let keyring = snapshots.borrow_and_update().keyring.clone();
         let paired = signing.pairs.peers(keyring.as_deref());
-        let mut missing = std::mem::take(&mut *signing.pairing.needed.lock().unwrap());
-        missing.extend(&partners);
-        missing.retain(|peer| !paired.contains(peer));
-        for &peer in &missing {
+        let missing: Vec<_> = partners.iter().filter(|peer| !paired.contains(peer)).collect();
+        for &&peer in &missing {
             if let Ok(turn) = signing.pairing.turn(peer).try_lock_owned()
                 && let Ok((handshake, messages)) = Handshake::new(node, peer, turn)
                 && let Some(dialer) = peers.dialer(peer)
@@ -105,11 +87,12 @@ pub(crate) async fn keep_paired(node: &Arc<Node>, peers: &Peers) -> Infallible {
             }
         }
         tokio::select! {
-            () = sleep(RETRY_INTERVAL), if !missing.is_empty() || !barred.is_empty() => {}
-            () = signing.pairing.need.notified() => {}
-            Ok(()) = snapshots.changed() => {}
+            () = sleep(pause), if !missing.is_empty() || !barred.is_empty() => {
+                pause = LONGEST_PAUSE.min(2 * pause);
+            }
+            Ok(()) = snapshots.changed() => pause = FIRST_PAUSE,
             Ok(()) = catalogs.changed() => {
-                partners = standing_partners(&catalogs.borrow_and_update(), signing.me);
+                (partners, pause) = (partners_of(&catalogs.borrow_and_update(), signing.me), FIRST_PAUSE);
             }
         }
     }
@@ -131,14 +114,11 @@ pub(crate) async fn answer_call(
     Ok(messages)
 }
 
-/// The nodes that share an ECDSA key with this one, if epochs are long.
-fn standing_partners(catalog: &Catalog, me: NodeId) -> BTreeSet<NodeId> {
-    if catalog.refresh_interval < LONG_EPOCH {
-        return BTreeSet::new();
-    }
+/// The nodes that share an ECDSA key with this one.
+fn partners_of(catalog: &Catalog, me: NodeId) -> BTreeSet<NodeId> {
     let keys =
         catalog.keys.values().filter(|key| key.is_for_ecdsa() && key.state == KeyState::Active);
-    let committees = keys.map(|key| &key.placement().committee);
+    let committees = keys.flat_map(|key| &key.placements).map(|at| &at.committee);
     let own = committees.filter(|it| it.shape().threshold() > 1 && it.contains(me));
     own.flat_map(|it| it.members()).copied().filter(|member| *member != me).collect()
 }
@@ -147,16 +127,10 @@ impl Handshake {
     fn new(
         node: &Arc<Node>,
         peer: NodeId,
-        mut turn: OwnedMutexGuard<Spent>,
+        turn: OwnedMutexGuard<TokenBucket>,
     ) -> Result<(Self, Messages), Status> {
         let keyring = node.epochs.snapshot().keyring.ok_or_else(|| refused(Refusal::Gone))?;
-        if turn.generation != keyring.generation() {
-            *turn = Spent { generation: keyring.generation(), ..Spent::default() };
-        }
-        let (burst, gap) = SETUP_BUDGET;
-        if turn.count >= burst && turn.last.is_some_and(|last| last.elapsed() < gap) {
-            return Err(Status::resource_exhausted("too many set-ups"));
-        }
+        keyring.knows(peer).then_some(()).ok_or_else(|| refused(Refusal::Unverified))?;
         if node.signing.pairs.barred().contains(&peer) {
             return Err(refused(Refusal::Barred(peer)));
         }
@@ -197,14 +171,17 @@ impl Handshake {
             pairs.greet(&self.keyring, self.peer, &mut entropy()).map_err(refused)?;
         let message = within(GREETING_TIMEOUT, self.exchange(own, theirs)).await?;
         let greeted = greeting.hear(&self.keyring, &message).map_err(refused)?;
-        (self.turn.count, self.turn.last) =
-            (self.turn.count.saturating_add(1), Some(Instant::now()));
+        let (interval, burst) = SETUP_RATE;
+        if !self.turn.allow(self.node.signing.started.elapsed(), interval, burst) {
+            return Err(Status::resource_exhausted("too many set-ups"));
+        }
 
         let (setup, own) = self.compute(|keyring| greeted.begin(keyring, &mut entropy())).await?;
         let message = self.exchange(own, theirs).await?;
-        let pair = self.compute(move |keyring| pairs.verify(setup, keyring, &message)).await?;
-        self.exchange(Vec::new(), theirs).await?;
-        self.node.signing.pairs.keep(pair).map_err(refused)
+        let (pair, own) =
+            self.compute(move |keyring| pairs.transfer(setup, keyring, &message)).await?;
+        let message = self.exchange(own, theirs).await?;
+        self.node.signing.pairs.keep(pair, &message).map_err(refused)
     }
 
     async fn exchange(

@@ -5,7 +5,7 @@
 //! no result is allocated or copied on the C side.
 #![allow(unsafe_code)]
 
-mod p256;
+mod point;
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -15,7 +15,7 @@ use std::ptr::NonNull;
 
 use aws_lc_sys as sys;
 
-pub(crate) use self::p256::EcPoint;
+pub(crate) use self::point::{EcPoint, Named};
 use crate::words::{self, Words};
 
 #[cfg(not(target_pointer_width = "64"))]

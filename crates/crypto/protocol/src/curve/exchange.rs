@@ -6,7 +6,7 @@ use std::fmt;
 use rand_core::CryptoRng;
 
 use super::group::{Group, in_group};
-use super::scalar::{SCALAR_LEN, Scalar, ScalarBytes};
+use super::scalar::{Scalar, ScalarBytes};
 use super::{Curve, Error, PublicKey, spki};
 use crate::Secret;
 use crate::scheme::Invalid;
@@ -14,13 +14,16 @@ use crate::scheme::Invalid;
 /// The most peers in one exchange.
 pub const MAX_BATCH: usize = 1024;
 
+/// The most bytes of GOST's UKM.
+const UKM_LEN: usize = 32;
+
 /// A peer's public key, checked to give a secret that is not all zero.
 #[derive(Clone, Debug)]
 pub struct Peer {
     curve: Curve,
     point: Secret,
     /// GOST's UKM, little-endian. It is 1 on curves that have none.
-    ukm: [u8; SCALAR_LEN],
+    ukm: [u8; UKM_LEN],
 }
 
 impl Peer {
@@ -29,7 +32,7 @@ impl Peer {
         Self::from_raw(curve, spki::read(curve, der)?, ukm)
     }
 
-    /// Reads a point of SEC 1 for P-256, the `u` of RFC 7748 for X25519, an element of RFC 9496
+    /// Reads a point of SEC 1 for NIST's curves, the `u` of RFC 7748 for X25519, an element of RFC 9496
     /// for ristretto255, or little-endian `x` and `y` for GOST.
     pub fn from_raw(curve: Curve, bytes: &[u8], ukm: Option<&[u8]>) -> Result<Self, Error> {
         in_group!(curve, G => Self::read::<G>(bytes, ukm))
@@ -48,10 +51,10 @@ impl Peer {
             (curve, Some(_)) => return Err(Error::UkmUnwanted(curve)),
             (_, None) => &[1],
         };
-        if !(1..=SCALAR_LEN).contains(&digits.len()) {
+        if !(1..=UKM_LEN).contains(&digits.len()) {
             return Err(Error::UkmLength { found: digits.len() });
         }
-        let mut ukm = [0; SCALAR_LEN];
+        let mut ukm = [0; UKM_LEN];
         ukm[..digits.len()].copy_from_slice(digits);
         if Scalar::<G>::reduce_le(&ukm).is_zero() {
             return Err(Error::UkmZero);

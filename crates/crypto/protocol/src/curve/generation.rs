@@ -9,7 +9,7 @@ use rand_core::CryptoRng;
 
 use super::commitments::{Commitments, Split, split};
 use super::group::Group;
-use super::proof::{PROOF_LEN, Statement};
+use super::proof::Statement;
 use super::scalar::Scalar;
 use super::sharing::{Sharing, VERSION, Value, after_version, write_public};
 use crate::scheme::{Dealing, Generation, Invalid};
@@ -37,7 +37,7 @@ impl<G: Group> Generation for Pedersen<G> {
         context: &[u8; 32],
         commitments: &[u8],
     ) -> Result<(), Invalid> {
-        let (proof, commitments) = parts(commitments)?;
+        let (proof, commitments) = parts::<G>(commitments)?;
         let public = write_public::<G>(shape, commitments);
         let constant = Sharing::<G>::read(&public)?.checked_points()?.0.swap_remove(0);
         possession::<G>(context, &public, constant).verify(proof)
@@ -76,10 +76,11 @@ fn possession<G: Group>(context: &[u8; 32], public: &[u8], constant: G::Point) -
     Statement { digest: digest.finish(), key: constant, pair: None }
 }
 
-pub(super) fn parts(dealing: &[u8]) -> Result<(&[u8], &[u8]), Invalid> {
-    after_version(dealing)?.split_at_checked(PROOF_LEN).ok_or(Invalid("the dealing is too short"))
+pub(super) fn parts<G: Group>(dealing: &[u8]) -> Result<(&[u8], &[u8]), Invalid> {
+    let parts = after_version(dealing)?.split_at_checked(Statement::<G>::PROOF_LEN);
+    parts.ok_or(Invalid("the dealing is too short"))
 }
 
 pub(super) fn read<G: Group>(shape: Shape, dealing: &[u8]) -> Result<Commitments<G>, Invalid> {
-    Commitments::read(parts(dealing)?.1, shape.threshold())
+    Commitments::read(parts::<G>(dealing)?.1, shape.threshold())
 }

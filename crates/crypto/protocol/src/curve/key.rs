@@ -24,7 +24,7 @@ pub trait CurveKeys {
     /// The key that `public` is a sharing of.
     fn public_key_of(self, public: &[u8]) -> Result<PublicKey, Invalid>;
 
-    /// Takes 32 bytes: big-endian for P-256 and GOST, as in RFC 7748 (clamped or not) for X25519,
+    /// Takes 32 bytes, or 48 for P-384: big-endian for NIST's curves and GOST, as in RFC 7748 (clamped or not) for X25519,
     /// little-endian for ristretto255, and the seed of RFC 8032 for Ed25519. An Ed25519 key that
     /// has no seed comes expanded, in 64 bytes: its little-endian scalar, and a half that is ignored.
     fn public_key_for(self, private: &Secret) -> Result<PublicKey, Error>;

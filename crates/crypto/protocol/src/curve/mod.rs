@@ -13,6 +13,7 @@ mod exchange;
 mod generation;
 mod group;
 mod key;
+mod modular;
 mod oprf;
 mod product;
 mod proof;

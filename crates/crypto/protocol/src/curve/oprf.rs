@@ -20,12 +20,14 @@ pub enum Suite {
 }
 
 impl Suite {
-    /// The suite for keys on this curve, if the RFC has one.
+    /// The suite for keys on this curve, if we have one.
     pub fn of(curve: Curve) -> Result<Self, Error> {
         match curve {
             Curve::P256 => Ok(Self::P256),
             Curve::Ristretto255 => Ok(Self::Ristretto255),
-            Curve::X25519 | Curve::Gost256 | Curve::Ed25519 => Err(Error::NoSuite(curve)),
+            Curve::P384 | Curve::X25519 | Curve::Gost256 | Curve::Ed25519 => {
+                Err(Error::NoSuite(curve))
+            }
         }
     }
 

@@ -46,7 +46,7 @@ impl<G: Group> Multiplication for Product<G> {
         context: &[u8; 32],
         commitments: &[u8],
     ) -> Result<(), Invalid> {
-        let (proof, commitments) = parts(commitments)?;
+        let (proof, commitments) = parts::<G>(commitments)?;
         statement::<G>(factors, dealer, context, commitments)?.verify(proof)
     }
 

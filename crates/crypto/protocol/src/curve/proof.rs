@@ -6,15 +6,12 @@ use rand_core::CryptoRng;
 use super::PublicKey;
 use super::exchange::point_count;
 use super::group::{Group, in_group};
-use super::scalar::{SCALAR_LEN, Scalar};
+use super::scalar::Scalar;
 use super::sharing::{Sharing, after_version};
 use crate::Transcript;
 use crate::curve::CurveKeys;
 use crate::interpolation::check_index;
 use crate::scheme::Invalid;
-
-/// The challenge and the response.
-pub(super) const PROOF_LEN: usize = 2 * SCALAR_LEN;
 
 const WRONG: Invalid = Invalid("the proof does not hold");
 
@@ -48,6 +45,9 @@ pub(super) struct Statement<G: Group> {
 }
 
 impl<G: Group> Statement<G> {
+    /// The challenge and the response.
+    pub(super) const PROOF_LEN: usize = 2 * Scalar::<G>::LEN;
+
     /// `ComputeComposites`: weights hashed from the whole batch fold it into one pair.
     pub(super) fn of_answer(
         public: &[u8],
@@ -81,16 +81,16 @@ impl<G: Group> Statement<G> {
         // One nonce under two challenges gives up the secret. Deriving it from the secret and the
         // statement as well rules that out even if the generator repeats itself.
         let fresh = Scalar::<G>::random(rng).to_be();
-        let nonce = Scalar::derive(&*fresh, &*secret.to_be(), &self.digest);
+        let nonce = Scalar::derive(&fresh, &secret.to_be(), &self.digest);
         let second = self.pair.as_ref().map(|[base, _]| G::mul(base, &nonce));
         let challenge = self.challenge(G::mul_generator(&nonce), second);
         let response = &nonce + &-&(&challenge * secret);
-        [*challenge.to_be(), *response.to_be()].concat()
+        [&*challenge.to_be(), &*response.to_be()].concat()
     }
 
     /// Checks a proof: RFC 9497's `VerifyProof`.
     pub(super) fn verify(&self, proof: &[u8]) -> Result<(), Invalid> {
-        let (challenge, response) = proof.split_at_checked(SCALAR_LEN).ok_or(WRONG)?;
+        let (challenge, response) = proof.split_at_checked(Scalar::<G>::LEN).ok_or(WRONG)?;
         let (c, s) = Scalar::from_be(challenge).zip(Scalar::from_be(response)).ok_or(WRONG)?;
         let first = G::add(&G::mul_generator(&s), &G::mul(&self.key, &c));
         let second = self.pair.as_ref().map(|[m, z]| G::sum_of_products(&[(m, &s), (z, &c)]));

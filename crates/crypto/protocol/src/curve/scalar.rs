@@ -2,75 +2,87 @@
 //! depend on them.
 
 use std::iter::Sum;
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, Deref, Mul, Neg, Sub};
 
-use crypto_bigint::modular::{ConstMontyForm, ConstMontyParams};
-use crypto_bigint::{CtLt, U256};
 use rand_core::CryptoRng;
 use zeroize::{Zeroize, Zeroizing};
 
 use super::group::Group;
+use super::modular::Modular;
 use crate::kdf::hkdf;
 
-pub(super) const SCALAR_LEN: usize = 32;
-
-pub(super) type ScalarBytes = Zeroizing<[u8; SCALAR_LEN]>;
+/// The length of the widest group's scalars.
+const MAX_LEN: usize = 48;
 
 /// A number modulo the order of `G`.
 #[derive(Clone, PartialEq)]
-pub(super) struct Scalar<G: Group>(ConstMontyForm<G::Order, { U256::LIMBS }>);
+pub(super) struct Scalar<G: Group>(pub(super) G::Number);
+
+/// An encoded scalar of any group.
+#[derive(Clone)]
+pub(super) struct ScalarBytes {
+    bytes: Zeroizing<[u8; MAX_LEN]>,
+    len: usize,
+}
 
 impl<G: Group> Scalar<G> {
+    pub(super) const LEN: usize = G::Number::LEN;
+
     pub(super) fn random(rng: &mut dyn CryptoRng) -> Self {
-        let mut wide = Zeroizing::new([0; 2 * SCALAR_LEN]);
-        rng.fill_bytes(&mut *wide);
-        Self::from_wide(&*wide)
+        let wide = &mut Zeroizing::new([0; 2 * MAX_LEN])[..2 * Self::LEN];
+        rng.fill_bytes(wide);
+        Self::from_wide(wide)
     }
 
     /// Uniform, by HKDF-SHA-256.
     pub(super) fn derive(salt: &[u8], key: &[u8], info: &[u8]) -> Self {
-        Self::from_wide(&hkdf(salt, key, info, 2 * SCALAR_LEN))
+        Self::from_wide(&hkdf(salt, key, info, 2 * Self::LEN))
     }
 
     /// Converts a public integer. Its time shows the sign.
     pub(super) fn from_public(number: impl Into<i128>) -> Self {
         let number = number.into();
-        let magnitude = Self::reduce(U256::from_u128(number.unsigned_abs()));
+        let magnitude = Self::reduce_be(&number.unsigned_abs().to_be_bytes());
         if number < 0 { -&magnitude } else { magnitude }
     }
 
-    /// Takes exactly 32 bytes, below the order.
+    /// Takes exactly [`Self::LEN`] bytes, below the order.
     pub(super) fn from_be(bytes: &[u8]) -> Option<Self> {
-        let number =
-            Zeroizing::new(U256::from_be_slice(<&[u8; SCALAR_LEN]>::try_from(bytes).ok()?));
-        number.ct_lt(G::Order::PARAMS.modulus().as_ref()).to_bool().then(|| Self::reduce(*number))
+        G::Number::from_be(bytes).map(Self)
     }
 
-    pub(super) fn reduce_be(bytes: &[u8; SCALAR_LEN]) -> Self {
-        Self::reduce(U256::from_be_slice(bytes))
+    pub(super) fn from_le(bytes: &[u8]) -> Option<Self> {
+        Self::from_be(&reversed(bytes))
     }
 
-    pub(super) fn reduce_le(bytes: &[u8; SCALAR_LEN]) -> Self {
-        Self::reduce(U256::from_le_slice(bytes))
+    /// Takes at most [`Self::LEN`] bytes.
+    pub(super) fn reduce_be(bytes: &[u8]) -> Self {
+        Self(G::Number::reduce_be(bytes))
+    }
+
+    pub(super) fn reduce_le(bytes: &[u8]) -> Self {
+        Self::reduce_be(&reversed(bytes))
     }
 
     pub(super) fn to_be(&self) -> ScalarBytes {
-        Zeroizing::new(Zeroizing::new(self.0.retrieve()).to_be_bytes().into())
+        let mut bytes = Zeroizing::new([0; MAX_LEN]);
+        self.0.write_be(&mut bytes[..Self::LEN]);
+        ScalarBytes { bytes, len: Self::LEN }
     }
 
     pub(super) fn to_le(&self) -> ScalarBytes {
-        let mut bytes = self.to_be();
-        bytes.reverse();
-        bytes
+        let mut encoded = self.to_be();
+        encoded.bytes[..Self::LEN].reverse();
+        encoded
     }
 
     pub(super) fn is_zero(&self) -> bool {
-        self.0 == ConstMontyForm::ZERO
+        self.0 == G::Number::ZERO
     }
 
     /// Zero gives zero.
     pub(super) fn invert(&self) -> Self {
-        Self(self.0.invert().unwrap_or(ConstMontyForm::ZERO))
+        Self(self.0.inverse())
     }
 
     /// Inverts numbers of which none is zero, for one inversion (Montgomery, 1987).
@@ -87,22 +99,34 @@ impl<G: Group> Scalar<G> {
         }
     }
 
-    /// Takes 64 bytes.
+    /// Takes twice [`Self::LEN`] bytes.
     pub(super) fn from_wide_le(bytes: &[u8]) -> Self {
-        Self::from_wide(&Zeroizing::new(bytes.iter().rev().copied().collect::<Vec<_>>()))
+        Self::from_wide(&reversed(bytes))
     }
 
     /// Reduces a wide number. Twice the order's length leaves no bias to speak of.
     fn from_wide(bytes: &[u8]) -> Self {
-        let (high, low) = bytes.split_at(SCALAR_LEN);
-        let [high, low] = [high, low].map(|half| Self::reduce(U256::from_be_slice(half)));
-        // In Montgomery's form, `2^256` is stored as its square.
-        let radix = Self(ConstMontyForm::from_montgomery(*G::Order::PARAMS.r2()));
-        &(&high * &radix) + &low
+        let (high, low) = bytes.split_at(Self::LEN);
+        &(&Self::reduce_be(high) * &Self(G::Number::R)) + &Self::reduce_be(low)
     }
+}
 
-    fn reduce(number: U256) -> Self {
-        Self(ConstMontyForm::new(&Zeroizing::new(number)))
+fn reversed(bytes: &[u8]) -> Zeroizing<Vec<u8>> {
+    Zeroizing::new(bytes.iter().rev().copied().collect())
+}
+
+impl ScalarBytes {
+    /// The bytes, for code that knows the group.
+    pub(super) fn as_array<const LEN: usize>(&self) -> &[u8; LEN] {
+        self[..].try_into().expect("the scalar is of this group")
+    }
+}
+
+impl Deref for ScalarBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len]
     }
 }
 
@@ -140,12 +164,12 @@ impl<G: Group> Neg for &Scalar<G> {
 
 impl<G: Group> Sum for Scalar<G> {
     fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
-        terms.fold(Self(ConstMontyForm::ZERO), |sum, term| &sum + &term)
+        terms.fold(Self(G::Number::ZERO), |sum, term| &sum + &term)
     }
 }
 
 impl<G: Group> Drop for Scalar<G> {
     fn drop(&mut self) {
-        self.0.as_montgomery_mut().zeroize();
+        self.0.zeroize();
     }
 }

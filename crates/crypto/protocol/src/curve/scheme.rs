@@ -123,7 +123,7 @@ impl Scheme for Curve {
     ) -> Result<Option<Confinement>, Invalid> {
         match self {
             Self::P256 => confined::confine(share, rng),
-            Self::X25519 | Self::Ristretto255 | Self::Gost256 | Self::Ed25519 => {
+            Self::P384 | Self::X25519 | Self::Ristretto255 | Self::Gost256 | Self::Ed25519 => {
                 Err(Invalid("only a P-256 share can be confined to an HSM"))
             }
         }

@@ -51,7 +51,7 @@ impl Share {
         &'a self,
         points: &'a [u8],
     ) -> Option<Result<impl ExactSizeIterator<Item = Product<'a>>, Invalid>> {
-        let product = |point| Product { point, scalar: &self.scalar };
+        let product = |point| Product { point, scalar: self.scalar.as_array() };
         let products = points.chunks(P256::POINT_LEN).map(product);
         (self.curve == Curve::P256).then(|| point_count::<P256>(points).map(|_| products))
     }

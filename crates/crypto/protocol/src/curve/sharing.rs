@@ -3,7 +3,7 @@
 //! ```text
 //! header    version:1  group:1  k:1  n:1
 //! public    header  k commitments, from the constant up
-//! share     version:1  index:1  value:32, big-endian
+//! share     version:1  index:1  value, big-endian and as long as the order
 //! ```
 //!
 //! Sub-shares and recovery contributions have the form of a share, with their recipient's index.

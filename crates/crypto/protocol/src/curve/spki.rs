@@ -1,14 +1,14 @@
-//! `SubjectPublicKeyInfo` for P-256 (RFC 5480), X25519 and Ed25519 (RFC 8410) and GOST (RFC 9215).
+//! `SubjectPublicKeyInfo` for NIST's curves (RFC 5480), X25519 and Ed25519 (RFC 8410) and GOST (RFC 9215).
 
 use pkcs8::der::asn1::{AnyRef, BitStringRef, OctetStringRef};
 use pkcs8::der::{self, Decode, Encode};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier as Oid, SubjectPublicKeyInfoRef};
-use quorate_types::oid::{EC, ED25519, GOST_256, GOST_SETS, P256, RSA, STREEBOG_256, X25519};
+use quorate_types::oid::{EC, ED25519, GOST_256, GOST_SETS, P256, P384, RSA, STREEBOG_256, X25519};
 
 use super::{Curve, Error};
 
 /// Other algorithms and curves, by the names that an error gives them.
-const OTHERS: [(Oid, &str); 15] = [
+const OTHERS: [(Oid, &str); 14] = [
     (RSA, "rsa"),
     (Oid::new_unwrap("1.2.840.113549.1.1.10"), "rsa-pss"),
     (Oid::new_unwrap("1.3.101.111"), "x448"),
@@ -16,7 +16,6 @@ const OTHERS: [(Oid, &str); 15] = [
     (Oid::new_unwrap("1.3.101.113"), "ed448"),
     (Oid::new_unwrap("1.3.132.0.10"), "secp256k1"),
     (Oid::new_unwrap("1.3.132.0.33"), "p224"),
-    (Oid::new_unwrap("1.3.132.0.34"), "p384"),
     (Oid::new_unwrap("1.3.132.0.35"), "p521"),
     (Oid::new_unwrap("1.2.643.2.2.19"), "gost2001"),
     (Oid::new_unwrap("1.2.643.7.1.1.1.2"), "gost512"),
@@ -34,6 +33,7 @@ pub(super) fn read(expected: Curve, der: &[u8]) -> Result<&[u8], Error> {
         (X25519, None) => Curve::X25519,
         (EC, Some(parameters)) => match parameters.decode_as() {
             Ok(P256) => Curve::P256,
+            Ok(P384) => Curve::P384,
             Ok(curve) => return Err(other(name(curve))),
             Err(_) => return Err(other("ec with explicit parameters".into())),
         },
@@ -53,7 +53,7 @@ pub(super) fn read(expected: Curve, der: &[u8]) -> Result<&[u8], Error> {
         Curve::Gost256 => <&OctetStringRef>::from_der(key)
             .map(OctetStringRef::as_bytes)
             .map_err(|_| Error::MalformedKey),
-        Curve::P256 | Curve::X25519 | Curve::Ristretto255 | Curve::Ed25519 => Ok(key),
+        Curve::P256 | Curve::P384 | Curve::X25519 | Curve::Ristretto255 | Curve::Ed25519 => Ok(key),
     }
 }
 
@@ -61,6 +61,7 @@ pub(super) fn write(curve: Curve, raw: &[u8]) -> Option<Vec<u8>> {
     let encode = || -> der::Result<_> {
         let (oid, parameters, key) = match curve {
             Curve::P256 => (EC, Some(P256.to_der()?), raw.to_vec()),
+            Curve::P384 => (EC, Some(P384.to_der()?), raw.to_vec()),
             Curve::X25519 => (X25519, None, raw.to_vec()),
             Curve::Ed25519 => (ED25519, None, raw.to_vec()),
             Curve::Ristretto255 => return Ok(None),

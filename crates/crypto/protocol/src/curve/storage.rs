@@ -105,7 +105,7 @@ impl Delta {
             let terms = shares.iter().zip(lagrange(shape, &indexes)).map(term);
             terms.sum::<Result<Scalar<G>, Error>>()?.invert().to_be()
         });
-        Self::from_bytes(from, to, &*delta)
+        Self::from_bytes(from, to, &delta)
     }
 
     /// Reads what [`Self::to_bytes`] wrote, provided that it leads from the one key to the other.
@@ -120,8 +120,8 @@ impl Delta {
     }
 
     /// `Δ` as a big-endian number.
-    pub fn to_bytes(&self) -> Zeroizing<[u8; 32]> {
-        self.scalar.clone()
+    pub fn to_bytes(&self) -> Zeroizing<Vec<u8>> {
+        Zeroizing::new(self.scalar.to_vec())
     }
 
     /// Does the work of this one and then of `next`, which is on the same curve, in one step.

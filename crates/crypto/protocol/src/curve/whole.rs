@@ -17,21 +17,20 @@ use crate::{Secret, Shape};
 const OTHER_KEY: Invalid = Invalid("the shares are not those of the key");
 
 impl PublicKey {
-    /// The private key, from `k` shares by rising index, in 32 bytes: big-endian for P-256 and GOST,
+    /// The private key, from `k` shares by rising index, as long as the order: big-endian for NIST's curves and GOST,
     /// clamped as in RFC 7748 for X25519, and the little-endian scalar for ristretto255 and Ed25519.
     pub fn private_key(&self, public: &[u8], shares: &[(u8, &Secret)]) -> Result<Secret, Invalid> {
         let curve = self.curve();
         if curve.public_key_of(public)? != *self {
             return Err(OTHER_KEY);
         }
-        let bytes = match curve {
-            Curve::X25519 => clamped(&assemble(public, shares)?)?,
-            Curve::P256 | Curve::Gost256 => return curve.assemble(public, shares),
+        match curve {
+            Curve::X25519 => Ok(clamped(&assemble(public, shares)?)?.to_vec().into()),
+            Curve::P256 | Curve::P384 | Curve::Gost256 => curve.assemble(public, shares),
             Curve::Ristretto255 | Curve::Ed25519 => {
-                in_group!(curve, G => assemble::<G>(public, shares)?.to_le())
+                in_group!(curve, G => Ok(assemble::<G>(public, shares)?.to_le().to_vec().into()))
             }
-        };
-        Ok(bytes.to_vec().into())
+        }
     }
 }
 
@@ -61,7 +60,7 @@ impl Delta {
 /// range, except with a chance near `2^-126`.
 fn clamped(shared: &Scalar<X25519>) -> Result<Zeroizing<[u8; 32]>, Invalid> {
     let [plus, minus] =
-        [shared, &-shared].map(|it| Zeroizing::new(U256::from_be_slice(&*it.to_be())));
+        [shared, &-shared].map(|it| Zeroizing::new(U256::from_be_slice(&it.to_be())));
     let eighth = Zeroizing::new(minus.ct_select(&plus, plus.bit(251)));
     if !eighth.bit(251).to_bool() {
         return Err(Invalid("no X25519 key gives the same results"));

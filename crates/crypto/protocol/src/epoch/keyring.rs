@@ -48,6 +48,11 @@ impl Keyring {
         self.own.public.generation()
     }
 
+    /// Whether it has a fresh link key of `node`.
+    pub fn knows(&self, node: NodeId) -> bool {
+        self.links.contains_key(&node)
+    }
+
     pub(super) fn own(&self) -> &LinkSecret {
         &self.own
     }

@@ -24,9 +24,6 @@ use super::{
 };
 use crate::{CommitteeId, KeyId, NodeId};
 
-/// How long [`EpochManager::hold`] makes an epoch last.
-const HELD_EPOCH: Duration = millis(30_000);
-
 /// Keeps one node's shares: stores, refreshes, moves, recovers and erases them.
 ///
 /// After any call, take what [`Self::poll`] gives, and call [`Self::tick`] once
@@ -67,8 +64,6 @@ impl EpochManager {
             freshness,
             open_runs: Default::default(),
             rotation: Rotation::Done,
-            link_since: now,
-            held_until: Duration::ZERO,
             store,
             view: View::default(),
             revision: 0,
@@ -164,12 +159,6 @@ impl EpochManager {
         if let Some(rounds) = place.and_then(|place| self.rounds.get_mut(&place.committee.id())) {
             rounds.hurry(state);
         }
-    }
-
-    /// Starts no refresh until this epoch is 30 seconds old, so that slow work which dies with the
-    /// epoch can finish and be of use. Moves and an admin's request go ahead.
-    pub fn hold(&mut self) {
-        self.state.held_until = self.state.link_since + HELD_EPOCH;
     }
 
     /// The link keys that go with [`Self::holdings`] of the same moment. There are none while an

@@ -34,10 +34,6 @@ pub(super) struct State {
     pub freshness: Freshness,
     pub open_runs: OpenRuns,
     pub rotation: Rotation,
-    /// When the current link key was made or loaded.
-    pub link_since: Duration,
-    /// See [`EpochManager::hold`](super::EpochManager::hold).
-    pub held_until: Duration,
     pub store: Store,
     pub view: View,
     /// Rises whenever the view or the shares change.
@@ -71,11 +67,6 @@ impl State {
 
     pub(super) fn can_write(&self) -> bool {
         self.folder.failure().is_none()
-    }
-
-    /// The time before which this node starts no refresh of the committee.
-    pub(super) fn earliest_refresh(&self, committee: CommitteeId) -> Duration {
-        if self.excused.contains(&committee) { Duration::ZERO } else { self.held_until }
     }
 
     /// Records that `node` misbehaved. Only for a failed check of something that it signed itself.

@@ -57,7 +57,6 @@ impl Upkeep {
             && state.links.rotate(&mut state.folder, &mut state.rng).is_ok()
         {
             state.rotation = Rotation::Done;
-            (state.link_since, state.held_until) = (state.clock.now, Duration::ZERO);
             state.gossip.tell(state.roster.nodes.keys());
         }
         self.clear_damage(state);

@@ -80,7 +80,7 @@ impl Identities {
 /// The public half of `key` with its name as the comment, if SSH has that type of key.
 pub fn ssh_public_key(key: &Key) -> Option<PublicKey> {
     let data: KeyData = match key.key_type().signature_algorithm()? {
-        SignatureAlgorithm::EcdsaP256 => {
+        SignatureAlgorithm::Ecdsa => {
             EcdsaPublicKey::from_sec1_bytes(&key.public_point()?).ok()?.into()
         }
         SignatureAlgorithm::Ed25519 => {

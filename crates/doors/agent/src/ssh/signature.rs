@@ -14,7 +14,7 @@ pub(super) async fn make(key: &Key, data: &[u8], flags: u32) -> Result<Vec<u8>, 
     }
     let (algorithm, hash) = match key.key_type().signature_algorithm() {
         Some(SignatureAlgorithm::Ed25519) => ("ssh-ed25519", Hash::Sha512),
-        Some(SignatureAlgorithm::EcdsaP256) => ("ecdsa-sha2-nistp256", Hash::Sha256),
+        Some(SignatureAlgorithm::Ecdsa) => ("ecdsa-sha2-nistp256", Hash::Sha256),
         Some(SignatureAlgorithm::Rsa) if flags & RSA_SHA2_256 != 0 => {
             ("rsa-sha2-256", Hash::Sha256)
         }
@@ -28,7 +28,7 @@ pub(super) async fn make(key: &Key, data: &[u8], flags: u32) -> Result<Vec<u8>, 
     };
     let signature = key.sign_any(SignInput::Message(data), hash, SignPadding::Pkcs1).await;
     let signature = match signature.map_err(|error| format!("{error}; hint: {}", error.hint()))? {
-        Signature::EcdsaP256(halves) => halves.chunks(32).flat_map(mpint).collect(),
+        Signature::Ecdsa(halves) => halves.chunks(32).flat_map(mpint).collect(),
         Signature::Rsa(bytes) => bytes,
         Signature::Ed25519(bytes) => bytes.into(),
     };

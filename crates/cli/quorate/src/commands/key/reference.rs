@@ -41,7 +41,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Outcome {
     }
 
     let is_for_ecdsa = match key.key_type().signature_algorithm() {
-        Some(SignatureAlgorithm::EcdsaP256) => key.uses() == Operations::SIGN,
+        Some(SignatureAlgorithm::Ecdsa) => key.uses() == Operations::SIGN,
         Some(SignatureAlgorithm::Rsa | SignatureAlgorithm::Ed25519) | None => false,
     };
     let timeout = args.timeout.unwrap_or(if is_for_ecdsa { key.timeout() } else { USUAL_TIMEOUT });

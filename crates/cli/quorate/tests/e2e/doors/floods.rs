@@ -19,7 +19,7 @@ fn capped() -> Option<(Cluster, crate::harness::Daemon, Reference)> {
     program("curl").and(program("prlimit"))?;
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    let cluster = Cluster::start(FAST_PATH_ONLY);
+    let cluster = Cluster::start("");
     cluster.run(
         "quorate key create data --type p256 --use storage; quorate key create ed --type ed25519",
     );

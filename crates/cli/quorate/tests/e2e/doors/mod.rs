@@ -9,7 +9,7 @@ mod transit_clients;
 
 use quorate_testkit::program;
 
-use crate::harness::{Cluster, FAST_PATH_ONLY, Shell};
+use crate::harness::{Cluster, Shell};
 
 const SIGNERS: [&str; 3] = ["rsa2048", "p256", "ed25519"];
 
@@ -19,7 +19,7 @@ fn isolated_cluster(programs: &[&str]) -> Option<Cluster> {
     programs.iter().try_for_each(|name| program(name).map(drop))?;
     let host = Shell::new().isolated()?;
     host.run("mount -t tmpfs none /run; mkdir /run/quorate-agent /run/sshd");
-    Some(Cluster::start_in(&host, FAST_PATH_ONLY))
+    Some(Cluster::start_in(&host, ""))
 }
 
 /// Restarts the agent with these settings and no others.

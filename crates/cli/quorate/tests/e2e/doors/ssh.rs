@@ -74,7 +74,7 @@ fn the_recipes_work_with_each_type_of_key() {
 #[test]
 fn the_door_of_a_dev_cluster_lists_and_signs_and_refuses_the_rest() {
     let Some(_) = program("ssh-add") else { return };
-    let mut cluster = Cluster::start(FAST_PATH_ONLY);
+    let mut cluster = Cluster::start("");
     cluster.run(
         "ssh-keygen -q -t rsa -b 2048 -N '' -C old -f old; quorate key import old old
         quorate key create exchange --type p256 --use derive",

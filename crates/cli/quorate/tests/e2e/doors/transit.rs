@@ -9,7 +9,7 @@ const HELLO: &str = "aGVsbG8=";
 
 fn cluster() -> Option<Cluster> {
     program("curl").and(program("openssl"))?;
-    Some(Cluster::start(FAST_PATH_ONLY))
+    Some(Cluster::start(""))
 }
 
 /// With no body it reads.

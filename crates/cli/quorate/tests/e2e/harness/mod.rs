@@ -26,6 +26,3 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(50));
     }
 }
-
-/// With epochs under a minute, nodes spend no CPU on the general path of ECDSA until it is needed.
-pub(crate) const FAST_PATH_ONLY: &str = "--refresh 59s";

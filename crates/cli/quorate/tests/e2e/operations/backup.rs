@@ -7,7 +7,7 @@ use quorate_testkit::program;
 use quorate_wire::pb;
 
 use crate::epochs::raw::Caller;
-use crate::harness::{Cluster, FAST_PATH_ONLY, Nginx, Shell, eventually};
+use crate::harness::{Cluster, Nginx, Shell, eventually};
 use crate::keys::raw::identity;
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/operations/samples/backup-v1");
@@ -85,7 +85,7 @@ fn fill(cluster: &Cluster) {
 
 #[test]
 fn a_destroyed_cluster_comes_back_with_every_type_of_key() {
-    let Some(old) = program("nginx").and_then(|_| with_keyholders(FAST_PATH_ONLY)) else {
+    let Some(old) = program("nginx").and_then(|_| with_keyholders("")) else {
         return;
     };
     fill(&old);
@@ -98,7 +98,7 @@ fn a_destroyed_cluster_comes_back_with_every_type_of_key() {
 
     let report = shell.json("rm -r dev www.key bob; quorate backup check --in backup --json");
     assert_eq!(report["versions"].as_array().unwrap().len(), 12);
-    let new = Cluster::start_in(&shell, &format!("{FAST_PATH_ONLY} --nodes 4 --threshold 2"));
+    let new = Cluster::start_in(&shell, "--nodes 4 --threshold 2");
     new.run(RESTORE);
     assert_eq!(new.run(RESULTS), results);
     assert_eq!(new.show_key("www")["origin"], "restored");
@@ -187,7 +187,7 @@ fn the_shares_do_not_open_under_a_forged_catalog() {
 #[test]
 fn the_first_format_restores() {
     let Some(_) = program("openssl") else { return };
-    let cluster = Cluster::start(FAST_PATH_ONLY);
+    let cluster = Cluster::start("");
     cluster.write("fingerprint", SAMPLE_FINGERPRINT);
     cluster.run(&format!("cp '{SAMPLE}'/* .; {RESTORE}"));
     assert_eq!(cluster.run(RESULTS).as_bytes(), cluster.read("results"));
@@ -197,7 +197,7 @@ fn the_first_format_restores() {
 #[test]
 #[ignore = "rewrites the sample"]
 fn write_the_sample() {
-    let cluster = with_keyholders(FAST_PATH_ONLY).unwrap();
+    let cluster = with_keyholders("").unwrap();
     fill(&cluster);
     cluster.write("results", cluster.run(RESULTS));
     cluster.run(&format!(

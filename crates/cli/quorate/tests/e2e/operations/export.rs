@@ -5,7 +5,7 @@ use hex::FromHex;
 use quorate_testkit::{program, skip};
 
 use super::backup::with_keyholders;
-use crate::harness::{Cluster, FAST_PATH_ONLY, Shell};
+use crate::harness::{Cluster, Shell};
 
 const EXPORT: &str =
     "quorate backup export --in backup --identity ann --identity cy --expect $(cat fingerprint)";
@@ -21,7 +21,7 @@ fn leave(cluster: Cluster) -> Shell {
 
 #[test]
 fn openssl_and_openssh_read_rsa_and_p256_keys() {
-    let Some(cluster) = program("ssh-keygen").and_then(|_| with_keyholders(FAST_PATH_ONLY)) else {
+    let Some(cluster) = program("ssh-keygen").and_then(|_| with_keyholders("")) else {
         return;
     };
     let keys = "www three p256";
@@ -112,7 +112,7 @@ fn the_gost_engine_reads_a_gost_key() {
 
 #[test]
 fn a_key_with_no_pkcs8_form_leaves_as_its_scalar_and_comes_back() {
-    let Some(cluster) = with_keyholders(FAST_PATH_ONLY) else { return };
+    let Some(cluster) = with_keyholders("") else { return };
     cluster.run("for type in ed25519 ristretto255; do quorate key create $type --type $type; done");
     cluster.back_up();
     let exported = |name: &str| {

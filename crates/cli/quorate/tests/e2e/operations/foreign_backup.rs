@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::backup::file_of;
 use crate::epochs::raw::{ADMIN_KEY, Caller, sign};
-use crate::harness::{Cluster, FAST_PATH_ONLY};
+use crate::harness::Cluster;
 use crate::keys::raw::identity;
 
 /// Ours has three nodes and the key `ca`. Theirs has a keyholder and no key.
@@ -23,8 +23,8 @@ struct Clusters {
 impl Clusters {
     fn start(their_flags: &str) -> Option<Self> {
         program("age-keygen").and(program("openssl"))?;
-        let ours = Cluster::start(FAST_PATH_ONLY);
-        let theirs = Cluster::start(&format!("{FAST_PATH_ONLY} {their_flags}"));
+        let ours = Cluster::start("");
+        let theirs = Cluster::start(their_flags);
         ours.run("quorate key create ca --type ed25519");
         theirs.run(
             "age-keygen -o holder; quorate recovery set --threshold 1 $(age-keygen -y holder)",

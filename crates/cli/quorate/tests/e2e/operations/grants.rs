@@ -3,14 +3,14 @@
 use quorate_wire::pb::Refusal;
 
 use super::NODES;
-use crate::harness::{Cluster, FAST_PATH_ONLY, eventually};
+use crate::harness::{Cluster, eventually};
 use crate::keys::raw::{Got, Stream, signing};
 
 const DENIED: Got = Got::Refused(Refusal::Denied);
 
 #[test]
 fn a_grant_holds_for_its_pattern_at_its_rate_until_it_expires() {
-    let Some(cluster) = Cluster::with_www(FAST_PATH_ONLY) else { return };
+    let Some(cluster) = Cluster::with_www("") else { return };
     let web = cluster.enrol_signer("web");
     cluster.run(
         "quorate grant remove web sign --all-keys

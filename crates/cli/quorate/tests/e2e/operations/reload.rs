@@ -8,7 +8,7 @@ use quorate_agent_proto::{Client, Operation, Reference};
 use quorate_testkit::program;
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, FAST_PATH_ONLY, eventually, free_port};
+use crate::harness::{Cluster, eventually, free_port};
 
 impl Cluster {
     /// Returns the line in which the member says what came of it.
@@ -24,7 +24,7 @@ impl Cluster {
 #[test]
 fn an_agent_reloads_certificates_and_doors_and_keeps_the_old_after_a_mistake() {
     let Some(_) = program("curl").and(program("openssl")).and(program("ssh-add")) else { return };
-    let (cluster, port) = (Cluster::start(FAST_PATH_ONLY), free_port());
+    let (cluster, port) = (Cluster::start(""), free_port());
     cluster.run("for key in one two; do quorate key create $key --type ed25519; done");
     let certify = "cd dev/agent; openssl req -x509 -newkey ed25519 -nodes -keyout tls.key -out tls.crt \
         -subj /CN=x -addext subjectAltName=IP:127.0.0.1";

@@ -7,7 +7,7 @@ use quorate_testkit::program;
 
 use super::backup::{RESTORE, with_keyholders};
 use crate::epochs::raw::ADMIN_KEY;
-use crate::harness::{Cluster, FAST_PATH_ONLY, Shell};
+use crate::harness::{Cluster, Shell};
 use crate::keys::raw::RUNTIME;
 
 /// A new cluster in the folder of one that is lost.
@@ -15,7 +15,7 @@ fn replace(lost: Cluster) -> Cluster {
     let shell = Shell::clone(&lost);
     drop(lost);
     shell.run("rm -r dev");
-    Cluster::start_in(&shell, FAST_PATH_ONLY)
+    Cluster::start_in(&shell, "")
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_terminal_shows_the_progress_of_a_restore_and_a_resharing() {
 /// A change holds 1,000 keys. `QUORATE_KEYS` says how many to restore.
 #[test]
 fn keys_that_fill_more_than_one_change_all_return() {
-    let Some(old) = with_keyholders(FAST_PATH_ONLY) else { return };
+    let Some(old) = with_keyholders("") else { return };
     let count: u32 = std::env::var("QUORATE_KEYS").map_or(1001, |text| text.parse().unwrap());
     let key = |number: u32| {
         let scalar = Secret::from([&number.to_le_bytes()[..], &[0; 28]].concat());

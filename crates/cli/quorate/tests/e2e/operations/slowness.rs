@@ -9,7 +9,7 @@ use quorate_testkit::program;
 use rustix::process::Signal;
 
 use super::monitoring::{get, restart_agent_with_metrics};
-use crate::harness::{Cluster, FAST_PATH_ONLY, eventually};
+use crate::harness::{Cluster, eventually};
 use crate::keys::long_timeout_reference;
 
 const NODES: [&str; 4] = ["node-1", "node-2", "node-3", "node-4"];
@@ -17,7 +17,7 @@ const ROUNDS: usize = 10;
 
 #[test]
 fn it_is_named_and_avoided_until_it_recovers() {
-    let flags = format!("--nodes 4 {FAST_PATH_ONLY}");
+    let flags = "--nodes 4";
     let Some(cluster) = program("curl").and_then(|_| Cluster::with_www(&flags)) else { return };
     cluster.run("quorate key create ecdsa --type p256; quorate key create eddsa --type ed25519");
     let (_agent, port) = restart_agent_with_metrics(&cluster);

@@ -1,7 +1,7 @@
 use quorate_testkit::program;
 
 use super::host::Host;
-use crate::harness::{FAST_PATH_ONLY, Nginx};
+use crate::harness::Nginx;
 
 #[test]
 fn nginx_serves_through_the_installed_deb() {
@@ -57,7 +57,7 @@ fn found_cluster(host: &mut Host) {
     host.serve("quorate node run --dir node");
     host.run(&format!(
         "ssh-keygen -q -t ed25519 -N '' -f admin
-        quorate cluster init --admin-key admin --threshold 2 {FAST_PATH_ONLY} '{first}' '{second}'
+        quorate cluster init --admin-key admin --threshold 2 '{first}' '{second}'
         openssl genrsa -out whole.key 2048
         quorate key import www whole.key
         rm whole.key"

@@ -8,7 +8,7 @@ mod programs;
 
 use quorate_testkit::program;
 
-use crate::harness::{Cluster, FAST_PATH_ONLY, Shell};
+use crate::harness::{Cluster, Shell};
 
 /// The types that every program is tried with. Each is also its key's name.
 const SIGNERS: [&str; 2] = ["rsa2048", "p256"];
@@ -20,7 +20,7 @@ const LOGIN: &str = "--login --pin env:QUORATE_PKCS11_PIN";
 /// `None` if a program is missing.
 fn cluster_with(shell: &Shell, programs: &[&str], types: &[&str]) -> Option<Cluster> {
     programs.iter().chain(&["openssl"]).try_for_each(|name| program(name).map(drop))?;
-    let cluster = Cluster::start_in(shell, FAST_PATH_ONLY);
+    let cluster = Cluster::start_in(shell, "");
     for name in types {
         cluster.run(&format!(
             "quorate key create {name} --type {name}; quorate key public {name} --out {name}.pem"

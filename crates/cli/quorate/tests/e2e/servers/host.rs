@@ -3,7 +3,7 @@
 use quorate_testkit::program;
 
 use super::recipe;
-use crate::harness::{Cluster, FAST_PATH_ONLY, Shell};
+use crate::harness::{Cluster, Shell};
 
 pub(super) const KEY_TYPES: [&str; 2] = ["rsa2048", "p256"];
 
@@ -19,7 +19,7 @@ impl Host {
         program("openssl")?;
         let shell = Shell::new().disposable(&["etc"])?;
         shell.run("mount -t tmpfs -o mode=755 log /var/log; mkdir -p /etc/quorate");
-        Some(Self { cluster: Cluster::start_in(&shell, FAST_PATH_ONLY), shell })
+        Some(Self { cluster: Cluster::start_in(&shell, ""), shell })
     }
 
     /// Puts a new key, born in the cluster, and its certificate where the recipes expect them.

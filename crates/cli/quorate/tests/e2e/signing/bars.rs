@@ -1,10 +1,10 @@
 //! A node that has been broken into cheats in the general path, with a caller's help.
+#![cfg(debug_assertions)]
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_dkls::{Abort, Dkls23, Message, Part, Terms, ThresholdEcdsa};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::{
     MemoryQuota, Pairs, Refusal, Reply, Request, SignerContext, SignerSessions, Step,
@@ -21,43 +21,8 @@ use crate::curves::traitor::Folder;
 use crate::harness::{Cluster, eventually};
 use crate::keys::raw::{RUNTIME, dialer, identity};
 
-type Pair = <Dkls23 as ThresholdEcdsa>::Pair;
-
-/// A signer that takes only the first step, and falsifies what the check of its oblivious transfers
-/// compares.
-struct Cheat;
-
-impl ThresholdEcdsa for Cheat {
-    type Setup = <Dkls23 as ThresholdEcdsa>::Setup;
-    type Pair = Pair;
-    type Begun = ();
-    type Multiplied = ();
-
-    fn begin_pair(id: &[u8; 32], is_first: bool) -> (Self::Setup, Message) {
-        Dkls23::begin_pair(id, is_first)
-    }
-
-    fn finish_pair(setup: Self::Setup, theirs: &[u8]) -> Result<Pair, Abort> {
-        Dkls23::finish_pair(setup, theirs)
-    }
-
-    fn begin(terms: &Terms<'_, Pair>) -> Result<((), Vec<Message>), Abort> {
-        let (_, mut messages) = Dkls23::begin(terms)?;
-        *messages[0].last_mut().unwrap() ^= 1;
-        Ok(((), messages))
-    }
-
-    fn multiply((): (), _: &[&[u8]]) -> Result<((), Vec<Message>), Abort> {
-        Err(Abort::Harmless)
-    }
-
-    fn finish((): (), _: &[&[u8]]) -> Result<Part, Abort> {
-        Err(Abort::Harmless)
-    }
-}
-
-/// Sets up with node-1, as node-2.
-fn pair_up(cluster: &Cluster, keyring: &Keyring, victim: NodeId) -> Pairs<Cheat> {
+/// Sets up with node-1, as a node-2 that will cheat with the pair.
+fn pair_up(cluster: &Cluster, keyring: &Keyring, victim: NodeId) -> Pairs {
     let (pairs, rng) = (Pairs::new(BTreeSet::new()), &mut rand::rng());
     let (dialer, (messages, queue)) =
         (dialer(cluster, "dev/node-2", "node-1"), mpsc::unbounded_channel());
@@ -69,8 +34,9 @@ fn pair_up(cluster: &Cluster, keyring: &Keyring, victim: NodeId) -> Pairs<Cheat>
     };
     let (greeting, own) = pairs.greet(keyring, victim, rng).unwrap();
     let (setup, own) = greeting.hear(keyring, &exchange(own)).unwrap().begin(keyring, rng).unwrap();
-    pairs.keep(pairs.verify(setup, keyring, &exchange(own)).unwrap()).unwrap();
-    exchange(Vec::new());
+    let (mut pair, own) = pairs.transfer(setup, keyring, &exchange(own)).unwrap();
+    pair.spoil();
+    pairs.keep(pair, &exchange(own)).unwrap();
     // The stream ends once the victim has kept its half.
     assert_eq!(RUNTIME.block_on(theirs.message()).unwrap(), None);
     pairs
@@ -107,8 +73,8 @@ fn cheat(cluster: &Cluster) -> (NodeId, Reply) {
     let mut offers = vec![(me, own(offer.clone()).remove(0))];
     offers.push((victim.node, victim.ask(1, offer, &[]).unwrap().remove(0)));
     offers.sort_by_key(|(node, _)| *node);
-    victim.ask(1, Step::Begin(offers.clone()), &[]).unwrap();
-    (me, victim.ask(1, Step::Continue, &own(Step::Begin(offers))))
+    victim.ask(1, Step::Commit(offers.clone()), &[]).unwrap();
+    (me, victim.ask(1, Step::Continue, &own(Step::Commit(offers))))
 }
 
 #[test]

@@ -12,11 +12,30 @@ use crate::keys::raw::RUNTIME;
 const EPOCHS: u32 = 5;
 
 #[test]
-fn openssl_verifies_every_signature_and_no_r_comes_twice() {
+fn on_the_fast_path_of_p256() {
+    openssl_verifies_every_signature_and_no_r_comes_twice("--type p256", 2_000);
+}
+
+#[test]
+fn on_the_fast_path_of_p384() {
+    openssl_verifies_every_signature_and_no_r_comes_twice("--type p384", 500);
+}
+
+#[test]
+fn on_the_general_path_of_p256() {
+    openssl_verifies_every_signature_and_no_r_comes_twice("--type p256 --nodes node-1,node-2", 500);
+}
+
+#[test]
+fn on_the_general_path_of_p384() {
+    openssl_verifies_every_signature_and_no_r_comes_twice("--type p384 --nodes node-1,node-2", 200);
+}
+
+fn openssl_verifies_every_signature_and_no_r_comes_twice(flags: &str, usual_count: u32) {
     let Some(cluster) = program("cc").and_then(|_| cluster("")) else { return };
     let count: u32 =
-        std::env::var("QUORATE_SIGNATURES").map_or(2_000, |text| text.parse().unwrap());
-    cluster.create_signer("www", "--type p256");
+        std::env::var("QUORATE_SIGNATURES").map_or(usual_count, |text| text.parse().unwrap());
+    cluster.create_signer("www", flags);
     let _context = RUNTIME.enter();
     let client = Client::open(&Home::new(cluster.path("dev/admin"))).unwrap();
     let key = &RUNTIME.block_on(client.key("www")).unwrap();
@@ -34,16 +53,17 @@ fn openssl_verifies_every_signature_and_no_r_comes_twice() {
     };
     let signed: Vec<_> = RUNTIME.block_on(stream::iter(0..count).map(sign).buffered(32).collect());
     assert!(cluster.json("quorate key show www --json")["epoch"].as_u64() >= Some(EPOCHS.into()));
-    let distinct: HashSet<_> = signed.iter().map(|(_, signature)| &signature[..32]).collect();
+    let distinct: HashSet<_> =
+        signed.iter().map(|(_, signature)| &signature[..signature.len() / 2]).collect();
     assert_eq!(distinct.len(), count as usize);
 
-    let record = |(digest, signature): &([u8; 32], _)| {
+    let record = |(digest, signature): &([u8; 32], Vec<u8>)| {
         let der = ecdsa_to_der(signature);
         [&digest[..], &[der.len() as u8], &der].concat()
     };
     let mut records: Vec<_> = signed.iter().flat_map(record).collect();
     // One more that is wrong, to show that the judge can say no.
-    records.extend(record(&([1; 32], signed[0].1)));
+    records.extend(record(&([1; 32], signed[0].1.clone())));
     cluster.write("records", records);
     cluster.write("verify.c", include_str!("verify.c"));
     let verdict = cluster.run(

@@ -10,14 +10,14 @@ mod raw;
 
 use quorate_testkit::program;
 
-use crate::harness::{Cluster, FAST_PATH_ONLY, eventually};
+use crate::harness::{Cluster, eventually};
 
 /// OpenSSL without our provider.
 const STOCK: &str = "OPENSSL_CONF=/dev/null openssl";
 const P256: &str = "EC -pkeyopt ec_paramgen_curve:P-256";
 
 fn cluster(flags: &str) -> Option<Cluster> {
-    program("openssl").map(|_| Cluster::start(&format!("{FAST_PATH_ONLY} {flags}")))
+    program("openssl").map(|_| Cluster::start(flags))
 }
 
 impl Cluster {

@@ -2,11 +2,12 @@
 //! Ed25519's, and ristretto255 (RFC 9496).
 
 use aws_lc_rs::digest::{SHA512, digest};
+use crypto_bigint::modular::ConstMontyForm;
 use crypto_bigint::{U256, const_monty_params};
 use curve25519_dalek as dalek;
 use curve25519_dalek::edwards::CompressedEdwardsY;
 use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
-use curve25519_dalek::traits::{Identity, MultiscalarMul};
+use curve25519_dalek::traits::{Identity, MultiscalarMul, VartimeMultiscalarMul};
 use curve25519_dalek::{EdwardsPoint, MontgomeryPoint, RistrettoPoint};
 use quorate_math::Engine;
 use zeroize::Zeroizing;
@@ -23,6 +24,8 @@ const_monty_params!(
     "`l` (RFC 7748, 4.1)."
 );
 
+type Number = ConstMontyForm<Order, { U256::LIMBS }>;
+
 /// `(3·l + 1)/8`, which is the inverse of the cofactor.
 const EIGHTH: U256 =
     U256::from_be_hex("0600000000000000000000000000000007d39db37d1cdad06106e529e2dc2f79");
@@ -30,7 +33,7 @@ const EIGHTH: U256 =
 /// The part of [`Group`] that dalek spells alike for both kinds of point.
 macro_rules! arithmetic {
     ($point:ident) => {
-        type Order = Order;
+        type Number = Number;
         type Point = Zeroizing<$point>;
 
         fn identity() -> Self::Point {
@@ -83,7 +86,7 @@ impl Group for X25519 {
 
     fn read_private(bytes: &[u8]) -> Option<Scalar<Self>> {
         let clamped = Zeroizing::new(dalek::scalar::clamp_integer(bytes.try_into().ok()?));
-        Some(eighth_of(&Scalar::reduce_le(&clamped)))
+        Some(eighth_of(&Scalar::reduce_le(&*clamped)))
     }
 
     /// The lift ignores the top bit and reduces `u` (RFC 7748, 5). Either sign gives one result.
@@ -147,11 +150,11 @@ impl Group for Ed25519 {
     /// half is not needed.
     fn read_private(bytes: &[u8]) -> Option<Scalar<Self>> {
         if let Ok(expanded) = <&[u8; 64]>::try_from(bytes) {
-            return Some(Scalar::reduce_le(expanded.first_chunk()?));
+            return Some(Scalar::reduce_le(&expanded[..32]));
         }
         let hash = digest(&SHA512, <&[u8; 32]>::try_from(bytes).ok()?);
         let clamped = Zeroizing::new(dalek::scalar::clamp_integer(*hash.as_ref().first_chunk()?));
-        Some(Scalar::reduce_le(&clamped))
+        Some(Scalar::reduce_le(&*clamped))
     }
 
     fn secret(point: &Self::Point) -> Secret {
@@ -163,11 +166,21 @@ impl Group for Ed25519 {
     }
 
     fn commit(scalar: &Scalar<Self>) -> (Self::Point, Vec<u8>) {
-        X25519::commit(&Scalar::reduce_be(&scalar.to_be()))
+        X25519::commit(&Scalar(scalar.0))
     }
 
     fn vouches(witness: &[u8], point: &Self::Point) -> bool {
         X25519::vouches(witness, point)
+    }
+}
+
+impl Ed25519 {
+    /// `Σ scalar·point`, in a time that shows the scalars.
+    pub(in crate::curve) fn sum_of_public_products<'a>(
+        terms: impl Iterator<Item = Term<'a, Self>> + Clone,
+    ) -> Zeroizing<EdwardsPoint> {
+        let scalars = terms.clone().map(|(_, scalar)| *convert(scalar));
+        EdwardsPoint::vartime_multiscalar_mul(scalars, terms.map(|(point, _)| **point)).into()
     }
 }
 
@@ -187,7 +200,7 @@ impl Group for Ristretto255 {
 
     /// Little-endian, and below the order (RFC 9496, 4.4).
     fn read_private(bytes: &[u8]) -> Option<Scalar<Self>> {
-        Scalar::from_be(&Zeroizing::new(bytes.iter().rev().copied().collect::<Vec<_>>()))
+        Scalar::from_le(bytes)
     }
 
     fn secret(point: &Self::Point) -> Secret {
@@ -206,9 +219,9 @@ impl Group for Ristretto255 {
 }
 
 fn eighth_of(scalar: &Scalar<X25519>) -> Scalar<X25519> {
-    scalar * &Scalar::reduce_be(&EIGHTH.to_be_bytes().into())
+    scalar * &Scalar::reduce_be(&EIGHTH.to_be_bytes())
 }
 
-fn convert<G: Group<Order = Order>>(scalar: &Scalar<G>) -> Zeroizing<dalek::Scalar> {
-    dalek::Scalar::from_bytes_mod_order(*scalar.to_le()).into()
+fn convert<G: Group<Number = Number>>(scalar: &Scalar<G>) -> Zeroizing<dalek::Scalar> {
+    dalek::Scalar::from_bytes_mod_order(*scalar.to_le().as_array()).into()
 }

@@ -2,15 +2,14 @@
 
 mod curve25519;
 mod gost;
-mod p256;
+mod nist;
 
-use crypto_bigint::U256;
-use crypto_bigint::modular::ConstMontyParams;
 use quorate_math::Engine;
 
 pub(super) use self::curve25519::{Ed25519, Ristretto255, X25519};
 pub(super) use self::gost::Gost256;
-pub(super) use self::p256::P256;
+pub(super) use self::nist::{P256, P384};
+use super::modular::Modular;
 use super::scalar::Scalar;
 use super::{Curve, Error};
 use crate::Secret;
@@ -18,7 +17,7 @@ use crate::Secret;
 /// Evaluates `body` with `group` standing for the [`Group`] of a [`Curve`].
 macro_rules! in_group {
     ($curve:expr, $group:ident => $body:expr) => {
-        in_group!($curve, $group => $body, for P256 X25519 Ristretto255 Gost256 Ed25519)
+        in_group!($curve, $group => $body, for P256 P384 X25519 Ristretto255 Gost256 Ed25519)
     };
     ($curve:expr, $group:ident => $body:expr, for $($name:ident)*) => {
         match $curve {
@@ -43,8 +42,8 @@ pub(super) trait Group: Copy + PartialEq + 'static {
     /// The length of a witness from [`Self::commit`].
     const WITNESS_LEN: usize = 0;
 
-    type Order: ConstMontyParams<{ U256::LIMBS }>;
-    type Point: Clone + PartialEq;
+    type Number: Modular;
+    type Point: Clone + PartialEq + Send + Sync;
 
     fn identity() -> Self::Point;
     fn add(a: &Self::Point, b: &Self::Point) -> Self::Point;
@@ -130,7 +129,9 @@ pub(super) trait Group: Copy + PartialEq + 'static {
         points.into_iter().reduce(|a, b| Self::add(&a, &b)).unwrap_or_else(Self::identity)
     }
 
-    fn sum_of_products(terms: &[Term<'_, Self>]) -> Self::Point;
+    fn sum_of_products(terms: &[Term<'_, Self>]) -> Self::Point {
+        Self::sum(terms.iter().map(|(point, scalar)| Self::mul(point, scalar)))
+    }
 
     /// The product of each of `apart`, and the sum of those of `summed`, so that all share lanes.
     fn products_and_sum(

@@ -1,11 +1,10 @@
 //! The caller's side: what is signed, and from the nodes' parts to a verified signature.
 
-use aws_lc_rs::digest::{Digest, SHA256};
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ED25519, UnparsedPublicKey};
+use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 
-use super::{Bytes, ecdsa, ed25519, fast, general};
+use super::{Bytes, ecdsa, fast, frost, general};
 use crate::Shape;
-use crate::codec::Nonce;
+use crate::curve::group::{P256, P384};
 use crate::curve::{Curve, Error, PublicKey};
 use crate::scheme::Invalid;
 
@@ -19,7 +18,7 @@ pub struct Message {
 }
 
 /// ECDSA's `r` and `s`, or Ed25519's `R` and `S`.
-pub type Signature = [u8; 64];
+pub type Signature = Vec<u8>;
 
 /// Why parts gave no signature.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,12 +29,13 @@ pub enum Blame {
 }
 
 impl Message {
-    /// Prepares `input` for signing: for P-256 a digest of any length, and for Ed25519 the message
+    /// Prepares `input` for signing: for ECDSA a digest of any length, and for Ed25519 the message
     /// itself.
     pub fn new(key: &PublicKey, input: &[u8]) -> Result<Self, Error> {
         let bytes = match key.curve() {
-            Curve::P256 if input.is_empty() => return Err(Error::EmptyDigest),
-            Curve::P256 => ecdsa::truncate(input).to_vec(),
+            Curve::P256 | Curve::P384 if input.is_empty() => return Err(Error::EmptyDigest),
+            Curve::P256 => ecdsa::truncate::<P256>(input),
+            Curve::P384 => ecdsa::truncate::<P384>(input),
             Curve::Ed25519 if input.len() > MAX_MESSAGE_LEN => return Err(Error::MessageLength),
             Curve::Ed25519 => input.to_vec(),
             Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => {
@@ -57,14 +57,20 @@ impl Message {
         shape: Shape,
         parts: &[(u8, &[u8])],
     ) -> Result<(Signature, Vec<u8>), Blame> {
-        fast::combine(self, shape, parts)
+        match self.key.curve() {
+            Curve::P256 => fast::combine::<P256>(self, shape, parts),
+            Curve::P384 => fast::combine::<P384>(self, shape, parts),
+            Curve::Ed25519 | Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => {
+                Err(Blame::Anyone)
+            }
+        }
     }
 
     /// Whether a good signer could have made this offer. Nodes refuse a list with any other in it.
     pub fn allows_offer(&self, offer: &[u8]) -> bool {
         match self.key.curve() {
-            Curve::Ed25519 => ed25519::is_offer(offer),
-            Curve::P256 => offer.len() == size_of::<Nonce>(),
+            Curve::Ed25519 => frost::is_offer(offer),
+            Curve::P256 | Curve::P384 => offer.len() == general::OFFER_LEN,
             Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => false,
         }
     }
@@ -76,23 +82,27 @@ impl Message {
             (_, [(index, _, whole)]) => {
                 self.verified(whole.to_vec()).or(Err(Blame::Culprit(*index)))
             }
-            (Curve::Ed25519, _) => self.verified(ed25519::aggregate(self, signers)?),
-            (Curve::P256, _) => self.verified(general::combine(signers)?),
+            (Curve::Ed25519, _) => frost::aggregate(self, signers),
+            (Curve::P256, _) => self.verified(general::combine::<P256>(self, signers)?),
+            (Curve::P384, _) => self.verified(general::combine::<P384>(self, signers)?),
             (Curve::X25519 | Curve::Ristretto255 | Curve::Gost256, _) => Err(Blame::Anyone),
         }
     }
 
-    /// AWS-LC is the judge, which none of the signing protocols relies on.
-    pub(super) fn verified(&self, signature: Vec<u8>) -> Result<Signature, Blame> {
-        let (curve, key) = (self.key.curve(), self.key.encoded_point());
-        let verdict = match curve {
-            Curve::Ed25519 => UnparsedPublicKey::new(&ED25519, key).verify(&self.bytes, &signature),
-            Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => return Err(Blame::Anyone),
-            Curve::P256 => Digest::import_less_safe(&self.bytes, &SHA256).and_then(|digest| {
-                let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, key);
-                key.verify_digest(&digest, &signature)
-            }),
-        };
-        signature.try_into().ok().filter(|_| verdict.is_ok()).ok_or(Blame::Anyone)
+    /// Whether AWS-LC accepts the signature. None of the signing protocols relies on that code.
+    pub fn verifies(&self, signature: &[u8]) -> bool {
+        let (key, bytes) = (self.key.encoded_point(), &*self.bytes);
+        match self.key.curve() {
+            Curve::Ed25519 => {
+                UnparsedPublicKey::new(&ED25519, key).verify(bytes, signature).is_ok()
+            }
+            Curve::P256 => ecdsa::verifies::<P256>(key, bytes, signature),
+            Curve::P384 => ecdsa::verifies::<P384>(key, bytes, signature),
+            Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => false,
+        }
+    }
+
+    pub(super) fn verified(&self, signature: Signature) -> Result<Signature, Blame> {
+        if self.verifies(&signature) { Ok(signature) } else { Err(Blame::Anyone) }
     }
 }

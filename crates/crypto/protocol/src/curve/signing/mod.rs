@@ -4,12 +4,13 @@
 //! replies to the other nodes, and has a [`Message`] turn the last replies into a verified
 //! signature. `docs/design/signing.md` gives the protocols step by step.
 
+mod channel;
 mod ecdsa;
-mod ed25519;
+mod ecdsa_steps;
 mod fast;
+mod frost;
 mod general;
 mod message;
-mod pairs;
 mod participants;
 mod quota;
 mod request;
@@ -17,9 +18,9 @@ mod sessions;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub use ecdsa::{ecdsa_to_der, truncate as ecdsa_truncate};
+pub use ecdsa::{ecdsa_from_der, ecdsa_to_der};
+pub use general::{Greeted, Greeting, PairSetup, Pairs, UnconfirmedPair};
 pub use message::{Blame, MAX_MESSAGE_LEN, Message, Signature};
-pub use pairs::{Greeted, Greeting, PairSetup, Pairs, VerifiedPair};
 pub use quota::{Charge, MemoryQuota};
 pub use request::{
     BATCH_EXCHANGES, MAX_BATCH_SIZE, Refusal, Reply, Request, Slot, Slots, Step, read_reply, route,

@@ -11,6 +11,8 @@ use crate::codec::{Bytes, decode_versioned, encode_versioned};
 use crate::{MAX_NODES, NodeId, Shape};
 
 const VERSION: u8 = 1;
+/// Covers what TLS and SSH ask to have signed.
+const QUICK_MESSAGE_LEN: usize = 4096;
 
 /// The most signatures that one batch of triples is for.
 pub const MAX_BATCH_SIZE: u16 = 256;
@@ -39,19 +41,23 @@ pub enum Step {
     Deal { signer_set: u64, batch: u32, size: u16 },
     /// Sets triples aside for the key.
     Reserve { signer_set: u64, slots: Slots },
-    /// Starts a signature of the fast path, with the messages of its reservation.
+    /// Starts a signature of the fast path on P-256, with the messages of its reservation.
     Bind { signer_set: u64, slot: Slot, digest: [u8; 32] },
     /// Ends a signature of the fast path.
     Finish,
     /// Starts a signature of `k` nodes, on [`Message::bytes`](super::Message::bytes). If `k` is 1,
     /// the reply is the signature.
     Offer(Bytes),
-    /// Names the `k` signers in rising order, each with its reply to the offer.
+    /// FROST's second round. It names the `k` signers in rising order, each with its offer.
     Begin(#[serde(deserialize_with = "per_node")] Vec<(NodeId, Bytes)>),
     /// The next round of a signer set, a batch or a signature of the general path.
     Continue,
     /// Forgets a session or a signer set.
     Abandon,
+    /// As [`Self::Bind`], on a curve with longer digests.
+    BindWide { signer_set: u64, slot: Slot, digest: Bytes },
+    /// The first round of ECDSA's general path. It names the signers as [`Self::Begin`] does.
+    Commit(#[serde(deserialize_with = "per_node")] Vec<(NodeId, Bytes)>),
 }
 
 /// Names the two triples of one signature.
@@ -105,10 +111,19 @@ impl Request {
 }
 
 impl Step {
+    /// Starts a signature of the fast path, on [`Message::bytes`](super::Message::bytes).
+    pub fn bind(signer_set: u64, slot: Slot, digest: &Bytes) -> Self {
+        match (**digest).try_into() {
+            Ok(digest) => Self::Bind { signer_set, slot, digest },
+            Err(_) => Self::BindWide { signer_set, slot, digest: digest.clone() },
+        }
+    }
+
     /// Whether it takes less time than handing it to another thread would.
     pub fn is_quick(&self, shape: Shape) -> bool {
         match self {
             Self::CheckReady | Self::Abandon => true,
+            Self::Offer(message) => shape.threshold() > 1 && message.len() <= QUICK_MESSAGE_LEN,
             Self::Reserve { .. } | Self::Bind { .. } | Self::Finish => shape.threshold() <= 3,
             _ => false,
         }

@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use quorate_dkls::ThresholdEcdsa;
 use rand_chacha::ChaCha20Rng;
 use rand_core::{CryptoRng, SeedableRng};
 
-use super::fast::{Batch, Bound, Joining, SignerSet};
-use super::general::{self, Offered};
-use super::participants::Participants;
-use super::{Bytes, Charge, MemoryQuota, Pairs, Refusal, Reply, Request, Step, ecdsa, ed25519};
+use super::ecdsa_steps::EcdsaState;
+use super::{Bytes, Charge, MemoryQuota, Pairs, Refusal, Reply, Request, Step, frost};
+use crate::curve::group::{P256, P384};
 use crate::curve::{Curve, Share};
 use crate::epoch::Keyring;
 use crate::{Committee, KeyId, NodeId, SharingId};
@@ -38,18 +36,28 @@ pub struct SignerContext<'a> {
 
 /// The sessions that a node holds for one stream of one caller.
 ///
-/// Several requests may be served at once. A session leaves the table while it is served, and comes
+/// Several requests may be served at once. A session leaves its table while it is served, and comes
 /// back only if its step succeeds, so no step runs twice.
-pub struct SignerSessions<E: ThresholdEcdsa> {
-    caller: [u8; 32],
-    quota: MemoryQuota,
-    pairs: Arc<Pairs<E>>,
-    pub(super) open: Mutex<HashMap<u64, Session<E>>>,
+pub struct SignerSessions {
+    caller: Caller,
+    pub(super) p256: Table<EcdsaState<P256>>,
+    pub(super) p384: Table<EcdsaState<P384>>,
+    ed25519: Table<frost::Committed>,
 }
 
+/// Who is served, and what all its sessions draw on.
+pub(super) struct Caller {
+    pub id: [u8; 32],
+    pub quota: MemoryQuota,
+    pub pairs: Arc<Pairs>,
+}
+
+/// The sessions on one curve, by the caller's numbers.
+pub(super) struct Table<S>(pub Mutex<HashMap<u64, Session<S>>>);
+
 /// What a node keeps under one of the caller's numbers, between requests.
-pub(super) struct Session<E: ThresholdEcdsa> {
-    pub state: State<E>,
+pub(super) struct Session<S> {
+    pub state: S,
     /// The grant is checked for the key of each request, so a session must not change keys.
     key: KeyId,
     sharing: SharingId,
@@ -57,25 +65,32 @@ pub(super) struct Session<E: ThresholdEcdsa> {
     _charge: Charge,
 }
 
-/// Where a session stands. The first four are the fast path's, the next two the general path's, and
-/// the last is FROST's.
-pub(super) enum State<E: ThresholdEcdsa> {
-    Joining(Joining),
-    SignerSet(Arc<SignerSet>),
-    Batch(Box<Batch>),
-    Bound(Box<Bound>),
-    Offered(Offered),
-    General(Box<general::Session<E>>),
-    Committed(Box<ed25519::Committed>),
+/// All that one step may use.
+pub(super) struct Turn<'a, S> {
+    pub caller: &'a Caller,
+    pub context: &'a SignerContext<'a>,
+    pub table: &'a Table<S>,
+    pub messages: &'a [Bytes],
+    entropy: &'a mut dyn CryptoRng,
 }
 
 /// What is left of a session, and the reply.
-type Outcome<E> = Result<(Option<State<E>>, Vec<Bytes>), Refusal>;
+pub(super) type Outcome<S> = Result<(Option<S>, Vec<Bytes>), Refusal>;
 
-impl<E: ThresholdEcdsa> SignerSessions<E> {
+/// Where a session of one protocol stands.
+pub(super) trait State: Sized {
+    fn start(step: Step, turn: Turn<'_, Self>) -> Outcome<Self>;
+    fn advance(self, step: Step, turn: Turn<'_, Self>) -> Outcome<Self>;
+
+    /// Whether the session may go on under these link keys, if it has or has not been left idle.
+    fn is_alive(&self, keyring: Option<&Keyring>, is_idle: bool) -> bool;
+}
+
+impl SignerSessions {
     /// All the streams of one caller share its `quota`, and all those of a node its `pairs`.
-    pub fn new(caller: [u8; 32], quota: MemoryQuota, pairs: Arc<Pairs<E>>) -> Self {
-        Self { caller, quota, pairs, open: Mutex::default() }
+    pub fn new(caller: [u8; 32], quota: MemoryQuota, pairs: Arc<Pairs>) -> Self {
+        let caller = Caller { id: caller, quota, pairs };
+        Self { caller, p256: Table::new(), p384: Table::new(), ed25519: Table::new() }
     }
 
     /// `entropy` is asked for 32 bytes at most, which no copy of the node may foresee.
@@ -85,160 +100,86 @@ impl<E: ThresholdEcdsa> SignerSessions<E> {
         request: Request,
         entropy: &mut dyn CryptoRng,
     ) -> Reply {
-        let Request { session, step, messages } = request;
-        let charge = self.quota.charge(SESSION_BYTES * context.committee.members().len());
-        let held = self.open.lock().unwrap().remove(&session);
-        let held = held.filter(|held| held.is_alive(context.keyring, context.now));
-        let held = held.filter(|held| (held.key, held.sharing) == (context.key, context.sharing));
-        let charge = charge?;
-        let (state, reply) = match held {
-            Some(held) => self.advance(held.state, context, step, &messages, entropy)?,
-            None => self.start(context, step, &messages, entropy)?,
-        };
-        if let Some(state) = state {
-            let SignerContext { key, sharing, now: served_at, .. } = *context;
-            let held = Session { state, key, sharing, served_at, _charge: charge };
-            self.open.lock().unwrap().insert(session, held);
+        match context.share.curve {
+            Curve::P256 => self.p256.serve(&self.caller, context, request, entropy),
+            Curve::P384 => self.p384.serve(&self.caller, context, request, entropy),
+            Curve::Ed25519 => self.ed25519.serve(&self.caller, context, request, entropy),
+            Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => Err(Refusal::Malformed),
         }
-        Ok(reply)
     }
 
     /// Wipes sessions that have stalled or outlived their epoch. Call it about once a second.
     pub fn tidy(&self, keyring: Option<&Keyring>, now: Duration) {
-        self.open.lock().unwrap().retain(|_, session| session.is_alive(keyring, now));
+        self.p256.tidy(keyring, now);
+        self.p384.tidy(keyring, now);
+        self.ed25519.tidy(keyring, now);
+    }
+}
+
+impl<S: State> Table<S> {
+    fn new() -> Self {
+        Self(Mutex::default())
     }
 
-    fn start(
+    fn serve(
         &self,
+        caller: &Caller,
         context: &SignerContext<'_>,
-        step: Step,
-        messages: &[Bytes],
+        Request { session, step, messages }: Request,
         entropy: &mut dyn CryptoRng,
-    ) -> Outcome<E> {
-        let mut rng = || ChaCha20Rng::from_rng(entropy);
-        let is_alone = context.committee.shape().threshold() == 1;
-        let (state, reply) = match (context.share.curve, step) {
-            (Curve::P256, Step::CheckReady) => return context.keyring().and(done(None)),
-            (Curve::P256, Step::Join(members)) if !is_alone => {
-                let (joining, messages) =
-                    Joining::new(&self.caller, context, &members, &mut rng())?;
-                (State::Joining(joining), messages)
+    ) -> Reply {
+        let charge = caller.quota.charge(SESSION_BYTES * context.committee.members().len());
+        let held = self.0.lock().unwrap().remove(&session);
+        let held = held.filter(|held| held.is_alive(context.keyring, context.now));
+        let held = held.filter(|held| (held.key, held.sharing) == (context.key, context.sharing));
+        let charge = charge?;
+        let turn = Turn { caller, context, table: self, messages: &messages, entropy };
+        let (state, reply) = match (held, step) {
+            (_, Step::Abandon) => return Ok(Vec::new()),
+            (Some(held), step) => held.state.advance(step, turn)?,
+            (None, Step::Begin(_) | Step::Commit(_) | Step::Continue | Step::Finish) => {
+                return Err(Refusal::Gone);
             }
-            (Curve::P256, Step::Deal { signer_set, batch, size }) => {
-                let signer_set = self.signer_set(signer_set, context)?;
-                let (batch, messages) =
-                    Batch::deal(signer_set, batch, size, &self.quota, &mut rng())?;
-                (State::Batch(batch.into()), messages)
-            }
-            (Curve::P256, Step::Reserve { signer_set, slots }) => {
-                return Ok((None, self.signer_set(signer_set, context)?.reserve(context, slots)?));
-            }
-            (Curve::P256, Step::Bind { signer_set, slot, digest }) => {
-                let signer_set = self.signer_set(signer_set, context)?;
-                let (bound, messages) = Bound::new(signer_set, context, slot, digest, messages)?;
-                (State::Bound(bound.into()), messages)
-            }
-            (Curve::P256, Step::Offer(digest)) => {
-                let digest = (*digest).try_into().map_err(|_| Refusal::Malformed)?;
-                if is_alone {
-                    return done(Some(ecdsa::sign_alone(context.share, &digest, &mut rng())));
-                }
-                let (offered, nonce) = Offered::new(digest, &mut rng());
-                (State::Offered(offered), vec![nonce])
-            }
-            (Curve::Ed25519, Step::Offer(message)) if is_alone => {
-                return done(Some(ed25519::sign_alone(context.share, &message, &mut rng())));
-            }
-            (Curve::Ed25519, Step::Offer(message)) => {
-                let (committed, offer) =
-                    ed25519::Committed::new(context.share, message, &self.quota, &mut rng())?;
-                (State::Committed(committed.into()), vec![offer])
-            }
-            (_, Step::Abandon) => return done(None),
-            (_, Step::Begin(_) | Step::Continue | Step::Finish) => return Err(Refusal::Gone),
-            _ => return Err(Refusal::Malformed),
+            (None, step) => S::start(step, turn)?,
         };
-        Ok((Some(state), reply))
+        if let Some(state) = state {
+            let SignerContext { key, sharing, now: served_at, .. } = *context;
+            let held = Session { state, key, sharing, served_at, _charge: charge };
+            self.0.lock().unwrap().insert(session, held);
+        }
+        Ok(reply)
     }
 
-    fn advance(
-        &self,
-        state: State<E>,
-        context: &SignerContext<'_>,
-        step: Step,
-        messages: &[Bytes],
-        entropy: &mut dyn CryptoRng,
-    ) -> Outcome<E> {
-        let mut rng = || ChaCha20Rng::from_rng(entropy);
-        match (state, step) {
-            (State::Joining(joining), Step::Continue) => Ok((
-                Some(State::SignerSet(joining.finish(context.keyring()?, messages)?.into())),
-                Vec::new(),
-            )),
-            (State::Batch(batch), Step::Continue) => {
-                let (batch, messages) = batch.advance(messages, &mut rng())?;
-                Ok((batch.map(|batch| State::Batch(batch.into())), messages))
-            }
-            (State::Bound(bound), Step::Finish) => done(Some(bound.finish(messages)?)),
-            (State::Offered(offered), Step::Begin(signers)) => {
-                let Self { caller, pairs, quota, .. } = self;
-                let (session, messages) =
-                    offered.begin(caller, context, &signers, pairs, quota, &mut rng())?;
-                Ok((Some(State::General(session.into())), messages))
-            }
-            (State::General(session), Step::Continue) => {
-                let (session, reply) = session.advance(context.keyring()?, messages, &mut rng())?;
-                Ok((session.map(|session| State::General(session.into())), reply))
-            }
-            (State::Committed(committed), Step::Begin(signers)) => {
-                done(Some(committed.sign(context, &signers)?))
-            }
-            (_, Step::Abandon) => done(None),
-            _ => Err(Refusal::Malformed),
-        }
-    }
-
-    pub(super) fn signer_set(
-        &self,
-        session: u64,
-        context: &SignerContext<'_>,
-    ) -> Result<Arc<SignerSet>, Refusal> {
-        match self.open.lock().unwrap().get(&session).map(|session| &session.state) {
-            Some(State::SignerSet(signer_set)) if signer_set.serves(context) => {
-                Ok(signer_set.clone())
-            }
-            _ => Err(Refusal::Gone),
-        }
+    fn tidy(&self, keyring: Option<&Keyring>, now: Duration) {
+        self.0.lock().unwrap().retain(|_, session| session.is_alive(keyring, now));
     }
 }
 
-fn done<E: ThresholdEcdsa>(value: Option<Vec<u8>>) -> Outcome<E> {
-    Ok((None, value.into_iter().map(Bytes::from).collect()))
-}
-
-impl<E: ThresholdEcdsa> Session<E> {
+impl<S: State> Session<S> {
     fn is_alive(&self, keyring: Option<&Keyring>, now: Duration) -> bool {
-        let is_in_time =
-            matches!(self.state, State::SignerSet(_)) || now < self.served_at + IDLE_TIMEOUT;
-        is_in_time
-            && self.participants().is_none_or(|participants| participants.is_current(keyring))
+        self.state.is_alive(keyring, now >= self.served_at + IDLE_TIMEOUT)
     }
+}
 
-    fn participants(&self) -> Option<&Participants> {
-        match &self.state {
-            State::Joining(joining) => Some(&joining.participants),
-            State::SignerSet(signer_set) => Some(&signer_set.participants),
-            State::Batch(batch) => Some(&batch.signer_set.participants),
-            State::Bound(bound) => Some(&bound.signer_set.participants),
-            State::General(session) => Some(&session.participants),
-            State::Offered(_) | State::Committed(_) => None,
-        }
+impl<S> Turn<'_, S> {
+    pub(super) fn rng(&mut self) -> ChaCha20Rng {
+        ChaCha20Rng::from_rng(self.entropy)
     }
+}
+
+/// Ends a session with one value for the caller.
+pub(super) fn done<S>(value: Vec<u8>) -> Outcome<S> {
+    Ok((None, vec![value.into()]))
 }
 
 impl SignerContext<'_> {
     pub(super) fn keyring(&self) -> Result<&Keyring, Refusal> {
         self.keyring.ok_or(Refusal::Gone)
+    }
+
+    /// Whether the share is the key.
+    pub(super) fn is_alone(&self) -> bool {
+        self.committee.shape().threshold() == 1
     }
 
     /// Checks that `nodes` are exactly `size` members in rising order, and finds this one.

@@ -233,8 +233,7 @@ impl Rounds {
 
     pub(super) fn alarm(&self, state: &State, now: Duration) -> Option<Alarm> {
         let group = &state.view.groups[&self.id];
-        let refresh_due = group.refresh_due.map(|due| due.max(state.earliest_refresh(self.id)));
-        let due = refresh_due.into_iter().chain(group.move_due).min()?;
+        let due = group.refresh_due.into_iter().chain(group.move_due).min()?;
         if now < due.saturating_add(millis(3_000) + self.setting(state, &self.committee).work * 8) {
             return None;
         }
@@ -334,14 +333,13 @@ impl Rounds {
         let group = &state.view.groups[&self.id];
         let work = work(group.keys.len(), self.committee.shape());
         let (refresh_due, move_due) = (group.refresh_due, group.move_due);
-        let earliest = group.move_due.map_or(state.earliest_refresh(self.id), |_| Duration::ZERO);
         let pause = match self.failures {
             0 => Duration::ZERO,
             failures => doubled(millis(10) + work / 8, failures).min(millis(500) + work * 4),
         };
         if !self.committee.contains(state.me)
             || state.gossip.is_fetching(self.id)
-            || !state.clock.reached(earliest.max(self.closed_at + pause))
+            || !state.clock.reached(self.closed_at + pause)
             || self.others_are_at_it(work, state)
         {
             return false;

@@ -28,7 +28,7 @@ const CURVE_KEYS: u32 = 16;
 /// How often each curve comes.
 const CURVES: [(Curve, u32); 4] =
     [(Curve::Ristretto255, 6), (Curve::X25519, 5), (Curve::P256, 4), (Curve::Gost256, 1)];
-const SIGNING_CURVES: [(Curve, u32); 2] = [(Curve::P256, 3), (Curve::Ed25519, 1)];
+const SIGNING_CURVES: [(Curve, u32); 3] = [(Curve::P256, 5), (Curve::P384, 1), (Curve::Ed25519, 2)];
 const MAX_RUNS: usize = 12;
 
 pub(super) struct KeyGeneration {
@@ -191,6 +191,10 @@ impl World {
         let generator = |at| curve.public_key_for(&one_at(at)).unwrap().to_raw();
         let (peer, ukm, secret) = match curve {
             Curve::P256 => (generator(31), None, raw[1..33].to_vec()),
+            Curve::P384 => {
+                let generator = quorate_math::nist::Point::<quorate_math::nist::P384>::generator();
+                (generator.encode().unwrap().into(), None, raw[1..49].to_vec())
+            }
             Curve::X25519 => (curve25519_dalek::constants::X25519_BASEPOINT.0.into(), None, raw),
             Curve::Ed25519 => {
                 (curve25519_dalek::constants::ED25519_BASEPOINT_COMPRESSED.0.into(), None, raw)

@@ -1,8 +1,7 @@
 //! A caller that signs while the faults strike, with the epoch managers' own shares and link keys.
 //!
 //! Time passes between its requests, so epochs turn and nodes crash in the middle of its sessions.
-//! The general path's arithmetic is a stand-in, since DKLs takes seconds and draws its own
-//! randomness.
+//! Pairs are dealt, since setting up thousands of them would take minutes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,8 +10,7 @@ use rand::RngExt;
 use rand::seq::IteratorRandom;
 
 use super::world::{World, node, number};
-use crate::curve::signing::tests::caller::{Caller, pair};
-use crate::curve::signing::tests::protocols::StandIn;
+use crate::curve::signing::tests::caller::Caller;
 use crate::curve::signing::{
     MemoryQuota, Message, Pairs, Refusal, Reply, Request, Signature, SignerContext, SignerSessions,
     Step,
@@ -26,7 +24,7 @@ const DIGEST: [u8; 32] = [5; 32];
 #[derive(Default)]
 pub(super) struct Signing {
     pub is_on: bool,
-    sessions: BTreeMap<usize, (SignerSessions<StandIn>, Arc<Pairs<StandIn>>)>,
+    sessions: BTreeMap<usize, (SignerSessions, Arc<Pairs>)>,
     last_session: u64,
     /// The first half of every signature so far.
     nonces: BTreeSet<Vec<u8>>,
@@ -48,7 +46,7 @@ impl Signing {
         self.sessions.remove(&machine);
     }
 
-    fn sessions(&mut self, machine: usize) -> &(SignerSessions<StandIn>, Arc<Pairs<StandIn>>) {
+    fn sessions(&mut self, machine: usize) -> &(SignerSessions, Arc<Pairs>) {
         self.sessions.entry(machine).or_insert_with(|| {
             let pairs = Arc::new(Pairs::new(BTreeSet::new()));
             (SignerSessions::new([1; 32], MemoryQuota::default(), pairs.clone()), pairs)
@@ -112,7 +110,7 @@ impl World {
         let members = committee.members().iter().copied();
         let honest: Vec<_> =
             members.filter(|node| self.machines[number(*node)].lies.is_empty()).collect();
-        let is_ecdsa = public.curve() == Curve::P256;
+        let is_ecdsa = public.curve() != Curve::Ed25519;
         let is_fast = is_fast
             && is_ecdsa
             && shape.threshold() > 1
@@ -146,7 +144,7 @@ impl SimulatedCaller<'_> {
         self.form_signer_set()?;
         let slots = self.make_batch(session, 1, 1)?;
         let reservation = self.reserve(session, slots)?;
-        let parts = self.sign_fast(session, slots.first, DIGEST, &reservation)?;
+        let parts = self.sign_fast(session, slots.first, message.bytes(), &reservation)?;
         let parts: Vec<_> = self.indexes().zip(parts.iter().map(|part| &**part)).collect();
         let (signature, misfits) = message.combine_fast(self.committee.shape(), &parts).unwrap();
         assert_eq!(misfits, []);
@@ -166,7 +164,7 @@ impl SimulatedCaller<'_> {
                     Some((self.world.signing.sessions(number(node)).1.clone(), keyring))
                 };
                 let (a, b) = end(a).zip(end(b)).ok_or(Refusal::Gone)?;
-                pair([(&a.0, &a.1), (&b.0, &b.1)], &mut self.world.rng)?;
+                Pairs::deal([(&a.0, &a.1), (&b.0, &b.1)], &mut self.world.rng)?;
             }
         }
         let [offers, parts] =

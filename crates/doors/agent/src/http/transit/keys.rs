@@ -46,6 +46,7 @@ fn type_name(key: &Key) -> String {
     match key.key_type() {
         _ if key.uses() == Operations::STORAGE => "aes256-gcm96".into(),
         KeyType::Curve(Curve::P256) => "ecdsa-p256".into(),
+        KeyType::Curve(Curve::P384) => "ecdsa-p384".into(),
         KeyType::Rsa { bits } => format!("rsa-{bits}"),
         KeyType::Curve(
             curve @ (Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 | Curve::Ed25519),
@@ -56,6 +57,7 @@ fn type_name(key: &Key) -> String {
 fn describe_version(key: &Key) -> Value {
     let (name, public_key) = match key.key_type() {
         KeyType::Curve(Curve::P256) => ("P-256".into(), as_pem(key)),
+        KeyType::Curve(Curve::P384) => ("P-384".into(), as_pem(key)),
         KeyType::Rsa { .. } => (type_name(key), as_pem(key)),
         KeyType::Curve(
             curve @ (Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 | Curve::Ed25519),

@@ -62,7 +62,7 @@ impl Signed {
                 Err(Failure::invalid("`prehashed` is unsupported for Ed25519"))
             }
             Some(SignatureAlgorithm::Ed25519) => Ok(Self::Ed25519 { message: input }),
-            Some(SignatureAlgorithm::EcdsaP256) => {
+            Some(SignatureAlgorithm::Ecdsa) => {
                 digest().map(|(hash, digest)| Self::Ecdsa { hash, digest })
             }
             None => Err(Failure::invalid("the key does not sign")),

@@ -1,12 +1,8 @@
 //! Verify, which needs only the public key.
 
-use aws_lc_rs::digest::{Digest, SHA256};
-use aws_lc_rs::signature::{
-    ECDSA_P256_SHA256_ASN1, ECDSA_P256_SHA256_FIXED, ED25519, UnparsedPublicKey,
-};
 use base64ct::{Base64, Base64UrlUnpadded};
 use quorate_client::{Error, Hash, Key};
-use quorate_protocol::curve::signing::ecdsa_truncate;
+use quorate_protocol::curve::signing::ecdsa_from_der;
 use quorate_protocol::rsa::SignPadding;
 use serde_json::json;
 
@@ -35,15 +31,14 @@ pub(super) fn verify(key: &Key, hash: Option<Hash>, fields: Fields<'_>) -> Outco
             }
         }
         Signed::Ecdsa { digest, .. } => {
-            let form = if is_jws { &ECDSA_P256_SHA256_FIXED } else { &ECDSA_P256_SHA256_ASN1 };
-            // ECDSA sees 256 bits of any hash, so they can pass for SHA-256.
-            Digest::import_less_safe(&ecdsa_truncate(&digest), &SHA256)
-                .and_then(|it| UnparsedPublicKey::new(form, point).verify_digest(&it, &signature))
-                .is_ok()
+            let raw = if is_jws {
+                Some(signature.to_vec())
+            } else {
+                ecdsa_from_der(&signature, point.len() / 2)
+            };
+            raw.is_some_and(|raw| key.verifies(&digest, &raw))
         }
-        Signed::Ed25519 { message } => {
-            UnparsedPublicKey::new(&ED25519, point).verify(&message, &signature).is_ok()
-        }
+        Signed::Ed25519 { message } => key.verifies(&message, &signature),
     };
     Ok(json!({ "valid": valid }))
 }

@@ -2,6 +2,8 @@
 
 mod parameters;
 
+use crypto_bigint::U256;
+use crypto_bigint::modular::ConstMontyForm;
 use primeorder::PrimeField;
 use primeorder::elliptic_curve::Group as _;
 use primeorder::elliptic_curve::ops::LinearCombination;
@@ -25,7 +27,7 @@ impl Group for Gost256 {
     const CURVE: Curve = Curve::Gost256;
     const TAG: u8 = 4;
 
-    type Order = Order;
+    type Number = ConstMontyForm<Order, { U256::LIMBS }>;
     type Point = Zeroizing<Projective>;
 
     fn identity() -> Self::Point {
@@ -78,5 +80,7 @@ impl Group for Gost256 {
 }
 
 fn convert(scalar: &Scalar<Gost256>) -> Zeroizing<Multiplier> {
-    Multiplier::from_repr((*scalar.to_be()).into()).expect("both are below the order").into()
+    Multiplier::from_repr((*scalar.to_be().as_array()).into())
+        .expect("both are below the order")
+        .into()
 }

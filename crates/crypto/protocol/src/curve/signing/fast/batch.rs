@@ -5,43 +5,44 @@ use std::sync::Arc;
 use rand_core::CryptoRng;
 
 use super::Triple;
-use super::signer_set::{Body, Header, Prepared, Round, SignerSet};
+use super::signer_set::{Header, Prepared, Round, SignerSet};
 use crate::Transcript;
 use crate::codec::{Array, Digest};
-use crate::curve::scalar::SCALAR_LEN;
-use crate::curve::signing::ecdsa::{Number, read_numbers, write_numbers};
+use crate::curve::scalar::Scalar;
+use crate::curve::signing::channel::Body;
+use crate::curve::signing::ecdsa::{Ecdsa, read_numbers, write_numbers};
 use crate::curve::signing::{Bytes, Charge, MAX_BATCH_SIZE, MemoryQuota, Refusal, Slot};
 
-/// What one signature's triples are charged, which covers them while they are made.
-const SLOT_BYTES: usize = 1 << 10;
-
 /// One member's state while its signer set makes a batch of triples.
-pub(in crate::curve::signing) struct Batch {
-    pub signer_set: Arc<SignerSet>,
+pub(in crate::curve::signing) struct Batch<G: Ecdsa> {
+    pub signer_set: Arc<SignerSet<G>>,
     number: u32,
     size: u16,
     charge: Charge,
     /// What this member would have written to itself in the last round.
-    pub own: Vec<Number>,
-    pub stage: Stage,
+    pub own: Vec<Scalar<G>>,
+    pub stage: Stage<G>,
 }
 
 /// What the member has sent. Triples are listed with each kept one before the one that checks it.
-pub(in crate::curve::signing) enum Stage {
+pub(in crate::curve::signing) enum Stage<G: Ecdsa> {
     Randoms { coin: Digest },
-    Products { coin: Digest, commitments: Vec<Vec<u8>>, factors: Vec<Number> },
-    Coins { coin: Digest, commitments: Vec<Vec<u8>>, triples: Vec<Triple> },
-    Masked { challenge: Number, triples: Vec<Triple> },
-    Checks { triples: Vec<Triple> },
+    Products { coin: Digest, commitments: Vec<Vec<u8>>, factors: Vec<Scalar<G>> },
+    Coins { coin: Digest, commitments: Vec<Vec<u8>>, triples: Vec<Triple<G>> },
+    Masked { challenge: Scalar<G>, triples: Vec<Triple<G>> },
+    Checks { triples: Vec<Triple<G>> },
 }
 
 /// Every member's numbers, and the tail that each other member put after its own.
-type Heard = (Vec<Vec<Number>>, Vec<Vec<u8>>);
+type Heard<G> = (Vec<Vec<Scalar<G>>>, Vec<Vec<u8>>);
 
-impl Batch {
+impl<G: Ecdsa> Batch<G> {
+    /// What one signature's triples are charged, which covers them while they are made.
+    const SLOT_BYTES: usize = 32 * Scalar::<G>::LEN;
+
     /// Round 1 of `docs/design/signing.md`: deals random numbers, and commits to a coin.
     pub(in crate::curve::signing) fn deal(
-        signer_set: Arc<SignerSet>,
+        signer_set: Arc<SignerSet<G>>,
         number: u32,
         size: u16,
         quota: &MemoryQuota,
@@ -54,12 +55,12 @@ impl Batch {
         pool.last_batch = number;
         drop(pool);
 
-        let charge = quota.charge(usize::from(size) * SLOT_BYTES)?;
+        let charge = quota.charge(usize::from(size) * Self::SLOT_BYTES)?;
         let coin = Digest::random(rng);
         let commitment = commitment(signer_set.participants.own().index, number, &coin.0);
         let stage = Stage::Randoms { coin };
         let mut batch = Self { signer_set, number, size, charge, own: Vec::new(), stage };
-        let randoms: Vec<_> = (0..8 * size).map(|_| Number::random(rng)).collect();
+        let randoms: Vec<_> = (0..8 * size).map(|_| Scalar::random(rng)).collect();
         let messages = batch.share(Round::Randoms, &randoms, &commitment, rng);
         Ok((batch, messages))
     }
@@ -76,7 +77,7 @@ impl Batch {
             Stage::Randoms { coin } => {
                 let (rows, commitments) = self.hear(Round::Randoms, messages, 32)?;
                 let sum = |at: usize| rows.iter().map(|row| row[at].clone()).sum();
-                let factors: Vec<Number> = (0..rows[0].len()).map(sum).collect();
+                let factors: Vec<Scalar<G>> = (0..rows[0].len()).map(sum).collect();
                 let products: Vec<_> = factors.chunks(2).map(|two| &two[0] * &two[1]).collect();
                 let messages = self.share(Round::Products, &products, &[], rng);
                 (Stage::Products { coin, commitments, factors }, messages)
@@ -86,8 +87,11 @@ impl Batch {
             Stage::Products { coin, commitments, factors } => {
                 let (rows, _) = self.hear(Round::Products, messages, 0)?;
                 let products = self.signer_set.openings.reduce(&rows);
-                let triple =
-                    |(two, c): (&[Number], _)| Triple { a: two[0].clone(), b: two[1].clone(), c };
+                let triple = |(two, c): (&[Scalar<G>], _)| Triple {
+                    a: two[0].clone(),
+                    b: two[1].clone(),
+                    c,
+                };
                 let triples = factors.chunks(2).zip(products).map(triple).collect();
                 let messages = self.announce(Round::Coins, Vec::new(), &coin.0);
                 (Stage::Coins { coin, commitments, triples }, messages)
@@ -96,16 +100,16 @@ impl Batch {
             Stage::Coins { coin, commitments, triples } => {
                 let (_, coins) = self.hear(Round::Coins, messages, 32)?;
                 let challenge = self.toss(coin, coins, &commitments)?;
-                let mask = |[kept, spent]: &[Triple; 2]| {
+                let mask = |[kept, spent]: &[Triple<G>; 2]| {
                     [&(&challenge * &kept.a) + &spent.a, &kept.b + &spent.b]
                 };
                 let masked = triples.as_chunks().0.iter().flat_map(mask).collect();
-                let messages = self.announce(Round::Masked, masked, &*challenge.to_be());
+                let messages = self.announce(Round::Masked, masked, &challenge.to_be());
                 (Stage::Masked { challenge, triples }, messages)
             }
             // Round 5: open `ρ` and `σ`, and send a share of each check value.
             Stage::Masked { challenge, triples } => {
-                let (rows, named) = self.hear(Round::Masked, messages, SCALAR_LEN)?;
+                let (rows, named) = self.hear(Round::Masked, messages, Scalar::<G>::LEN)?;
                 let agree = named.iter().all(|theirs| **theirs == *challenge.to_be());
                 let opened = self.signer_set.openings.open(&rows).filter(|_| agree);
                 let opened = opened.ok_or(Refusal::Failed)?;
@@ -118,7 +122,7 @@ impl Batch {
             Stage::Checks { triples } => {
                 let (rows, _) = self.hear(Round::Checks, messages, 0)?;
                 let opened = self.signer_set.openings.open(&rows);
-                opened.filter(|all| all.iter().all(Number::is_zero)).ok_or(Refusal::Failed)?;
+                opened.filter(|all| all.iter().all(Scalar::is_zero)).ok_or(Refusal::Failed)?;
                 self.store(triples);
                 return Ok((None, Vec::new()));
             }
@@ -132,7 +136,7 @@ impl Batch {
         own: Digest,
         coins: Vec<Vec<u8>>,
         commitments: &[Vec<u8>],
-    ) -> Result<Number, Refusal> {
+    ) -> Result<Scalar<G>, Refusal> {
         let mut others = self.signer_set.participants.others().zip(&coins).zip(commitments);
         if !others.all(|((by, coin), made)| commitment(by.index, self.number, coin)[..] == made[..])
         {
@@ -140,14 +144,14 @@ impl Batch {
         }
         let Array(own) = own;
         let coins = self.signer_set.with_own(own.to_vec(), coins).concat();
-        Ok(Number::derive(&self.number.to_be_bytes(), &coins, b"quorate challenge v1"))
+        Ok(Scalar::derive(&self.number.to_be_bytes(), &coins, b"quorate challenge v1"))
     }
 
-    fn store(mut self, triples: Vec<Triple>) {
+    fn store(mut self, triples: Vec<Triple<G>>) {
         let (mut triples, mut pool) = (triples.into_iter(), self.signer_set.pool.lock().unwrap());
         for index in 0..self.size {
             let [for_nonce, for_key] = [(); 2].map(|()| triples.next().expect("two for each slot"));
-            let _charge = self.charge.split_off(SLOT_BYTES);
+            let _charge = self.charge.split_off(Self::SLOT_BYTES);
             let prepared = Prepared { for_nonce, for_key, reservation: None, _charge };
             pool.slots.insert(Slot { batch: self.number, index }, prepared);
         }
@@ -156,7 +160,7 @@ impl Batch {
     fn share(
         &mut self,
         round: Round,
-        secrets: &[Number],
+        secrets: &[Scalar<G>],
         tail: &[u8],
         rng: &mut dyn CryptoRng,
     ) -> Vec<Bytes> {
@@ -168,7 +172,7 @@ impl Batch {
             .seal_to_each(&self.header(round, &terms), bodies.iter().map(|body| &body[..]))
     }
 
-    fn announce(&mut self, round: Round, shares: Vec<Number>, tail: &[u8]) -> Vec<Bytes> {
+    fn announce(&mut self, round: Round, shares: Vec<Scalar<G>>, tail: &[u8]) -> Vec<Bytes> {
         self.own = shares;
         let terms = self.size.to_be_bytes();
         self.signer_set.seal_to_all(&self.header(round, &terms), &write_numbers(&self.own, tail))
@@ -179,8 +183,8 @@ impl Batch {
         round: Round,
         messages: &[Bytes],
         tail_len: usize,
-    ) -> Result<Heard, Refusal> {
-        let (len, terms) = (self.own.len() * SCALAR_LEN, self.size.to_be_bytes());
+    ) -> Result<Heard<G>, Refusal> {
+        let (len, terms) = (self.own.len() * Scalar::<G>::LEN, self.size.to_be_bytes());
         let bodies = self.signer_set.hear(&self.header(round, &terms), messages, len + tail_len)?;
         let rows: Option<_> = bodies.iter().map(|body| read_numbers(&body[..len])).collect();
         let rows =
@@ -194,7 +198,11 @@ impl Batch {
 }
 
 /// A share of `α·c - h + σ·f + ρ·g - ρ·σ`, which is `α` times the error in `c`, less that in `h`.
-fn check(challenge: &Number, [kept, spent]: &[Triple; 2], [rho, sigma]: &[Number; 2]) -> Number {
+fn check<G: Ecdsa>(
+    challenge: &Scalar<G>,
+    [kept, spent]: &[Triple<G>; 2],
+    [rho, sigma]: &[Scalar<G>; 2],
+) -> Scalar<G> {
     let errors = &(challenge * &kept.c) - &spent.c;
     &(&errors + &(sigma * &spent.a)) + &(rho * &(&spent.b - sigma))
 }

@@ -14,11 +14,12 @@ pub(super) use sign::{Bound, combine};
 pub(super) use signer_set::Prepared;
 pub(super) use signer_set::{Joining, SignerSet};
 
-use super::ecdsa::Number;
+use super::ecdsa::Ecdsa;
+use crate::curve::scalar::Scalar;
 
 /// One member's shares of `a`, `b` and `c = a·b`.
-pub(super) struct Triple {
-    pub a: Number,
-    pub b: Number,
-    pub c: Number,
+pub(super) struct Triple<G: Ecdsa> {
+    pub a: Scalar<G>,
+    pub b: Scalar<G>,
+    pub c: Scalar<G>,
 }

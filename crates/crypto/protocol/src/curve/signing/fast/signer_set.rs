@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::iter::repeat;
 use std::sync::Mutex;
 
-use aws_lc_rs::aead::{self, AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use rand_core::CryptoRng;
-use zeroize::Zeroizing;
 
 use super::Triple;
 use super::opening::Openings;
-use crate::codec::{Hidden, Nonce as Fresh, encode};
+use crate::codec::{Hidden, Nonce, encode};
+use crate::curve::signing::channel::{Body, Channel, KEY_LEN};
+use crate::curve::signing::ecdsa::Ecdsa;
 use crate::curve::signing::participants::Participants;
 use crate::curve::signing::{Bytes, Charge, Refusal, SignerContext, Slot, Slots};
 use crate::epoch::Keyring;
@@ -22,32 +22,31 @@ pub(in crate::curve::signing) struct Joining {
     pub participants: Participants,
     committee: Committee,
     terms: [u8; 32],
-    nonce: Fresh,
+    nonce: Nonce,
     seeds: Vec<Hidden>,
 }
 
 /// One member's state of a signer set. It lasts until the caller's stream ends or any member's link
 /// key is replaced.
-pub(in crate::curve::signing) struct SignerSet {
+pub(in crate::curve::signing) struct SignerSet<G: Ecdsa> {
     pub participants: Participants,
     committee: Committee,
-    pub(super) openings: Openings,
-    /// The keys for messages to and from each other member.
-    channels: Vec<[LessSafeKey; 2]>,
-    pub pool: Mutex<TriplePool>,
+    pub(super) openings: Openings<G>,
+    /// One to each other member.
+    channels: Vec<Channel>,
+    pub pool: Mutex<TriplePool<G>>,
 }
 
 /// This member's shares of the triples that are verified and not yet spent.
-#[derive(Default)]
-pub(in crate::curve::signing) struct TriplePool {
+pub(in crate::curve::signing) struct TriplePool<G: Ecdsa> {
     pub(super) last_batch: u32,
-    pub slots: BTreeMap<Slot, Prepared>,
+    pub slots: BTreeMap<Slot, Prepared<G>>,
 }
 
 /// The two triples of one signature.
-pub(in crate::curve::signing) struct Prepared {
-    pub for_nonce: Triple,
-    pub for_key: Triple,
+pub(in crate::curve::signing) struct Prepared<G: Ecdsa> {
+    pub for_nonce: Triple<G>,
+    pub for_key: Triple<G>,
     pub(super) reservation: Option<Reservation>,
     pub(super) _charge: Charge,
 }
@@ -75,8 +74,6 @@ pub(super) struct Header<'a> {
     pub terms: &'a [u8],
 }
 
-pub(super) type Body = Zeroizing<Vec<u8>>;
-
 impl Joining {
     pub(in crate::curve::signing) fn new(
         caller: &[u8; 32],
@@ -88,7 +85,7 @@ impl Joining {
         let participants = Participants::new(context, members, committee.shape().multipliers())?;
         let terms = Transcript::new("quorate crew terms v1").bytes(caller).bytes(committee.id().0);
         let terms = terms.bytes(encode(&members)).finish();
-        let nonce = Fresh::random(rng);
+        let nonce = Nonce::random(rng);
         let seeds: Vec<_> = participants.others().map(|_| Hidden::random(rng)).collect();
         let body = |seed: &Hidden| Body::new([&nonce.0, seed.expose()].concat());
         let bodies: Vec<_> = seeds.iter().map(body).collect();
@@ -97,11 +94,11 @@ impl Joining {
         Ok((Self { participants, committee, terms, nonce, seeds }, messages))
     }
 
-    pub(in crate::curve::signing) fn finish(
+    pub(in crate::curve::signing) fn finish<G: Ecdsa>(
         self,
         keyring: &Keyring,
         messages: &[Bytes],
-    ) -> Result<SignerSet, Refusal> {
+    ) -> Result<SignerSet<G>, Refusal> {
         let Self { participants, committee, terms, nonce, seeds } = self;
         let bodies = participants.open(keyring, repeat(terms), messages)?;
         let parts = bodies.iter().map(|body| body.expose().split_first_chunk());
@@ -112,22 +109,25 @@ impl Joining {
         let id = nonces.iter().fold(id, Transcript::bytes).finish();
 
         let key = |writer: u8, seeds: [&[u8]; 2]| {
-            let key = hkdf(&id, &Body::new(seeds.concat()), &[writer], AES_256_GCM.key_len());
-            LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &key).expect("it has the right length"))
+            hkdf(&id, &Body::new(seeds.concat()), &[writer], KEY_LEN)
         };
         let channels =
             participants.others().zip(&seeds).zip(their_seeds).map(|((other, own), theirs)| {
                 let own = own.expose();
-                [key(participants.own().index, [own, theirs]), key(other.index, [theirs, own])]
+                Channel::new(
+                    &key(participants.own().index, [own, theirs]),
+                    &key(other.index, [theirs, own]),
+                )
             });
         let channels = channels.collect();
         let indexes: Vec<_> = participants.members.iter().map(|member| member.index).collect();
         let openings = Openings::new(committee.shape(), &indexes);
-        Ok(SignerSet { participants, committee, openings, channels, pool: Mutex::default() })
+        let pool = Mutex::new(TriplePool { last_batch: 0, slots: BTreeMap::new() });
+        Ok(SignerSet { participants, committee, openings, channels, pool })
     }
 }
 
-impl SignerSet {
+impl<G: Ecdsa> SignerSet<G> {
     /// Triples fit a key only if it is shared among the same members at the same threshold.
     pub(in crate::curve::signing) fn serves(&self, context: &SignerContext<'_>) -> bool {
         self.committee == *context.committee && self.participants.is_current(context.keyring)
@@ -162,13 +162,7 @@ impl SignerSet {
         header: &Header<'_>,
         bodies: impl Iterator<Item = &'a [u8]>,
     ) -> Vec<Bytes> {
-        let seal = |([key, _], body): (&[LessSafeKey; 2], &[u8])| {
-            let mut message = Vec::with_capacity(body.len() + aead::MAX_TAG_LEN);
-            message.extend_from_slice(body);
-            key.seal_in_place_append_tag(header.nonce(), Aad::from(header.terms), &mut message)
-                .expect("a message is far below the cipher's limit");
-            message.into()
-        };
+        let seal = |(to, body): (&Channel, &[u8])| to.seal(header.nonce(), header.terms, &[body]);
         self.channels.iter().zip(bodies).map(seal).collect()
     }
 
@@ -180,14 +174,8 @@ impl SignerSet {
         len: usize,
     ) -> Result<Vec<Body>, Refusal> {
         self.participants.count(messages)?;
-        let open = |([_, key], message): (&[LessSafeKey; 2], &Bytes)| {
-            let mut body = Body::new(message.to_vec());
-            let opened = key.open_in_place(header.nonce(), Aad::from(header.terms), &mut body);
-            if opened.map_err(|_| Refusal::Unverified)?.len() != len {
-                return Err(Refusal::Failed);
-            }
-            body.truncate(len);
-            Ok(body)
+        let open = |(from, message): (&Channel, &Bytes)| {
+            from.open(header.nonce(), header.terms, message, len)
         };
         self.channels.iter().zip(messages).map(open).collect()
     }
@@ -200,11 +188,11 @@ impl SignerSet {
 }
 
 impl Header<'_> {
-    fn nonce(&self) -> Nonce {
-        let mut nonce = [0; aead::NONCE_LEN];
+    fn nonce(&self) -> [u8; 12] {
+        let mut nonce = [0; 12];
         nonce[0] = self.round as u8;
         nonce[4..8].copy_from_slice(&self.slot.batch.to_be_bytes());
         nonce[8..10].copy_from_slice(&self.slot.index.to_be_bytes());
-        Nonce::assume_unique_for_key(nonce)
+        nonce
     }
 }

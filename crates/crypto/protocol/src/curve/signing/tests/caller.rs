@@ -1,13 +1,9 @@
 //! A caller's steps, one node after another, for these tests and for the simulation.
 
-use quorate_dkls::ThresholdEcdsa;
-use rand_core::CryptoRng;
-
 use crate::NodeId;
 use crate::curve::signing::{
-    BATCH_EXCHANGES, Bytes, Pairs, Refusal, Reply, Request, Slot, Slots, Step, route,
+    BATCH_EXCHANGES, Bytes, Refusal, Reply, Request, Slot, Slots, Step, route,
 };
-use crate::epoch::Keyring;
 
 pub(crate) type RoundMessages = Vec<Vec<Bytes>>;
 
@@ -85,33 +81,33 @@ pub(crate) trait Caller {
         &mut self,
         session: u64,
         slot: Slot,
-        digest: [u8; 32],
+        digest: &[u8],
         reservation: &RoundMessages,
     ) -> Result<Vec<Bytes>, Refusal> {
         let round_messages = self.exchange(
             session,
-            &Step::Bind { signer_set: SIGNER_SET, slot, digest },
+            &Step::bind(SIGNER_SET, slot, &digest.to_vec().into()),
             reservation,
         )?;
         Ok(self.round(session, &Step::Finish, &round_messages)?.concat())
     }
 
-    /// The offers, and the step that follows them.
-    fn offer(&mut self, session: u64, message: &Bytes) -> Result<(Vec<Bytes>, Step), Refusal> {
-        let offers =
-            self.round(session, &Step::Offer(message.clone()), &RoundMessages::new())?.concat();
-        Ok((offers.clone(), Step::Begin(self.participants().into_iter().zip(offers).collect())))
+    /// Each signer with its offer.
+    fn offer(&mut self, session: u64, message: &Bytes) -> Result<Vec<(NodeId, Bytes)>, Refusal> {
+        let offers = self.round(session, &Step::Offer(message.clone()), &RoundMessages::new())?;
+        Ok(self.participants().into_iter().zip(offers.concat()).collect())
     }
 
-    /// Each signer's offer and part, after `exchanges` rounds of messages.
+    /// Each signer's offer and part, after `exchanges` rounds of messages, of which FROST has none.
     fn sign_by_threshold(
         &mut self,
         session: u64,
         message: &Bytes,
         exchanges: usize,
     ) -> Result<[Vec<Bytes>; 2], Refusal> {
-        let ((offers, mut step), mut round_messages) =
-            (self.offer(session, message)?, RoundMessages::new());
+        let (signers, mut round_messages) = (self.offer(session, message)?, RoundMessages::new());
+        let offers: Vec<_> = signers.iter().map(|(_, offer)| offer.clone()).collect();
+        let mut step = if exchanges == 0 { Step::Begin(signers) } else { Step::Commit(signers) };
         if offers.len() == 1 {
             return Ok([offers.clone(), offers]);
         }
@@ -121,19 +117,4 @@ pub(crate) trait Caller {
         }
         Ok([offers, self.round(session, &step, &round_messages)?.concat()])
     }
-}
-
-/// Sets up the general path between two nodes.
-pub(crate) fn pair<E: ThresholdEcdsa>(
-    ends: [(&Pairs<E>, &Keyring); 2],
-    rng: &mut dyn CryptoRng,
-) -> Result<(), Refusal> {
-    let [(a, a_keys), (b, b_keys)] = ends;
-    let (a_greeting, to_b) = a.greet(a_keys, b_keys.me(), rng)?;
-    let (b_greeting, to_a) = b.greet(b_keys, a_keys.me(), rng)?;
-    let (a_greeted, b_greeted) = (a_greeting.hear(a_keys, &to_a)?, b_greeting.hear(b_keys, &to_b)?);
-    let (a_setup, to_b) = a_greeted.begin(a_keys, rng)?;
-    let (b_setup, to_a) = b_greeted.begin(b_keys, rng)?;
-    a.keep(a.verify(a_setup, a_keys, &to_a)?)?;
-    b.keep(b.verify(b_setup, b_keys, &to_b)?)
 }

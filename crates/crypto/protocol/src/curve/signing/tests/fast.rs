@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use super::caller::{Caller, RoundMessages, SIGNER_SET};
 use super::rig::{DIGEST, Rig, flipped, id};
 use crate::curve::Curve;
-use crate::curve::signing::ecdsa::Number;
+use crate::curve::group::P256;
+use crate::curve::scalar::Scalar;
+use crate::curve::signing::ecdsa_steps::EcdsaState;
 use crate::curve::signing::fast::{Prepared, Stage};
-use crate::curve::signing::sessions::State;
 use crate::curve::signing::{
     BATCH_EXCHANGES, Blame, Refusal, Reply, Request, Slot, Slots, Step, route,
 };
 use crate::{Committee, SharingId};
+
+type Number = Scalar<P256>;
 
 const FIRST: Slot = Slot { batch: 1, index: 0 };
 
@@ -39,12 +42,12 @@ fn any_signer_set_of_any_committee_signs_with_a_new_nonce_each_time() {
         (3, 7, &[1, 2, 4, 5, 6]),
         (8, 16, &[0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15]),
     ];
-    for (threshold, size, signer_set) in signer_sets {
-        let mut rig: Rig =
-            Rig { participants: signer_set.into(), ..Rig::new(Curve::P256, threshold, size) };
+    let cases = [Curve::P256, Curve::P384].map(|curve| signer_sets.map(|it| (curve, it)));
+    for (curve, (threshold, size, signer_set)) in cases.into_iter().flatten() {
+        let mut rig = Rig { participants: signer_set.into(), ..Rig::new(curve, threshold, size) };
         let (slots, reservation) = rig.prepare(3);
         let sign = |slot| {
-            let parts = rig.sign_fast(2, slot, DIGEST, &reservation).unwrap();
+            let parts = rig.sign_fast(2, slot, rig.message(&DIGEST).bytes(), &reservation).unwrap();
             let (signature, misfits) = rig.combine_fast(&parts).unwrap();
             assert_eq!(misfits, []);
             signature[..32].to_vec()
@@ -54,8 +57,18 @@ fn any_signer_set_of_any_committee_signs_with_a_new_nonce_each_time() {
 }
 
 #[test]
+fn a_digest_of_another_curves_length_is_refused() {
+    for (curve, len) in [(Curve::P256, 48), (Curve::P384, 32), (Curve::P384, 49)] {
+        let mut rig = Rig::new(curve, 2, 3);
+        let (_, reservation) = rig.prepare(1);
+        assert_eq!(rig.sign_fast(2, FIRST, &vec![1; len], &reservation), Err(Refusal::Malformed));
+        assert_eq!(rig.offer(3, &vec![1; len].into()), Err(Refusal::Malformed));
+    }
+}
+
+#[test]
 fn a_signer_set_is_exactly_2k_minus_1_distinct_members() {
-    let mut rig: Rig = Rig::new(Curve::P256, 2, 5);
+    let mut rig = Rig::new(Curve::P256, 2, 5);
     for members in [&[0, 1][..], &[0, 1, 1], &[0, 2, 1], &[1, 2, 3], &[0, 1, 9], &[0, 1, 2, 3]] {
         let step = Step::Join(members.iter().copied().map(id).collect());
         let reply = rig.ask(id(0), Request { session: SIGNER_SET, step, messages: Vec::new() });
@@ -68,7 +81,7 @@ fn a_triple_is_never_used_twice() {
     let mut rig = rig();
     let (slots, reservation) = rig.prepare(3);
     let [signed, abandoned, botched] = [0, 1, 2].map(|index| Slot { index, ..FIRST });
-    rig.sign_fast(2, signed, DIGEST, &reservation).unwrap();
+    rig.sign_fast(2, signed, &DIGEST, &reservation).unwrap();
     rig.round(2, &bind(abandoned, DIGEST), &reservation).unwrap();
     rig.round(2, &Step::Abandon, &RoundMessages::new()).unwrap();
     assert_eq!(
@@ -199,7 +212,7 @@ fn a_node_needs_the_word_of_all_the_others() {
 
 #[test]
 fn a_shifted_share_of_r_or_of_any_opening_releases_nothing() {
-    let shares: [fn(&mut Prepared) -> &mut Number; 4] = [
+    let shares: [fn(&mut Prepared<P256>) -> &mut Number; 4] = [
         |it| &mut it.for_nonce.a,
         |it| &mut it.for_nonce.c,
         |it| &mut it.for_key.a,
@@ -230,8 +243,10 @@ fn batch_with(round: usize, meddle: impl Fn(usize, &mut [Number])) -> Result<(),
     )?;
     let outcome = (1..=BATCH_EXCHANGES).try_for_each(|sent| {
         for (at, node) in rig.nodes.iter().enumerate().filter(|_| sent == round) {
-            let mut sessions = node.sessions.open.lock().unwrap();
-            let State::Batch(batch) = &mut sessions.get_mut(&1).unwrap().state else { panic!() };
+            let mut sessions = node.sessions.p256.0.lock().unwrap();
+            let EcdsaState::Batch(batch) = &mut sessions.get_mut(&1).unwrap().state else {
+                panic!()
+            };
             meddle(at, &mut batch.own);
         }
         round_messages =
@@ -268,15 +283,15 @@ fn shares_that_lie_on_no_line_are_caught_before_any_triple_is_kept() {
 
 /// Makes a batch of one, with `meddle` given the stage of `member` before each exchange. Returns the
 /// replies of exchange `last`, up to which all must go well.
-fn replies_with(last: usize, member: usize, meddle: impl Fn(&mut Stage)) -> Vec<Reply> {
+fn replies_with(last: usize, member: usize, meddle: impl Fn(&mut Stage<P256>)) -> Vec<Reply> {
     let mut rig = rig();
     rig.form_signer_set().unwrap();
     let deal = Step::Deal { signer_set: SIGNER_SET, batch: 1, size: 1 };
     let mut round_messages = rig.exchange(1, &deal, &RoundMessages::new()).unwrap();
     for _ in 1..last {
         round_messages = rig.exchange(1, &Step::Continue, &round_messages).unwrap();
-        let mut sessions = rig.nodes[member].sessions.open.lock().unwrap();
-        let State::Batch(batch) = &mut sessions.get_mut(&1).unwrap().state else { panic!() };
+        let mut sessions = rig.nodes[member].sessions.p256.0.lock().unwrap();
+        let EcdsaState::Batch(batch) = &mut sessions.get_mut(&1).unwrap().state else { panic!() };
         meddle(&mut batch.stage);
     }
     rig.replies(1, &Step::Continue, &round_messages)
@@ -353,12 +368,12 @@ fn two_callers_cannot_share_a_signer_set() {
 fn a_wrong_part_is_outvoted_and_named() {
     let mut rig = rig();
     let (_, reservation) = rig.prepare(1);
-    let parts = rig.sign_fast(2, FIRST, DIGEST, &reservation).unwrap();
+    let parts = rig.sign_fast(2, FIRST, &DIGEST, &reservation).unwrap();
     let (signature, _) = rig.combine_fast(&parts).unwrap();
     for (liar, byte) in (0..3).flat_map(|liar| [31, 63, 95].map(|byte| (liar, byte))) {
         let mut parts = parts.clone();
         parts[liar] = flipped(&parts[liar], byte);
-        assert_eq!(rig.combine_fast(&parts), Ok((signature, vec![liar as u8 + 1])));
+        assert_eq!(rig.combine_fast(&parts), Ok((signature.clone(), vec![liar as u8 + 1])));
         parts[(liar + 1) % 3] = Vec::new().into();
         assert_eq!(rig.combine_fast(&parts), Err(Blame::Anyone));
     }

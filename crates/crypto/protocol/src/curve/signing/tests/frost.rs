@@ -1,5 +1,7 @@
 //! Ed25519.
 
+use curve25519_dalek::constants::{ED25519_BASEPOINT_POINT, EIGHT_TORSION};
+
 use super::caller::{Caller, RoundMessages};
 use super::rig::{Rig, flipped, id};
 use crate::curve::Curve;
@@ -14,7 +16,7 @@ fn rig() -> Rig {
 fn any_k_nodes_sign_messages_of_any_length() {
     for (size, participants) in [(2, vec![0, 1]), (3, vec![1, 2]), (7, vec![0, 3, 6])] {
         let rig = Rig::new(Curve::Ed25519, participants.len(), size);
-        let mut rig: Rig = Rig { participants, ..rig };
+        let mut rig = Rig { participants, ..rig };
         for len in [0, 1, 100_000] {
             let message = rig.message(&vec![7; len]);
             let replies = rig.sign_by_threshold(1, message.bytes(), 0).unwrap();
@@ -36,12 +38,12 @@ fn a_seed_has_the_public_key_of_rfc_8032() {
 #[test]
 fn a_nonce_is_consumed_by_its_first_use_whether_that_succeeds_or_not() {
     let mut rig = rig();
-    let (_, begin) = rig.offer(1, &vec![1].into()).unwrap();
+    let begin = Step::Begin(rig.offer(1, &vec![1].into()).unwrap());
     rig.round(1, &begin, &RoundMessages::new()).unwrap();
     assert_eq!(rig.replies(1, &begin, &RoundMessages::new()), [const { Err(Refusal::Gone) }; 2]);
 
     // The list of the earlier session lacks each signer's new commitments.
-    let (_, next) = rig.offer(1, &vec![2].into()).unwrap();
+    let next = Step::Begin(rig.offer(1, &vec![2].into()).unwrap());
     assert_eq!(
         rig.replies(1, &begin, &RoundMessages::new()),
         [const { Err(Refusal::Malformed) }; 2]
@@ -50,11 +52,23 @@ fn a_nonce_is_consumed_by_its_first_use_whether_that_succeeds_or_not() {
 }
 
 #[test]
-fn a_commitment_of_low_order_is_refused() {
-    let mut rig = rig();
-    let (offers, _) = rig.offer(1, &vec![1].into()).unwrap();
-    let begin = Step::Begin(vec![(id(0), offers[0].clone()), (id(2), vec![0; 64].into())]);
-    assert_eq!(rig.replies(1, &begin, &RoundMessages::new())[0], Err(Refusal::Failed));
+fn a_commitment_outside_the_group_is_refused_and_its_signer_found() {
+    let with_torsion = (ED25519_BASEPOINT_POINT + EIGHT_TORSION[1]).compress().to_bytes();
+    let [identity, of_order_eight] = [0, 1].map(|at| EIGHT_TORSION[at].compress().to_bytes());
+    for (bad, at) in
+        [identity, of_order_eight, with_torsion, [0xff; 32]].into_iter().zip([0, 32, 32, 0])
+    {
+        let mut rig = rig();
+        let message = rig.message(b"hello");
+        let mut signers = rig.offer(1, message.bytes()).unwrap();
+        let mut offer = signers[1].1.to_vec();
+        assert!(message.allows_offer(&offer));
+        offer[at..][..32].copy_from_slice(&bad);
+        assert!(!message.allows_offer(&offer));
+        signers[1] = (id(2), offer.into());
+        let replies = rig.replies(1, &Step::Begin(signers), &RoundMessages::new());
+        assert_eq!(replies[0], Err(Refusal::Failed));
+    }
 }
 
 #[test]
@@ -63,7 +77,10 @@ fn a_wrong_share_names_its_signer_and_a_false_sharing_nobody() {
     let message = rig.message(b"hello");
     let [offers, parts] = rig.sign_by_threshold(1, message.bytes(), 0).unwrap();
     let wrong_parts = vec![parts[0].clone(), flipped(&parts[1], 0)];
-    assert_eq!(rig.combine(&message, &[offers.clone(), wrong_parts]), Err(Blame::Culprit(3)));
+    assert_eq!(
+        rig.combine(&message, &[offers.clone(), wrong_parts.clone()]),
+        Err(Blame::Culprit(3))
+    );
     let wrong_offers = vec![flipped(&offers[0], offers[0].len() - 2), offers[1].clone()];
-    assert_eq!(rig.combine(&message, &[wrong_offers, parts]), Err(Blame::Anyone));
+    assert_eq!(rig.combine(&message, &[wrong_offers, wrong_parts]), Err(Blame::Anyone));
 }

@@ -1,69 +1,68 @@
-//! The general path, and what becomes of a signer that cheats in it.
+//! The general path, with good signers and a caller that may not be.
 
-use quorate_dkls::{Dkls23, ThresholdEcdsa};
-
-use super::caller::{Caller, RoundMessages, pair};
-use super::protocols::{CHEAT, Crooked};
+use super::caller::{Caller, RoundMessages};
 use super::rig::{DIGEST, Rig, flipped, id};
 use crate::curve::Curve;
-use crate::curve::signing::{Refusal, Request, Signature, Step, route};
+use crate::curve::group::{Group, P256};
+use crate::curve::scalar::Scalar;
+use crate::curve::signing::{Blame, Bytes, Refusal, Request, Signature, Step, route};
 
-fn rig() -> Rig {
+pub(super) fn rig() -> Rig {
     let mut rig = Rig::new(Curve::P256, 2, 2);
     rig.pair_participants();
     rig
 }
 
-fn sign<E: ThresholdEcdsa>(rig: &mut Rig<E>) -> Result<Signature, Refusal> {
+pub(super) fn sign(rig: &mut Rig) -> Result<Signature, Refusal> {
     let message = rig.message(&DIGEST);
+    rig.round(1, &Step::Abandon, &RoundMessages::new())?;
     let replies = rig.sign_by_threshold(1, message.bytes(), 2)?;
     Ok(rig.combine(&message, &replies).unwrap())
 }
 
 /// The messages of the first round.
-fn begin<E: ThresholdEcdsa>(rig: &mut Rig<E>, session: u64) -> RoundMessages {
-    let (_, step) = rig.offer(session, &DIGEST.to_vec().into()).unwrap();
-    rig.exchange(session, &step, &RoundMessages::new()).unwrap()
+pub(super) fn begin(rig: &mut Rig, session: u64) -> RoundMessages {
+    let signers = rig.offer(session, rig.message(&DIGEST).bytes()).unwrap();
+    rig.exchange(session, &Step::Commit(signers), &RoundMessages::new()).unwrap()
 }
 
 #[test]
-fn dkls_signs_and_a_cheat_is_barred_in_every_session() {
-    let mut rig =
-        Rig::<Crooked<Dkls23>> { participants: vec![0, 2], ..Rig::new(Curve::P256, 2, 3) };
-    assert_eq!(sign(&mut rig), Err(Refusal::Unpaired(vec![id(2)])));
-    rig.pair_participants();
-    assert_ne!(sign(&mut rig).unwrap(), sign(&mut rig).unwrap());
-
-    let under_way = begin(&mut rig, 2);
-    CHEAT.set(Some(3));
-    assert_eq!(sign(&mut rig), Err(Refusal::Barred(id(2))));
-    CHEAT.set(None);
-    let victim = &rig.nodes[0];
-    assert_eq!(
-        (victim.pairs.barred(), victim.pairs.peers(Some(&victim.keyring))),
-        ([id(2)].into(), vec![])
-    );
-    assert_eq!(rig.replies(2, &Step::Continue, &under_way)[0], Err(Refusal::Barred(id(2))));
+fn any_k_nodes_sign_on_each_curve_once_they_have_pairs() {
+    for curve in [Curve::P256, Curve::P384] {
+        for (size, participants) in
+            [(3, vec![0, 2]), (5, vec![1, 2, 4]), (16, vec![0, 3, 7, 8, 15])]
+        {
+            let (rig, peers) = (Rig::new(curve, participants.len(), size), &participants[1..]);
+            let unpaired = Refusal::Unpaired(peers.iter().copied().map(id).collect());
+            let mut rig = Rig { participants, ..rig };
+            assert_eq!(sign(&mut rig), Err(unpaired));
+            rig.pair_participants();
+            assert_ne!(sign(&mut rig).unwrap(), sign(&mut rig).unwrap());
+        }
+    }
 }
 
 #[test]
-fn a_bar_outlasts_the_epoch_and_lifting_it_revives_no_session() {
+fn the_caller_refuses_parts_with_two_nonces_or_the_wrong_sign() {
     let mut rig = rig();
-    let under_way = begin(&mut rig, 2);
-    CHEAT.set(Some(2));
-    assert_eq!(sign(&mut rig), Err(Refusal::Barred(id(1))));
-    CHEAT.set(None);
-    let ends = [0, 1].map(|at| (&*rig.nodes[at].pairs, &rig.nodes[at].keyring));
-    assert_eq!(pair(ends, &mut rig.rng), Err(Refusal::Barred(id(1))));
-
-    rig.nodes[0].pairs.unbar(id(1));
-    rig.pair_participants();
-    assert_eq!(rig.replies(2, &Step::Continue, &under_way)[0], Err(Refusal::Gone));
-    rig.round(1, &Step::Abandon, &RoundMessages::new()).unwrap();
-    CHEAT.set(Some(2));
-    assert_eq!(sign(&mut rig), Err(Refusal::Barred(id(1))));
-    rig.turn_epoch();
-    assert_eq!(sign(&mut rig), Err(Refusal::Barred(id(1))));
+    let message = rig.message(&DIGEST);
+    let [offers, parts] = rig.sign_by_threshold(1, message.bytes(), 2).unwrap();
+    let with = |at: usize, bytes: &[u8]| {
+        let mut part = parts[1].to_vec();
+        part[at..][..bytes.len()].copy_from_slice(bytes);
+        rig.combine(&message, &[offers.clone(), vec![parts[0].clone(), part.into()]])
+    };
+    assert!(with(0, &[]).is_ok());
+    let negated = P256::encode(&P256::negate(&P256::decode(&parts[1][64..]).unwrap()));
+    assert_eq!(with(64, &negated), Err(Blame::Anyone));
+    let u = |part: &Bytes| Scalar::<P256>::reduce_be(&part[..32]);
+    let cancelling = -&u(&parts[0]);
+    assert_eq!(with(0, &cancelling.to_be()), Err(Blame::Anyone));
+    assert_eq!(
+        with(0, &(&(&cancelling + &cancelling) - &u(&parts[1])).to_be()),
+        Err(Blame::Anyone)
+    );
+    assert_eq!(with(32, &[0xff; 32]), Err(Blame::Culprit(2)));
 }
 
 #[test]
@@ -91,7 +90,7 @@ fn signers_must_be_told_one_digest_and_a_session_has_a_new_id() {
         };
         (id(at), rig.ask(id(at), request).unwrap().remove(0))
     };
-    let begin = Step::Begin(vec![offer(0), offer(1)]);
+    let begin = Step::Commit(vec![offer(0), offer(1)]);
     let round_messages = route(&rig.round(1, &begin, &RoundMessages::new()).unwrap()).unwrap();
     assert_eq!(
         rig.replies(1, &Step::Continue, &round_messages),
@@ -106,6 +105,24 @@ fn signers_must_be_told_one_digest_and_a_session_has_a_new_id() {
 }
 
 #[test]
+fn signers_with_other_keys_sharings_or_callers_open_nothing_of_each_other() {
+    let differences: [fn(&mut Rig); 3] = [
+        |rig| rig.nodes[1].key = 1,
+        |rig| rig.nodes[1].sharing.0[0] ^= 1,
+        |rig| rig.clear_sessions(1, 2),
+    ];
+    for differ in differences {
+        let mut rig = rig();
+        differ(&mut rig);
+        let first = begin(&mut rig, 1);
+        assert_eq!(
+            rig.replies(1, &Step::Continue, &first),
+            [const { Err(Refusal::Unverified) }; 2]
+        );
+    }
+}
+
+#[test]
 fn pairs_die_with_the_epoch() {
     let mut rig = rig();
     let under_way = begin(&mut rig, 2);
@@ -117,8 +134,8 @@ fn pairs_die_with_the_epoch() {
 
 #[test]
 fn with_a_threshold_of_one_any_node_signs_alone() {
-    for curve in [Curve::P256, Curve::Ed25519] {
-        let mut rig: Rig = Rig { participants: vec![1], ..Rig::new(curve, 1, 2) };
+    for curve in [Curve::P256, Curve::P384, Curve::Ed25519] {
+        let mut rig = Rig { participants: vec![1], ..Rig::new(curve, 1, 2) };
         assert_ne!(sign(&mut rig).unwrap(), sign(&mut rig).unwrap());
     }
 }

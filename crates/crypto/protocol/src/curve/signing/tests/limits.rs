@@ -14,7 +14,7 @@ fn request(session: u64, step: Step) -> Request {
 
 #[test]
 fn a_stalled_session_is_freed_and_a_signer_set_is_not() {
-    let mut rig: Rig = Rig::new(Curve::P256, 2, 3);
+    let mut rig = Rig::new(Curve::P256, 2, 3);
     rig.form_signer_set().unwrap();
     let idle = rig.nodes[0].quota.used();
     let slots = rig.make_batch(1, 1, 1).unwrap();
@@ -40,7 +40,7 @@ fn a_stalled_session_is_freed_and_a_signer_set_is_not() {
 #[test]
 fn half_open_sessions_stop_at_the_quota_which_a_closed_stream_gives_back() {
     for (curve, len, fewest) in [(Curve::P256, 32, 10_000), (Curve::Ed25519, MAX_MESSAGE_LEN, 3)] {
-        let mut rig: Rig = Rig::new(curve, 2, 3);
+        let mut rig = Rig::new(curve, 2, 3);
         let offer = Step::Offer(vec![1; len].into());
         let refused = (0..20_000).find_map(|session| {
             Some((session, rig.ask(id(0), request(session, offer.clone())).err()?))
@@ -54,7 +54,7 @@ fn half_open_sessions_stop_at_the_quota_which_a_closed_stream_gives_back() {
 
 #[test]
 fn batches_are_bounded_in_size_and_in_sum() {
-    let mut rig: Rig = Rig::new(Curve::P256, 2, 3);
+    let mut rig = Rig::new(Curve::P256, 2, 3);
     rig.form_signer_set().unwrap();
     let _held_elsewhere = rig.nodes[0].quota.charge(63 << 20).unwrap();
     let mut deal = |batch: u32, size| {
@@ -70,12 +70,15 @@ fn batches_are_bounded_in_size_and_in_sum() {
 
 #[test]
 fn a_digest_is_cut_or_padded_to_the_order_and_a_message_has_a_limit() {
-    let rig: Rig = Rig::new(Curve::P256, 1, 1);
+    let rig = Rig::new(Curve::P256, 1, 1);
     let long: Vec<u8> = (1..=64).collect();
     assert_eq!(**rig.message(&long).bytes(), long[..32]);
     assert_eq!(**rig.message(&long[..20]).bytes(), [&[0; 12], &long[..20]].concat());
     assert_eq!(Message::new(&rig.keys[0], &[]).err(), Some(Error::EmptyDigest));
-    let rig: Rig = Rig::new(Curve::Ed25519, 1, 1);
+    let rig = Rig::new(Curve::P384, 1, 1);
+    assert_eq!(**rig.message(&long).bytes(), long[..48]);
+    assert_eq!(**rig.message(&long[..32]).bytes(), [&[0; 16], &long[..32]].concat());
+    let rig = Rig::new(Curve::Ed25519, 1, 1);
     let too_long = Message::new(&rig.keys[0], &vec![0; MAX_MESSAGE_LEN + 1]);
     assert_eq!(too_long.err(), Some(Error::MessageLength));
 }

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_dkls::ThresholdEcdsa;
 use rand_chacha::ChaCha20Rng;
 use rand_core::SeedableRng;
 
-use super::caller::{Caller, RoundMessages, SIGNER_SET, pair};
-use super::protocols::{Crooked, StandIn};
+use super::caller::{Caller, RoundMessages, SIGNER_SET};
 use crate::curve::CurveKeys;
+use crate::curve::group::P256;
+use crate::curve::signing::ecdsa_steps::EcdsaState;
 use crate::curve::signing::fast::SignerSet;
-use crate::curve::signing::sessions::State;
 use crate::curve::signing::{
     Blame, Bytes, MemoryQuota, Message, Pairs, Reply, Request, Signature, SignerContext,
     SignerSessions, Slots,
@@ -23,9 +22,9 @@ use crate::{Committee, KeyId, NodeId, SharingId};
 
 pub(super) const DIGEST: [u8; 32] = [0xd1; 32];
 
-pub(super) struct Rig<E: ThresholdEcdsa = Crooked<StandIn>> {
+pub(super) struct Rig {
     pub committee: Committee,
-    pub nodes: Vec<Node<E>>,
+    pub nodes: Vec<Node>,
     /// Positions in `nodes`.
     pub participants: Vec<usize>,
     pub keys: [PublicKey; 2],
@@ -33,10 +32,10 @@ pub(super) struct Rig<E: ThresholdEcdsa = Crooked<StandIn>> {
     pub rng: ChaCha20Rng,
 }
 
-pub(super) struct Node<E: ThresholdEcdsa> {
-    pub sessions: SignerSessions<E>,
+pub(super) struct Node {
+    pub sessions: SignerSessions,
     pub quota: MemoryQuota,
-    pub pairs: Arc<Pairs<E>>,
+    pub pairs: Arc<Pairs>,
     pub keyring: Keyring,
     pub shares: [Share; 2],
     /// The key that requests to this node name, and what the node holds it under.
@@ -49,13 +48,20 @@ pub(super) fn id(position: usize) -> NodeId {
     NodeId([position as u8; 16])
 }
 
-impl<E: ThresholdEcdsa> Rig<E> {
+impl Rig {
     /// The whole committee takes part.
     pub(super) fn new(curve: Curve, threshold: usize, size: usize) -> Self {
         let mut rng = ChaCha20Rng::seed_from_u64(0);
         let committee = Committee::new(threshold, (0..size).map(id).collect()).unwrap();
-        let dealt = [1, 2]
-            .map(|key| curve.deal_key(&vec![key; 32].into(), committee.shape(), &mut rng).unwrap());
+        let dealt = [1, 2].map(|key| {
+            curve
+                .deal_key(
+                    &vec![key; if curve == Curve::P384 { 48 } else { 32 }].into(),
+                    committee.shape(),
+                    &mut rng,
+                )
+                .unwrap()
+        });
         let node = |(at, keyring): (usize, _)| {
             let (quota, pairs) = (MemoryQuota::default(), Arc::new(Pairs::new(BTreeSet::new())));
             let shares = dealt
@@ -96,7 +102,7 @@ impl<E: ThresholdEcdsa> Rig<E> {
         for (count, &a) in self.participants.iter().enumerate() {
             for &b in &self.participants[..count] {
                 let ends = [a, b].map(|at| (&*self.nodes[at].pairs, &self.nodes[at].keyring));
-                pair(ends, &mut self.rng).unwrap();
+                Pairs::deal(ends, &mut self.rng).unwrap();
             }
         }
     }
@@ -108,9 +114,9 @@ impl<E: ThresholdEcdsa> Rig<E> {
         (slots, self.reserve(1, slots).unwrap())
     }
 
-    pub(super) fn signer_set(&self, at: usize) -> Arc<SignerSet> {
-        match &self.nodes[at].sessions.open.lock().unwrap()[&SIGNER_SET].state {
-            State::SignerSet(signer_set) => signer_set.clone(),
+    pub(super) fn signer_set(&self, at: usize) -> Arc<SignerSet<P256>> {
+        match &self.nodes[at].sessions.p256.0.lock().unwrap()[&SIGNER_SET].state {
+            EcdsaState::SignerSet(signer_set) => signer_set.clone(),
             _ => panic!("the node is in no signer set"),
         }
     }
@@ -140,7 +146,7 @@ impl<E: ThresholdEcdsa> Rig<E> {
     }
 }
 
-impl<E: ThresholdEcdsa> Caller for Rig<E> {
+impl Caller for Rig {
     fn participants(&self) -> Vec<NodeId> {
         self.participants.iter().copied().map(id).collect()
     }

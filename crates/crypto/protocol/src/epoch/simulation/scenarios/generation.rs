@@ -12,7 +12,14 @@ use crate::scheme::Invalid;
 
 #[test]
 fn every_curve_is_generated_refreshed_moved_and_recovered() {
-    for curve in [Curve::P256, Curve::X25519, Curve::Ristretto255, Curve::Gost256, Curve::Ed25519] {
+    for curve in [
+        Curve::P256,
+        Curve::P384,
+        Curve::X25519,
+        Curve::Ristretto255,
+        Curve::Gost256,
+        Curve::Ed25519,
+    ] {
         let mut world = calm(7);
         let generation = world.generate(curve, &committee(2, 0..3), |_, _, _| ());
         world.check_generation(&generation, &[0, 1, 2]);

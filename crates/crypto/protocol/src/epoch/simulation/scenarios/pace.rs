@@ -246,28 +246,6 @@ fn the_folder_stays_bounded_over_ten_thousand_epochs() {
     assert!(platter.bytes_written / 10_000 < 12_000 && platter.leaked_keys == 0);
 }
 
-#[test]
-fn a_hold_stretches_one_epoch_to_thirty_seconds_unless_an_admin_asks() {
-    let (mut world, key) = cluster(2, 2, 2);
-    world.roster.interval = millis(1_000);
-    world.publish();
-    world.run(millis(1_500));
-    let hold = |world: &mut World| (0..2).for_each(|at| world.with(at, |it, _| it.hold()).unwrap());
-    for _ in 0..29 {
-        hold(&mut world);
-        world.run(millis(1_000));
-    }
-    assert_eq!(world.epoch(0, key), Some(1));
-    assert!((0..2).all(|at| world.alarms(at).is_empty()));
-    world.run(millis(2_000));
-    assert_eq!(world.epoch(0, key), Some(3));
-
-    hold(&mut world);
-    world.ask_refresh(key);
-    world.run(millis(100));
-    assert_eq!(world.epoch(0, key), Some(4));
-}
-
 fn every_minute(threshold: usize, size: usize) -> (World, KeyId) {
     let (mut world, key) = cluster(threshold, size, size);
     world.roster.interval = MINUTE;

@@ -1,0 +1,118 @@
+//! Arithmetic modulo a group's order, at whatever width that has. Time never depends on a number.
+
+use std::ops::{Add, Mul, Neg, Sub};
+
+use crypto_bigint::modular::{ConstMontyForm, ConstMontyParams};
+use crypto_bigint::{Choice, CtLt, CtSelect, Uint};
+use zeroize::{Zeroize, Zeroizing};
+
+/// A number that is copied freely and not wiped, for loops over thousands of them. Elsewhere use
+/// [`Scalar`](super::scalar::Scalar).
+pub(super) trait Modular:
+    Copy
+    + PartialEq
+    + Send
+    + Sync
+    + Zeroize
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Neg<Output = Self>
+{
+    /// The bytes of the order. `R` is `2^(8·LEN)`.
+    const LEN: usize;
+    const ZERO: Self;
+    const R: Self;
+
+    /// Takes at most [`Self::LEN`] bytes.
+    fn reduce_be(bytes: &[u8]) -> Self;
+    /// Takes exactly [`Self::LEN`] bytes, below the order.
+    fn from_be(bytes: &[u8]) -> Option<Self>;
+    fn write_be(&self, out: &mut [u8]);
+
+    /// Reads what [`Self::write_montgomery`] wrote.
+    fn from_montgomery(bytes: &[u8]) -> Option<Self>;
+    /// The number times `R`, little-endian, which takes no multiplication.
+    fn write_montgomery(&self, out: &mut [u8]);
+
+    /// `(high·R + low)/R²`, for [`Self::LEN`] little-endian bytes of `low`. Random input gives a
+    /// number within `2^-128` of uniform, for half a multiplication.
+    fn from_uniform(low: &[u8], high: u128) -> Self;
+
+    /// The number if the lowest bit of `bit` is set, and otherwise zero.
+    fn times_bit(&self, bit: u8) -> Self;
+    /// Zero gives zero.
+    fn inverse(&self) -> Self;
+}
+
+impl<M: ConstMontyParams<LIMBS>, const LIMBS: usize> Modular for ConstMontyForm<M, LIMBS>
+where
+    Self: Zeroize,
+{
+    const LEN: usize = Uint::<LIMBS>::BYTES;
+    const ZERO: Self = Self::ZERO;
+    const R: Self = Self::from_montgomery(*M::PARAMS.r2());
+
+    fn reduce_be(bytes: &[u8]) -> Self {
+        Self::new(&Zeroizing::new(read_be(bytes)))
+    }
+
+    fn from_be(bytes: &[u8]) -> Option<Self> {
+        let number = Zeroizing::new((bytes.len() == Self::LEN).then(|| read_be(bytes))?);
+        number.ct_lt(M::PARAMS.modulus().as_ref()).to_bool().then(|| Self::new(&number))
+    }
+
+    fn write_be(&self, out: &mut [u8]) {
+        write_le(&Zeroizing::new(self.retrieve()), out);
+        out.reverse();
+    }
+
+    #[inline]
+    fn from_montgomery(bytes: &[u8]) -> Option<Self> {
+        let number = (bytes.len() == Self::LEN).then(|| read_le(bytes))?;
+        number.ct_lt(M::PARAMS.modulus().as_ref()).to_bool().then(|| Self::from_montgomery(number))
+    }
+
+    #[inline]
+    fn write_montgomery(&self, out: &mut [u8]) {
+        write_le(self.as_montgomery(), out);
+    }
+
+    #[inline]
+    fn from_uniform(low: &[u8], high: u128) -> Self {
+        // Montgomery's reduction of any number below `R` is at most the order, and the sum reduces that.
+        let low = Self::from_montgomery(read_le(low)).retrieve();
+        Self::from_montgomery(low) + Self::from_montgomery(Uint::from_u128(high))
+    }
+
+    #[inline]
+    fn times_bit(&self, bit: u8) -> Self {
+        Self::ZERO.ct_select(self, Choice::from_u8_lsb(bit))
+    }
+
+    fn inverse(&self) -> Self {
+        self.invert().unwrap_or(Self::ZERO)
+    }
+}
+
+fn read_be<const LIMBS: usize>(bytes: &[u8]) -> Uint<LIMBS> {
+    assert!(bytes.len() <= Uint::<LIMBS>::BYTES, "the number is wider than the order");
+    let mut words = [0; LIMBS];
+    for (word, bytes) in words.iter_mut().zip(bytes.rchunks(8)) {
+        *word = bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    }
+    Uint::from_words(words)
+}
+
+#[inline]
+fn read_le<const LIMBS: usize>(bytes: &[u8]) -> Uint<LIMBS> {
+    let words = &bytes.as_chunks().0[..LIMBS];
+    Uint::from_words(std::array::from_fn(|at| u64::from_le_bytes(words[at])))
+}
+
+#[inline]
+fn write_le<const LIMBS: usize>(number: &Uint<LIMBS>, out: &mut [u8]) {
+    for (bytes, word) in out.as_chunks_mut().0[..LIMBS].iter_mut().zip(number.as_words()) {
+        *bytes = word.to_le_bytes();
+    }
+}
