@@ -1,6 +1,6 @@
 //! The stream of requests to one node, and how much we would like to use it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -25,6 +25,13 @@ const REDIAL_INTERVAL: Duration = Duration::from_millis(250);
 const LATE_HANDICAP: (usize, Duration) = (4, Duration::from_secs(1));
 /// How many waiting requests each step of a node's [`Probe::slowness`] counts as.
 const SLOW_HANDICAP: usize = 16;
+/// How long a signer that a call had to do without is put back. It doubles if that soon recurs.
+const FIRST_LAPSE: Duration = Duration::from_secs(1);
+const LONGEST_LAPSE: Duration = Duration::from_secs(32);
+/// Meanwhile it counts as this slow, which is about what it costs a call to replace it.
+const LAPSE_SLOWNESS: usize = 4;
+/// How long a reply's latency says something about the next.
+const LATENCY_LIFETIME: Duration = Duration::from_secs(1);
 /// How long a node that may have lied is asked only when nobody else is left.
 const SHUN_TIME: Duration = Duration::from_secs(60);
 
@@ -50,13 +57,16 @@ pub(crate) enum Traffic {
 struct State {
     stream: Option<mpsc::Sender<Queued>>,
     /// A request stays here after its caller has left, so a silent node soon looks loaded.
-    waiting: HashMap<u64, (Instant, Waiter)>,
+    waiting: BTreeMap<u64, (Instant, Waiter)>,
     /// How long the last reply took.
     latency: Duration,
+    answered_at: Option<Instant>,
     next_id: u64,
     last_asked: Option<Instant>,
     failed_at: Option<Instant>,
     late_at: Option<Instant>,
+    /// When the last lapse began, and its length.
+    lapse: Option<(Instant, Duration)>,
     shunned_at: Option<Instant>,
     is_culprit: bool,
 }
@@ -110,7 +120,10 @@ impl NodeChannel {
         let slowness = self.probe.slowness();
         let cost = match self.traffic {
             // No spare can stand in for a signer, so a slow one holds up every round.
-            Traffic::Signing => (slowness, load),
+            Traffic::Signing => match state.lapse {
+                Some((at, length)) if now < at + length => (slowness.max(LAPSE_SLOWNESS), load),
+                _ => (slowness, load),
+            },
             Traffic::Partials | Traffic::Loan => (0, load + SLOW_HANDICAP * slowness),
         };
         (within(state.shunned_at, SHUN_TIME), state.failed_at.is_some(), cost, state.last_asked)
@@ -149,13 +162,33 @@ impl NodeChannel {
         self.lock().latency
     }
 
-    pub(crate) fn is_shunned(&self) -> bool {
-        self.lock().shunned_at.is_some_and(|at| at.elapsed() < SHUN_TIME)
-    }
-
     /// Whether it is being avoided for a wrong answer that was proven.
     pub(crate) fn is_culprit(&self) -> bool {
-        self.is_shunned() && self.lock().is_culprit
+        let state = self.lock();
+        state.is_culprit && state.shunned_at.is_some_and(|at| at.elapsed() < SHUN_TIME)
+    }
+
+    /// How long its oldest request has waited.
+    pub(crate) fn silence(&self, now: Instant) -> Duration {
+        self.lock().waiting.values().next().map_or(Duration::ZERO, |(asked_at, _)| now - *asked_at)
+    }
+
+    /// How long a request is likely to take, at least.
+    pub(crate) fn lag(&self, now: Instant) -> Duration {
+        let (silence, state) = (self.silence(now), self.lock());
+        let is_recent = state.answered_at.is_some_and(|at| now < at + LATENCY_LIFETIME);
+        if is_recent { silence.max(state.latency) } else { silence }
+    }
+
+    pub(crate) fn note_lapse(&self) {
+        let (lapse, now) = (&mut self.lock().lapse, Instant::now());
+        *lapse = match *lapse {
+            Some((at, length)) if now < at + length => return,
+            Some((at, length)) if now < at + 3 * length => {
+                Some((now, LONGEST_LAPSE.min(2 * length)))
+            }
+            _ => Some((now, FIRST_LAPSE)),
+        };
     }
 
     pub(crate) fn note_late(&self) {
@@ -194,7 +227,9 @@ impl NodeChannel {
         let mut state = self.lock();
         state.stream = None;
         state.failed_at = Some(Instant::now());
-        state.waiting.drain().for_each(|(_, (_, waiter))| waiter.answer(Err(failure.clone())));
+        std::mem::take(&mut state.waiting)
+            .into_values()
+            .for_each(|(_, waiter)| waiter.answer(Err(failure.clone())));
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -229,7 +264,8 @@ async fn run(channel: Arc<NodeChannel>, requests: mpsc::Receiver<Queued>) {
             Ok(reply) => {
                 let mut state = channel.lock();
                 if let Some((asked_at, waiter)) = state.waiting.remove(&reply.id) {
-                    state.latency = asked_at.elapsed();
+                    let now = Instant::now();
+                    (state.latency, state.answered_at) = (now - asked_at, Some(now));
                     waiter.answer(Ok(reply));
                 }
             }

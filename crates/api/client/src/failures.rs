@@ -28,6 +28,10 @@ impl NodeFailures {
         self.0.insert(node, failure);
     }
 
+    pub(crate) fn take(&mut self, node: NodeId) -> Option<NodeFailure> {
+        self.0.remove(&node)
+    }
+
     pub(crate) fn has(&self, node: NodeId) -> bool {
         self.0.contains_key(&node)
     }

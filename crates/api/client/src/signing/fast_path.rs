@@ -1,4 +1,4 @@
-//! When to use the fast path: it backs off after a failure, until a signer set works again.
+//! The signer sets that a committee's keys share, and leaving the fast path while it fails.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,45 +6,38 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use quorate_catalog::Key;
-use quorate_protocol::Committee;
 use quorate_protocol::curve::Curve;
 use quorate_protocol::curve::signing::{Message, Signature};
-use quorate_wire::pb::Refusal;
+use quorate_protocol::{Committee, NodeId};
 use tokio::time::Instant;
 use tracing::info;
 
-use super::job::{AttemptError, Job, Task, spawn};
+use super::job::{AttemptError, Job, Task};
+use super::participants::{Member, nodes};
+use super::selection::candidates;
 use super::signer_set::SignerSet;
-use crate::key::DEFAULT_TIMEOUT;
 
-/// How long a call waits for an epoch to turn before it takes the general path.
-const GRACE: Duration = Duration::from_secs(1);
-/// Back-offs double while failures keep coming, or a node could make calls fail between probes.
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const BACKOFF_RESET: Duration = Duration::from_secs(60);
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
-/// A call that comes this long after a back-off has ended tries for itself, rather than by a probe.
-const STALE_AFTER: Duration = Duration::from_secs(2);
-/// How often a signer set that works is compared with the nodes outside it.
-const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+/// One in use, and one that has stood in for it.
+const MAX_SIGNER_SETS: usize = 2;
 
-/// A [`FastPath`] for the keys of each committee, and one for those that move between the same
-/// ones.
+/// A [`FastPath`] for the keys of each curve and committee, and one for those that move between the
+/// same committees.
 #[derive(Default)]
-pub(crate) struct FastPaths(Mutex<HashMap<(Curve, Vec<Committee>), Arc<FastPath>>>);
+pub(crate) struct FastPaths(Mutex<HashMap<Placed, Arc<FastPath>>>);
 
-/// The signer set with which one committee's ECDSA keys sign, and the back-off after it fails.
+type Placed = (Curve, Vec<Committee>);
+
+/// The signer sets with which some ECDSA keys sign.
 #[derive(Default)]
 pub(super) struct FastPath(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    signer_set: Option<Task<Arc<SignerSet>>>,
-    next_review: Option<Instant>,
-    backoff_until: Option<Instant>,
-    /// When the last back-off began, and its length.
-    last_backoff: Option<(Instant, Duration)>,
+    /// Each with its members, the newest first.
+    signer_sets: Vec<(Vec<NodeId>, Task<Arc<SignerSet>>)>,
+    is_suspended: bool,
+    probed_at: Option<Instant>,
 }
 
 impl FastPaths {
@@ -54,8 +47,8 @@ impl FastPaths {
         let mut shapes = committees.clone().map(Committee::shape);
         let fits = key.is_for_ecdsa()
             && shapes.any(|it| it.threshold() > 1 && it.multipliers() <= it.nodes());
-        let id = (key.public.curve().filter(|_| fits)?, committees.cloned().collect());
-        Some(self.0.lock().unwrap().entry(id).or_default().clone())
+        let placed = (key.public.curve().filter(|_| fits)?, committees.cloned().collect());
+        Some(self.0.lock().unwrap().entry(placed).or_default().clone())
     }
 
     pub(crate) fn clear(&self) {
@@ -70,118 +63,78 @@ impl fmt::Debug for FastPaths {
 }
 
 impl FastPath {
-    /// None if the job is for the general path.
     pub(super) async fn sign(
-        self: Arc<Self>,
+        &self,
         job: &Job,
+        members: Vec<Member>,
         message: &Message,
-    ) -> Option<Result<Signature, AttemptError>> {
-        if self.is_backing_off(job) {
-            return None;
-        }
-        let signer_set = self.signer_set(job);
-        let attempt_error = match async {
-            job.wait_for(signer_set.clone()).await?.sign(job, message).await
-        }
-        .await
-        {
-            Ok(signature) => {
-                self.review(&signer_set, job);
-                return Some(Ok(signature));
-            }
-            Err(attempt_error) => attempt_error,
-        };
-        // One node can claim this falsely, so it must be the client's own grant that has a rate.
-        if attempt_error.failures.any_refused(Refusal::Limited) && job.has_rate() {
-            return Some(Err(AttemptError { is_retryable: false, ..attempt_error }));
-        }
-        // A caller in a hurry shows nothing about the nodes.
-        if Instant::now() >= job.deadline && job.started.elapsed() < GRACE {
-            return Some(Err(attempt_error));
-        }
-        self.discard(&signer_set);
-        // An overloaded node would fare worse on the general path.
-        let is_retryable = attempt_error.is_retryable || attempt_error.failures.any_busy();
-        if is_retryable && job.started.elapsed() < GRACE.min((job.deadline - job.started) / 4) {
-            return Some(Err(AttemptError { is_retryable, ..attempt_error }));
-        }
-        if self.back_off() {
-            let error = job.explain(attempt_error).error;
-            info!("{} uses the general engine for now: {error}; {}", job.facts.name, error.hint());
-        }
-        None
+    ) -> Result<Signature, AttemptError> {
+        self.with_signer_set(job, members, |it| async move { it.sign(job, message).await }).await
     }
 
-    fn signer_set(&self, job: &Job) -> Task<Arc<SignerSet>> {
-        self.lock().signer_set.get_or_insert_with(|| spawn(SignerSet::form(job.detached()))).clone()
+    /// The members of each signer set that is formed or forming.
+    pub(super) fn signer_sets(&self) -> Vec<Vec<NodeId>> {
+        self.lock().signer_sets.iter().map(|(nodes, _)| nodes.clone()).collect()
     }
 
-    /// Forms a quicker signer set in the background, if there is one. Calls keep this one until it
-    /// works.
-    fn review(self: &Arc<Self>, signer_set: &Task<Arc<SignerSet>>, job: &Job) {
-        let (mut state, now) = (self.lock(), Instant::now());
-        if state.next_review.is_some_and(|at| now < at) {
-            return;
+    /// Sends calls to the general path first, which has just worked where this one failed.
+    pub(super) fn suspend(self: &Arc<Self>, job: &Job, error: &AttemptError) {
+        if !std::mem::replace(&mut self.lock().is_suspended, true) {
+            info!("{} uses the general engine for now: {}", job.facts.name, error.describe(job));
         }
-        state.next_review = Some(now + REVIEW_INTERVAL);
-        if !matches!(signer_set.peek(), Some(Ok(signer_set)) if signer_set.has_faster_candidate(job))
-        {
-            return;
-        }
-        state.next_review = Some(now + DEFAULT_TIMEOUT);
-        let job = Job { started: now, is_retry: false, failed_nodes: Vec::new(), ..job.detached() };
-        let (this, old) = (self.clone(), signer_set.clone());
-        tokio::spawn(async move {
-            let new = spawn(SignerSet::form(job.clone()));
-            if async { new.clone().await?.test_batch(&job).await }.await.is_ok() {
-                let mut state = this.lock();
-                if state.signer_set.as_ref().is_some_and(|current| current.ptr_eq(&old)) {
-                    state.signer_set = Some(new);
-                }
-            }
-        });
+        self.is_suspended(job);
     }
 
-    fn discard(&self, signer_set: &Task<Arc<SignerSet>>) {
-        self.lock().signer_set.take_if(|current| current.ptr_eq(signer_set));
-    }
-
-    /// Starts a back-off, and returns whether none was running.
-    fn back_off(&self) -> bool {
-        let (mut state, now) = (self.lock(), Instant::now());
-        if state.backoff_until.is_some() {
-            return false;
+    /// While it is, a probe in the background finds out when it works again.
+    pub(super) fn is_suspended(self: &Arc<Self>, job: &Job) -> bool {
+        let mut state = self.lock();
+        if state.is_suspended && state.probed_at.is_none_or(|at| at.elapsed() >= PROBE_INTERVAL) {
+            state.probed_at = Some(Instant::now());
+            tokio::spawn(self.clone().probe(job.clone()));
         }
-        let recent = state.last_backoff.filter(|(at, _)| now < *at + BACKOFF_RESET);
-        let length = recent.map_or(FIRST_BACKOFF, |(_, length)| LONGEST_BACKOFF.min(2 * length));
-        (state.backoff_until, state.last_backoff) = (Some(now + length), Some((now, length)));
-        true
-    }
-
-    /// When a back-off is over, calls go on with the general path while a probe tries the fast one.
-    fn is_backing_off(self: &Arc<Self>, job: &Job) -> bool {
-        let (mut state, now) = (self.lock(), Instant::now());
-        state.backoff_until.take_if(|until| now > *until + STALE_AFTER);
-        if state.backoff_until.is_some_and(|until| now >= until) {
-            state.backoff_until = Some(now + DEFAULT_TIMEOUT);
-            tokio::spawn(self.clone().probe(Job {
-                started: now,
-                is_retry: true,
-                ..job.detached()
-            }));
-        }
-        state.backoff_until.is_some()
+        state.is_suspended
     }
 
     async fn probe(self: Arc<Self>, job: Job) {
-        let signer_set = self.signer_set(&job);
-        if async { signer_set.clone().await?.test_batch(&job).await }.await.is_ok() {
+        let committee = &job.facts.placement().committee;
+        let size = committee.shape().multipliers().into();
+        let all = candidates(&job).into_iter().filter(|it| it.is_responsive).map(|it| it.member);
+        let mut members = Vec::from_iter(all.filter(|it| committee.contains(it.node)).take(size));
+        members.sort_by_key(|member| member.node);
+        let job = &job;
+        let test = |it: Arc<SignerSet>| async move { it.test_batch(job).await };
+        if members.len() == size
+            && self.with_signer_set(job, members, test).await.is_ok()
+            && std::mem::take(&mut self.lock().is_suspended)
+        {
             info!("{} is back on the fast engine", job.facts.name);
-            self.lock().backoff_until = None;
-        } else {
-            self.discard(&signer_set);
-            self.lock().backoff_until = Some(Instant::now() + PROBE_INTERVAL);
         }
+    }
+
+    /// Forms the signer set if need be, and discards it if anything fails.
+    async fn with_signer_set<T, Work: Future<Output = Result<T, AttemptError>>>(
+        &self,
+        job: &Job,
+        members: Vec<Member>,
+        work: impl FnOnce(Arc<SignerSet>) -> Work,
+    ) -> Result<T, AttemptError> {
+        let task = self.signer_set(job, members);
+        let outcome = async { work(task.clone().await?).await }.await;
+        if outcome.is_err() {
+            self.lock().signer_sets.retain(|(_, other)| !other.ptr_eq(&task));
+        }
+        outcome
+    }
+
+    fn signer_set(&self, job: &Job, members: Vec<Member>) -> Task<Arc<SignerSet>> {
+        let (signer_sets, nodes) = (&mut self.lock().signer_sets, nodes(&members));
+        if let Some((_, task)) = signer_sets.iter().find(|(other, _)| *other == nodes) {
+            return task.clone();
+        }
+        let task = job.spawn(|job| SignerSet::form(job, members));
+        signer_sets.insert(0, (nodes, task.clone()));
+        signer_sets.truncate(MAX_SIGNER_SETS);
+        task
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

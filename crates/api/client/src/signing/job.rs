@@ -1,48 +1,37 @@
-//! One attempt at a signature, and why it may fail.
+//! What the attempts of a call work with, and why one may fail.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use quorate_catalog::{Catalog, Key, Operations};
+use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal as Declined;
 use quorate_wire::pb::{Operation, Refusal};
 use quorate_wire::unix_time;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
-use crate::channel::ChannelError;
+use crate::channel::{ChannelError, Traffic};
 use crate::cluster::Cluster;
 use crate::failures::{NodeFailure, NodeFailures};
 use crate::key::DEFAULT_TIMEOUT;
-use crate::retries::CallError;
-use crate::{Error, Verdict};
+use crate::{Absent, Verdict};
 
-/// One attempt at a signature: the key's entry in the catalog, and what earlier attempts have
-/// found.
+/// A key's entry in one catalog, and the deadline of the work with it.
 #[derive(Clone)]
 pub(super) struct Job {
     pub(super) cluster: Arc<Cluster>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) facts: Arc<Key>,
-    /// When the first attempt began; retries keep it.
-    pub(super) started: Instant,
     pub(super) deadline: Instant,
-    pub(super) is_retry: bool,
-    /// The nodes that have failed this call in a way that is likely to last, once for each time.
-    pub(super) failed_nodes: Vec<NodeId>,
 }
 
-/// Why one attempt at a signature failed.
+/// Why an attempt at a signature failed. With neither failures nor suspects, it ran out of time.
 #[derive(Clone, Default)]
 pub(super) struct AttemptError {
     pub(super) failures: NodeFailures,
-    pub(super) suspects: Vec<NodeId>,
-    /// How many nodes did their part, and how many had to.
-    pub(super) answered: usize,
-    pub(super) needed: usize,
-    /// Whether these nodes later, or other nodes, may do better.
-    pub(super) is_retryable: bool,
+    pub(super) suspects: BTreeSet<NodeId>,
     /// The highest sequence number that a node has claimed for its catalog.
     pub(super) catalog_sequence: u64,
 }
@@ -50,35 +39,25 @@ pub(super) struct AttemptError {
 /// Work that many calls wait for, and that goes on if they leave.
 pub(super) type Task<T> = Shared<BoxFuture<'static, Result<T, AttemptError>>>;
 
-pub(super) fn spawn<T: Clone + Send + 'static>(
-    work: impl Future<Output = Result<T, AttemptError>> + Send + 'static,
-) -> Task<T> {
-    tokio::spawn(work)
-        .map(|ended| ended.unwrap_or_else(|_| Err(AttemptError::default())))
-        .boxed()
-        .shared()
-}
-
 impl Job {
-    /// Copies the job for a [`Task`], which must not end with the deadline of whoever happened to
-    /// start it.
-    pub(super) fn detached(&self) -> Self {
-        Self { deadline: Instant::now() + DEFAULT_TIMEOUT, ..self.clone() }
-    }
-
-    pub(super) async fn wait_for<T: Clone>(&self, task: Task<T>) -> Result<T, AttemptError> {
-        tokio::time::timeout_at(self.deadline, task)
-            .await
-            .unwrap_or_else(|_| Err(AttemptError::default()))
+    /// A task has a deadline of its own, and not that of whoever happened to start it.
+    pub(super) fn spawn<T, Work>(&self, work: impl FnOnce(Self) -> Work) -> Task<T>
+    where
+        T: Clone + Send + 'static,
+        Work: Future<Output = Result<T, AttemptError>> + Send + 'static,
+    {
+        let deadline = Instant::now() + DEFAULT_TIMEOUT;
+        let task = tokio::spawn(timeout_at(deadline, work(Self { deadline, ..self.clone() })));
+        let outcome = task.map(|ended| match ended {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) | Err(_) => Err(AttemptError::default()),
+        });
+        outcome.boxed().shared()
     }
 
     pub(super) fn has_rate(&self) -> bool {
-        let grant = self.catalog.grant_for(
-            self.cluster.identity.key(),
-            &self.facts,
-            Operation::Sign,
-            unix_time(),
-        );
+        let me = self.cluster.identity.key();
+        let grant = self.catalog.grant_for(me, &self.facts, Operation::Sign, unix_time());
         grant.is_some_and(|(_, terms)| terms.rate.is_some())
     }
 
@@ -88,46 +67,51 @@ impl Job {
         }
     }
 
-    pub(super) fn explain(&self, attempt_error: AttemptError) -> CallError {
-        let AttemptError { failures, suspects, answered, needed, is_retryable, catalog_sequence } =
-            attempt_error;
-        let error = if !suspects.is_empty() {
-            Error::WrongAnswers { suspects: self.catalog.node_names(suspects) }
-        } else if failures.any_failed(|why| matches!(why, ChannelError::NotEnrolled)) {
-            Error::NotEnrolled
-        } else if failures.any_refused(Refusal::Denied) {
-            Error::Denied { key: self.facts.name.clone(), wanted: Operations::SIGN }
-        } else if failures.any_refused(Refusal::Limited) {
-            Error::Limited(self.facts.name.clone())
-        } else if failures.any_busy() || needed == 0 {
-            Error::Busy
-        } else {
-            let absent =
-                failures.iter().map(|(node, why)| (self.catalog.node_name(node), why.to_string()));
-            Error::TooFewNodes { answered, needed, absent: absent.collect() }
-        };
-        // Any one node may claim a limit. If the nodes that stand in say so too, it is true.
-        let is_retryable = is_retryable
-            && !(matches!(error, Error::Limited(_))
-                && self.failed_nodes.len()
-                    >= self.facts.placement().committee.shape().threshold().into());
-        CallError {
-            error,
-            is_retryable,
-            catalog_is_behind: catalog_sequence > self.catalog.sequence,
+    pub(super) fn note_lapse(&self, node: NodeId) {
+        if let Some(node) = self.catalog.nodes.get(&node) {
+            self.cluster.channel_for(Traffic::Signing, node).note_lapse();
         }
+    }
+
+    /// Each node's name, with what it did.
+    pub(super) fn describe(&self, failures: &NodeFailures) -> Absent {
+        failures.iter().map(|(node, why)| (self.catalog.node_name(node), why.to_string())).collect()
     }
 }
 
 impl AttemptError {
+    /// Whether the same nodes may well succeed a moment later.
+    pub(super) fn is_transient(&self) -> bool {
+        self.suspects.is_empty() && self.failures.iter().all(|(_, failure)| failure.is_transient())
+    }
+
+    /// The nodes that would fail with any partners.
     pub(super) fn failed_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.failures.iter().filter(|(_, failure)| !failure.is_transient()).map(|(node, _)| node)
+        let is_own = |failure: &NodeFailure| {
+            !failure.is_transient()
+                && !matches!(failure, NodeFailure::Declined(Declined::Barred(_)))
+        };
+        self.failures.iter().filter(move |(_, failure)| is_own(failure)).map(|(node, _)| node)
+    }
+
+    /// Takes in a later attempt's error.
+    pub(super) fn absorb(&mut self, later: Self) {
+        later.failures.iter().for_each(|(node, failure)| self.failures.note(node, failure.clone()));
+        self.suspects.extend(later.suspects);
+    }
+
+    pub(super) fn describe(&self, job: &Job) -> String {
+        match self.failures.iter().next() {
+            Some(_) => job.describe(&self.failures).to_string(),
+            None if self.suspects.is_empty() => NodeFailure::Silent.to_string(),
+            None => "a check of the nodes' work failed".into(),
+        }
     }
 }
 
 impl NodeFailure {
     /// Whether a refresh, a change to the catalog or a new stream explains it.
-    pub(super) fn is_transient(&self) -> bool {
+    fn is_transient(&self) -> bool {
         matches!(
             self,
             Self::Failed(ChannelError::Lost(_))

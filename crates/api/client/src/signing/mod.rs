@@ -1,11 +1,13 @@
 //! ECDSA and Ed25519, in which this caller carries the nodes' messages to each other.
 //!
-//! A [`Job`] is one attempt. It is tried on its committee's [`FastPath`] unless that is backing
-//! off, and otherwise by `k` [`Participants`].
+//! A [`Race`] chooses sets of nodes for one call. Each tries on its committee's fast path, or as `k`
+//! signers.
 
+mod census;
 mod fast_path;
 mod job;
 mod participants;
+mod race;
 mod selection;
 mod signer_set;
 mod threshold;
@@ -18,8 +20,8 @@ use quorate_wire::unix_time;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::fast_path::FastPaths;
-use self::job::{AttemptError, Job};
-use crate::retries::Retries;
+use self::job::Job;
+use self::race::Race;
 use crate::{Error, Key, SignatureAlgorithm};
 
 impl Key {
@@ -53,23 +55,11 @@ impl Key {
             .as_curve()
             .filter(|key| key.curve().signature_algorithm() == Some(algorithm));
         let message = Message::new(self.usable_for(Operation::Sign, public)?, input)?;
-        let started = Instant::now();
-        let deadline = started + self.timeout;
+        let deadline = Instant::now() + self.timeout;
         self.check_grant(deadline).await?;
-        let (mut retries, cluster) = (Retries::new(self, deadline), self.cluster.clone());
-        let ((catalog, facts), failed_nodes) = (self.afresh()?, Vec::new());
-        let mut job =
-            Job { cluster, catalog, facts, started, deadline, is_retry: false, failed_nodes };
-        loop {
-            let attempt_error = match attempt(&job, &message).await {
-                Ok(signature) => return Ok(signature),
-                Err(attempt_error) => attempt_error,
-            };
-            job.failed_nodes.extend(attempt_error.failed_nodes());
-            retries.recover(job.explain(attempt_error), &job.catalog).await?;
-            (job.catalog, job.facts) = self.afresh()?;
-            job.is_retry = true;
-        }
+        let (catalog, facts) = self.afresh()?;
+        let job = Job { cluster: self.cluster.clone(), catalog, facts, deadline };
+        Race::new(self, &message, job).run().await
     }
 
     /// The nodes check for themselves. This keeps their refusals from the work that keys share.
@@ -87,13 +77,4 @@ impl Key {
                 .and(Err(Error::Denied { key: self.name().into(), wanted: Operations::SIGN })),
         }
     }
-}
-
-async fn attempt(job: &Job, message: &Message) -> Result<Signature, AttemptError> {
-    if let Some(fast_path) = job.cluster.fast_paths.of(&job.facts)
-        && let Some(outcome) = fast_path.sign(job, message).await
-    {
-        return outcome;
-    }
-    threshold::sign(job, message).await
 }

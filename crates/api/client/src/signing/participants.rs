@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use quorate_protocol::curve::signing::{Bytes, Refusal, Request, Step, read_reply, route};
-use quorate_protocol::{Committee, KeyId, NodeId};
+use quorate_protocol::{Committee, KeyId, NodeId, Shape};
 use quorate_wire::pb::use_reply::Outcome;
 use quorate_wire::pb::use_request::Input;
 use quorate_wire::pb::{self, UseRequest};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::job::{AttemptError, Job};
 use crate::Verdict;
@@ -22,8 +21,6 @@ pub(super) struct Participants {
     /// The participants, by rising node id.
     pub(super) members: Vec<Member>,
     pub(super) committee: Committee,
-    /// How long the rest may take, at least, once one member has answered.
-    pub(super) step_timeout: Duration,
 }
 
 /// One participant, and the channel to it.
@@ -38,7 +35,7 @@ pub(super) struct Member {
 pub(super) struct Session {
     pub(super) number: u64,
     key: KeyId,
-    pub(super) holders: Vec<Member>,
+    holders: Vec<Member>,
 }
 
 /// What each member wrote, or is to read.
@@ -46,9 +43,10 @@ pub(super) type RoundMessages = Vec<Vec<Bytes>>;
 
 /// A node's reply to a step that it took, and the sharing of the key that it used.
 pub(super) struct StepReply {
-    pub(super) sharing: Vec<u8>,
-    pub(super) placement: u64,
-    pub(super) messages: Vec<Bytes>,
+    sharing: Vec<u8>,
+    placement: u64,
+    catalog_sequence: u64,
+    messages: Vec<Bytes>,
 }
 
 impl Session {
@@ -61,19 +59,12 @@ impl Session {
         }
     }
 
-    /// Ends a session whose last step has left nothing at `participants`, so that only other nodes
-    /// are told to forget it.
-    pub(super) fn end(mut self, participants: &Participants) {
-        self.holders
-            .retain(|holder| participants.members.iter().all(|member| member.node != holder.node));
+    /// Ends a session whose last step has left nothing to forget.
+    pub(super) fn end(mut self) {
+        self.holders.clear();
     }
 
-    pub(super) fn request(
-        &self,
-        step: Step,
-        messages: Vec<Bytes>,
-        deadline: Instant,
-    ) -> UseRequest {
+    fn request(&self, step: Step, messages: Vec<Bytes>, deadline: Instant) -> UseRequest {
         UseRequest {
             key: self.key.to_vec(),
             timeout_ms: (deadline - Instant::now()).as_millis() as u32,
@@ -94,51 +85,57 @@ impl Drop for Session {
 }
 
 impl Participants {
+    /// Has `members` take the first step of a session, and checks that they hold one sharing, for
+    /// which there must be `size` of them.
+    pub(super) async fn gather(
+        job: &Job,
+        members: Vec<Member>,
+        size: fn(Shape) -> u8,
+        session: &Session,
+        step: Step,
+    ) -> Result<(Self, RoundMessages), AttemptError> {
+        let replies = round(job, &members, session, step, RoundMessages::new()).await?;
+        let StepReply { sharing, placement, .. } = &replies[0];
+        let are_alike =
+            replies.iter().all(|it| (&it.sharing, &it.placement) == (sharing, placement));
+        let placed = job.facts.placements.iter().find(|at| are_alike && at.number == *placement);
+        let committee = placed.map(|at| at.committee.clone()).filter(|committee| {
+            members.len() == usize::from(size(committee.shape()))
+                && members.iter().all(|member| committee.contains(member.node))
+        });
+        let Some(committee) = committee else {
+            let catalog_sequence = replies.iter().map(|it| it.catalog_sequence).max().unwrap_or(0);
+            let mut error = AttemptError { catalog_sequence, ..AttemptError::default() };
+            for member in &members {
+                error.failures.note(member.node, NodeFailure::Refused(pb::Refusal::NoShare));
+            }
+            return Err(error);
+        };
+        Ok((Self { members, committee }, replies.into_iter().map(|it| it.messages).collect()))
+    }
+
     pub(super) fn nodes(&self) -> Vec<NodeId> {
-        self.members.iter().map(|member| member.node).collect()
+        nodes(&self.members)
     }
 
     pub(super) fn index(&self, position: usize) -> u8 {
         self.committee.index_of(self.members[position].node).expect("members are of the committee")
     }
 
-    /// Has every member take `step`, with its messages if there are any. It ends at the first
-    /// failure.
+    /// What each member wrote in a [`round`].
     pub(super) async fn round(
         &self,
         job: &Job,
         session: &Session,
         step: Step,
-        mut round_messages: RoundMessages,
+        round_messages: RoundMessages,
     ) -> Result<RoundMessages, AttemptError> {
-        let (sender, mut answers) = mpsc::unbounded_channel();
-        round_messages.resize(self.members.len(), Vec::new());
-        for (question, (member, messages)) in self.members.iter().zip(round_messages).enumerate() {
-            let request = session.request(step.clone(), messages, job.deadline);
-            member.channel.ask(request, Waiter { question, answers: sender.clone() });
+        let is_check = |(_, it): (_, &_)| matches!(it, &NodeFailure::Declined(Refusal::Failed));
+        match round(job, &self.members, session, step, round_messages).await {
+            Ok(replies) => Ok(replies.into_iter().map(|reply| reply.messages).collect()),
+            Err(error) if error.failures.iter().any(is_check) => Err(self.accuse(job, None)),
+            Err(error) => Err(error),
         }
-
-        let (asked, mut until) = (Instant::now(), job.deadline);
-        let (mut written, mut attempt_error) =
-            (vec![None; self.members.len()], AttemptError::default());
-        for _ in &self.members {
-            let Ok(Some((position, answer))) = timeout_at(until, answers.recv()).await else {
-                for (member, _) in self.members.iter().zip(&written).filter(|(_, it)| it.is_none())
-                {
-                    member.channel.note_late();
-                    attempt_error.failures.note(member.node, NodeFailure::Silent);
-                }
-                return Err(self.weigh(job, attempt_error));
-            };
-            match attempt_error.hear(self.members[position].node, answer) {
-                Some(step_reply) => written[position] = Some(step_reply.messages),
-                None => return Err(self.weigh(job, attempt_error)),
-            }
-            // It grows as the call goes on, or one quick liar could starve slow good nodes.
-            let step_timeout = self.step_timeout.max(3 * asked.elapsed()).max(asked - job.started);
-            until = until.min(asked + step_timeout);
-        }
-        Ok(written.into_iter().flatten().collect())
     }
 
     /// As [`Self::round`], and sorts the replies by who is to read them.
@@ -158,52 +155,57 @@ impl Participants {
         let mut suspects = self.nodes();
         suspects.retain(|node| culprit.is_none() || self.committee.index_of(*node) == culprit);
         job.blame(&suspects, culprit.map_or(Verdict::Suspect, |_| Verdict::Culprit));
-        AttemptError { suspects, is_retryable: self.has_spares(), ..AttemptError::default() }
-    }
-
-    fn has_spares(&self) -> bool {
-        self.members.len() < self.committee.members().len()
-    }
-
-    fn weigh(&self, job: &Job, attempt_error: AttemptError) -> AttemptError {
-        let failures = || attempt_error.failures.iter().map(|(_, failure)| failure);
-        if failures().any(|failure| matches!(failure, NodeFailure::Declined(Refusal::Failed))) {
-            return self.accuse(job, None);
-        }
-        let is_retryable = self.has_spares() || failures().all(NodeFailure::is_transient);
-        let needed = self.members.len();
-        AttemptError {
-            answered: needed - failures().count(),
-            needed,
-            is_retryable,
-            ..attempt_error
-        }
+        AttemptError { suspects: suspects.into_iter().collect(), ..AttemptError::default() }
     }
 }
 
-impl AttemptError {
-    /// Reads a node's reply, or notes the node's failure.
-    pub(super) fn hear(&mut self, node: NodeId, answer: Answer) -> Option<StepReply> {
-        let outcome = answer.map(|reply| {
-            self.catalog_sequence = self.catalog_sequence.max(reply.catalog_sequence);
-            reply.outcome
-        });
-        let failure = match outcome {
-            Ok(Some(Outcome::Partial(pb::Partial { sharing, placement, value, .. }))) => {
-                match read_reply(&value).unwrap_or(Err(Refusal::Malformed)) {
-                    Ok(messages) => return Some(StepReply { sharing, placement, messages }),
-                    Err(refusal) => NodeFailure::Declined(refusal),
-                }
-            }
-            Ok(Some(Outcome::Refusal(code))) => {
-                NodeFailure::Refused(code.try_into().unwrap_or_default())
-            }
-            Ok(None) => NodeFailure::Refused(pb::Refusal::Unspecified),
-            Err(channel_error) => NodeFailure::Failed(channel_error),
-        };
-        self.failures.note(node, failure);
-        None
+/// Has every member take `step`, with its messages if there are any. It ends at the first failure,
+/// and otherwise waits as long as its caller does.
+pub(super) async fn round(
+    job: &Job,
+    members: &[Member],
+    session: &Session,
+    step: Step,
+    mut round_messages: RoundMessages,
+) -> Result<Vec<StepReply>, AttemptError> {
+    let (sender, mut answers) = mpsc::unbounded_channel();
+    round_messages.resize(members.len(), Vec::new());
+    for (question, (member, messages)) in members.iter().zip(round_messages).enumerate() {
+        let request = session.request(step.clone(), messages, job.deadline);
+        member.channel.ask(request, Waiter { question, answers: sender.clone() });
     }
+    let mut replies = Vec::from_iter(members.iter().map(|_| None));
+    for _ in members {
+        let (position, answer) = answers.recv().await.expect("this holds a sender");
+        replies[position] = Some(read(members[position].node, answer)?);
+    }
+    Ok(replies.into_iter().flatten().collect())
+}
+
+fn read(node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
+    let catalog_sequence = answer.as_ref().map_or(0, |reply| reply.catalog_sequence);
+    let failure = match answer.map(|reply| reply.outcome) {
+        Ok(Some(Outcome::Partial(pb::Partial { sharing, placement, value, .. }))) => {
+            match read_reply(&value).unwrap_or(Err(Refusal::Malformed)) {
+                Ok(messages) => {
+                    return Ok(StepReply { sharing, placement, catalog_sequence, messages });
+                }
+                Err(refusal) => NodeFailure::Declined(refusal),
+            }
+        }
+        Ok(Some(Outcome::Refusal(code))) => {
+            NodeFailure::Refused(code.try_into().unwrap_or_default())
+        }
+        Ok(None) => NodeFailure::Refused(pb::Refusal::Unspecified),
+        Err(channel_error) => NodeFailure::Failed(channel_error),
+    };
+    let mut error = AttemptError { catalog_sequence, ..AttemptError::default() };
+    error.failures.note(node, failure);
+    Err(error)
+}
+
+pub(super) fn nodes(members: &[Member]) -> Vec<NodeId> {
+    members.iter().map(|member| member.node).collect()
 }
 
 /// The one value in a member's reply. Any other reply reads as an empty one, which fails its check.

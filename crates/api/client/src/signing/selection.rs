@@ -1,151 +1,191 @@
-//! Finding enough nodes that answer, and that hold one sharing of the key.
+//! Which nodes a call tries next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_protocol::curve::signing::Step;
-use quorate_protocol::{Committee, NodeId, Shape};
-use quorate_wire::pb::Refusal;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use quorate_protocol::NodeId;
+use tokio::time::Instant;
 
 use super::job::{AttemptError, Job};
-use super::participants::{Member, Participants, RoundMessages, Session, StepReply};
-use crate::channel::{Traffic, Waiter};
-use crate::failures::NodeFailure;
+use super::participants::Member;
+use crate::channel::{NodeChannel, Traffic};
+use crate::probe::is_much_slower;
 
-/// How long the first choice of nodes gets before the rest are asked too.
-const HEDGE_DELAY: Duration = Duration::from_millis(100);
+/// How long an attempt runs alone. It is also how long a call keeps to its cheapest choice.
+pub(super) const HEDGE_DELAY: Duration = Duration::from_millis(150);
 
-/// How long the retries of a call keep to the quick nodes, one of which may be spoiling them.
-const PREFERENCE_TIME: Duration = Duration::from_millis(250);
-
-/// What a caller asks of [`select_signers`].
-pub(super) struct Requirements {
-    pub(super) size: fn(Shape) -> u8,
-    /// See [`Participants::step_timeout`].
-    pub(super) step_timeout: Duration,
-    /// Whether to wait for silent nodes until the deadline, for lack of anything else to try.
-    pub(super) is_last_resort: bool,
+/// A holder of the key, as it stands now.
+pub(super) struct Candidate {
+    pub(super) member: Member,
+    /// How long its pings take.
+    pub(super) latency: Duration,
+    /// How long its steps take, or have taken so far.
+    pub(super) lag: Duration,
+    /// Whether it is up, and is not keeping a step waiting for much longer than others.
+    pub(super) is_responsive: bool,
 }
 
-/// Has nodes take the first `step` of a new session, until enough of them hold one sharing.
-/// Returns those nodes, the session and their replies.
-pub(super) async fn select_signers(
-    job: &Job,
-    required: Requirements,
-    step: Step,
-) -> Result<(Participants, Session, RoundMessages), AttemptError> {
-    let sizes = job.facts.placements.iter().map(|at| (required.size)(at.committee.shape()));
-    let (needed, candidates) = (sizes.min().unwrap_or(1).into(), candidates(job));
-    let (mut session, (sender, mut answers)) = (Session::new(job, &[]), mpsc::unbounded_channel());
-    let (mut heard, mut attempt_error) =
-        (BTreeMap::new(), AttemptError { needed, ..AttemptError::default() });
-    let started = Instant::now();
-    let spent = started - job.started;
-    // While a key moves, we cannot tell which committee holds it.
-    let mut to_ask = if job.facts.is_moving() { candidates.len() } else { needed };
-    let mut give_up = job.deadline;
-    loop {
-        for (question, member) in
-            candidates.iter().enumerate().take(to_ask).skip(session.holders.len())
-        {
-            let request = session.request(step.clone(), Vec::new(), job.deadline);
-            member.channel.ask(request, Waiter { question, answers: sender.clone() });
-            session.holders.push(member.clone());
-        }
-        let is_awaited = |member: &&Member| {
-            !heard.contains_key(&member.node) && !attempt_error.failures.has(member.node)
-        };
-        let awaited: Vec<_> = session.holders.iter().filter(is_awaited).collect();
-        let lasting = attempt_error.failed_nodes().count();
-        let has_spares = to_ask < candidates.len();
-        if has_spares && awaited.is_empty() {
-            to_ask += 1;
-            continue;
-        }
-        attempt_error.is_retryable = candidates.len() - lasting >= needed;
-        if !attempt_error.is_retryable || awaited.is_empty() {
-            break;
-        }
-
-        let until =
-            if has_spares { give_up.min(started + HEDGE_DELAY.max(spent)) } else { give_up };
-        let Ok(Some((question, answer))) = timeout_at(until, answers.recv()).await else {
-            awaited.iter().for_each(|member| member.channel.note_late());
-            if has_spares {
-                to_ask = candidates.len();
-                continue;
-            }
-            attempt_error.is_retryable = candidates.len() - lasting - awaited.len() >= needed;
-            awaited
-                .iter()
-                .for_each(|member| attempt_error.failures.note(member.node, NodeFailure::Silent));
-            break;
-        };
-        let node = candidates[question].node;
-        heard.extend(attempt_error.hear(node, answer).map(|step_reply| (node, step_reply)));
-        if let Some((committee, nodes)) = alike(job, &heard, node) {
-            if nodes.len() == usize::from((required.size)(committee.shape())) {
-                let member = |node| candidates.iter().find(|it| it.node == node).cloned();
-                let members = nodes.iter().copied().filter_map(member).collect();
-                let round_messages =
-                    nodes.iter().map(|node| heard[node].messages.clone()).collect();
-                let participants = Participants {
-                    members,
-                    committee: committee.clone(),
-                    step_timeout: required.step_timeout,
-                };
-                return Ok((participants, session, round_messages));
-            }
-            attempt_error.answered = attempt_error.answered.max(nodes.len());
-        }
-        // If those that answered are enough but disagree, they may agree sooner than the rest answer.
-        let transient =
-            attempt_error.failures.iter().filter(|(_, failure)| failure.is_transient()).count();
-        if !required.is_last_resort || heard.len() + transient >= needed {
-            let step_timeout = required.step_timeout.max(3 * started.elapsed()).max(2 * spent);
-            give_up = give_up.min(started + step_timeout);
-        }
-    }
-    if heard.len() >= needed {
-        heard.keys().for_each(|node| {
-            attempt_error.failures.note(*node, NodeFailure::Refused(Refusal::NoShare))
-        });
-    }
-    Err(attempt_error)
+/// What one call has tried on one path.
+#[derive(Default)]
+pub(super) struct Trials {
+    /// How often each set has been tried, or `None` if it is not worth trying again.
+    sets: BTreeMap<Vec<NodeId>, Option<u32>>,
+    /// A point for each failed set that a node was in, and another if the failure was its own.
+    demerits: BTreeMap<NodeId, u32>,
+    /// The nodes that have failed in a way that will last.
+    failed: BTreeSet<NodeId>,
 }
 
-/// The best first. A retry takes equals at random, since a liar may not have been singled out.
-pub(super) fn candidates(job: &Job) -> Vec<Member> {
-    let holders = job.cluster.shuffled_holders(Traffic::Signing, &job.catalog, &job.facts);
-    let mut all =
-        Vec::from_iter(holders.into_iter().map(|(node, channel)| Member { node, channel }));
+/// The key's holders, the best first.
+pub(super) fn candidates(job: &Job) -> Vec<Candidate> {
+    let mut holders = job.cluster.shuffled_holders(Traffic::Signing, &job.catalog, &job.facts);
     let now = Instant::now();
-    match job.is_retry {
-        true => all.sort_by_cached_key(|it| {
-            let lapses = job.failed_nodes.iter().filter(|node| **node == it.node).count();
-            let slowness =
-                (now < job.started + PREFERENCE_TIME).then(|| it.channel.probe.slowness());
-            (it.channel.is_culprit() || it.channel.is_down(), lapses, slowness)
-        }),
-        false => all.sort_by_cached_key(|it| (it.channel.is_down(), it.channel.rank(now))),
+    holders.sort_by_cached_key(|(_, channel)| channel.rank(now));
+    let candidate = |(node, channel): (_, Arc<NodeChannel>)| Candidate {
+        latency: channel.probe.latency().unwrap_or_default(),
+        lag: channel.lag(now),
+        is_responsive: !channel.is_down(),
+        member: Member { node, channel },
+    };
+    let mut all = Vec::from_iter(holders.into_iter().map(candidate));
+    // If fewer than `k` are quicker, the cause is load, which another choice would only add to.
+    let lags = all.iter().filter(|it| it.is_responsive).map(|it| it.lag);
+    let usual = nth_least(lags, job.facts.placement().committee.shape().threshold());
+    for Candidate { member, is_responsive, .. } in &mut all {
+        let silence = member.channel.silence(now);
+        *is_responsive &= silence < HEDGE_DELAY || !is_much_slower(silence, usual);
     }
     all
 }
 
-/// The committee under which `node` answered, and its members that answered from the same sharing.
-fn alike<'a>(
-    job: &'a Job,
-    heard: &BTreeMap<NodeId, StepReply>,
-    node: NodeId,
-) -> Option<(&'a Committee, Vec<NodeId>)> {
-    let StepReply { sharing, placement, .. } = heard.get(&node)?;
-    let committee = &job.facts.placements.iter().find(|at| at.number == *placement)?.committee;
-    let alike = heard.iter().filter(|(node, step_reply)| {
-        step_reply.sharing == *sharing
-            && step_reply.placement == *placement
-            && committee.contains(**node)
-    });
-    Some((committee, alike.map(|(node, _)| *node).collect()))
+/// Those of `pool` that are not much farther away than any `size` of them must be.
+pub(super) fn nearest<'a>(pool: &[&'a Candidate], size: u8) -> Vec<&'a Candidate> {
+    let needed = nth_least(pool.iter().map(|it| it.latency), size);
+    pool.iter().copied().filter(|it| !is_much_slower(it.latency, needed)).collect()
+}
+
+fn nth_least(durations: impl Iterator<Item = Duration>, n: u8) -> Duration {
+    let mut sorted = Vec::from_iter(durations);
+    sorted.sort_unstable();
+    sorted.into_iter().take(n.into()).next_back().unwrap_or_default()
+}
+
+impl Trials {
+    /// The set of `size` that has been tried least, in rising order. Among equals it takes one of
+    /// `formed`, or else the nodes with the fewest demerits that come first in `pool`.
+    pub(super) fn choose(
+        &self,
+        mut pool: Vec<NodeId>,
+        size: u8,
+        formed: &[Vec<NodeId>],
+    ) -> Option<Vec<NodeId>> {
+        pool.retain(|node| !self.failed.contains(node));
+        pool.sort_by_key(|node| self.demerits.get(node));
+        let fits = |set: &&Vec<_>| {
+            set.len() == usize::from(size) && set.iter().all(|it| pool.contains(it))
+        };
+        let masks = (0..1_u32 << pool.len()).filter(|mask| mask.count_ones() == u32::from(size));
+        let subsets = masks.map(|mask| {
+            let chosen = pool.iter().enumerate().filter(|(at, _)| mask >> at & 1 == 1);
+            Vec::from_iter(chosen.map(|(_, node)| *node).collect::<BTreeSet<_>>())
+        });
+        let mut best: Option<(u32, _)> = None;
+        for set in formed.iter().filter(fits).cloned().chain(subsets) {
+            match self.sets.get(&set) {
+                None => return Some(set),
+                Some(&Some(tries)) if best.as_ref().is_none_or(|(least, _)| tries < *least) => {
+                    best = Some((tries, set));
+                }
+                Some(_) => {}
+            }
+        }
+        best.map(|(_, set)| set)
+    }
+
+    pub(super) fn note_failure(&mut self, set: &[NodeId], error: &AttemptError, may_pass: bool) {
+        let tries = self.sets.entry(set.to_vec()).or_insert(Some(0));
+        *tries = tries.filter(|_| may_pass).map(|tries| tries + 1);
+        for node in set.iter().copied().chain(error.failures.iter().map(|(node, _)| node)) {
+            *self.demerits.entry(node).or_default() += 1;
+        }
+        if !may_pass {
+            self.failed.extend(error.failed_nodes());
+        }
+    }
+
+    /// The demerits of the set's worst member.
+    pub(super) fn demerits_of(&self, set: &[NodeId]) -> Option<u32> {
+        set.iter().filter_map(|node| self.demerits.get(node).copied()).max()
+    }
+
+    /// Every node that was in a set that failed.
+    pub(super) fn involved(&self) -> impl Iterator<Item = NodeId> {
+        self.demerits.keys().copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_protocol::curve::signing::Refusal;
+
+    use super::*;
+    use crate::channel::ChannelError;
+    use crate::failures::NodeFailure;
+
+    fn nodes(numbers: impl IntoIterator<Item = u8>) -> Vec<NodeId> {
+        numbers.into_iter().map(|number| NodeId([number; 16])).collect()
+    }
+
+    fn failure(node: NodeId, failure: NodeFailure) -> AttemptError {
+        let mut error = AttemptError::default();
+        error.failures.note(node, failure);
+        error
+    }
+
+    #[test]
+    fn each_set_is_tried_before_any_is_repeated() {
+        let (mut trials, mut tried) = (Trials::default(), Vec::new());
+        for _ in 0..20 {
+            let set = trials.choose(nodes(0..5), 3, &[]).unwrap();
+            trials.note_failure(&set, &AttemptError::default(), true);
+            tried.push(set);
+        }
+        assert!(tried.chunks(10).all(|pass| BTreeSet::from_iter(pass).len() == 10));
+    }
+
+    /// The liar has its partners refuse, so that it is never the one to fail.
+    #[test]
+    fn one_liar_is_soon_left_out_of_a_large_committee() {
+        for liar in nodes(0..16) {
+            let mut trials = Trials::default();
+            let is_left_out = |_| {
+                let set = trials.choose(nodes(0..16), 8, &[]).unwrap();
+                let victim = *set.iter().find(|node| **node != liar).unwrap();
+                let error = failure(victim, NodeFailure::Declined(Refusal::Unverified));
+                trials.note_failure(&set, &error, true);
+                !set.contains(&liar)
+            };
+            assert!((0..3).any(is_left_out));
+        }
+    }
+
+    #[test]
+    fn a_lasting_failure_rules_out_its_node_and_a_bar_only_its_set() {
+        let (mut trials, all) = (Trials::default(), nodes(0..3));
+        let bar = failure(all[0], NodeFailure::Declined(Refusal::Barred(all[1])));
+        trials.note_failure(&all[..2], &bar, false);
+        let down = failure(all[1], NodeFailure::Failed(ChannelError::Unreachable(String::new())));
+        trials.note_failure(&all[1..], &down, false);
+        assert_eq!(trials.choose(all.clone(), 2, &[]), Some(nodes([0, 2])));
+        trials.note_failure(&nodes([0, 2]), &bar, false);
+        assert_eq!(trials.choose(all, 2, &[]), None);
+    }
+
+    #[test]
+    fn a_set_that_is_formed_comes_first_while_its_members_are_in_the_pool() {
+        let (trials, formed) = (Trials::default(), [nodes(1..4)]);
+        assert_eq!(trials.choose(nodes(0..4), 3, &formed), Some(nodes(1..4)));
+        assert_eq!(trials.choose(nodes([4, 2, 1, 0]), 3, &formed), Some(nodes([1, 2, 4])));
+    }
 }

@@ -1,20 +1,14 @@
 //! The fast path: `2k-1` nodes that prepare triples for this caller, and sign with them.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use quorate_protocol::Shape;
 use quorate_protocol::curve::signing::{BATCH_EXCHANGES, Message, Signature, Slots, Step};
 
 use super::job::{AttemptError, Job};
 use super::participants::{Member, Participants, RoundMessages, Session, value};
-use super::selection::{Requirements, candidates, select_signers};
 use super::triple_pool::TriplePool;
 use crate::Verdict;
-use crate::probe::is_much_slower;
-
-/// What a node that has stopped dead costs the calls that meet it first.
-const STEP_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// The `2k-1` nodes that make triples and sign together, until any step fails, as all do when an
 /// epoch ends.
@@ -25,38 +19,17 @@ pub(super) struct SignerSet {
 }
 
 impl SignerSet {
-    pub(super) async fn form(job: Job) -> Result<Arc<Self>, AttemptError> {
-        let required = Requirements {
-            size: Shape::multipliers,
-            step_timeout: STEP_TIMEOUT,
-            is_last_resort: false,
-        };
-        let (participants, mut check, _) = select_signers(&job, required, Step::CheckReady).await?;
-        check.holders.clear();
+    pub(super) async fn form(job: Job, members: Vec<Member>) -> Result<Arc<Self>, AttemptError> {
+        let check = Session::new(&job, &[]);
+        let (participants, _) =
+            Participants::gather(&job, members, Shape::multipliers, &check, Step::CheckReady)
+                .await?;
         let session = Session::new(&job, &participants.members);
         let round_messages = participants
             .exchange(&job, &session, Step::Join(participants.nodes()), RoundMessages::new())
             .await?;
         participants.round(&job, &session, Step::Continue, round_messages).await?;
         Ok(Arc::new(Self { participants, session, pool: Mutex::default() }))
-    }
-
-    /// Whether a much quicker node could take some member's place.
-    pub(super) fn has_faster_candidate(&self, job: &Job) -> bool {
-        let latency = |member: &Member| member.channel.probe.latency();
-        let Some(slowest) = self.participants.members.iter().filter_map(latency).max() else {
-            return false;
-        };
-        let is_free = |other: &&Member| {
-            !self.participants.nodes().contains(&other.node)
-                && other.channel.probe.is_up()
-                && !other.channel.is_shunned()
-        };
-        candidates(job)
-            .iter()
-            .filter(is_free)
-            .filter_map(latency)
-            .any(|it| is_much_slower(slowest, it))
     }
 
     pub(super) async fn make_batch(
@@ -75,7 +48,7 @@ impl SignerSet {
                 participants.exchange(job, &session, Step::Continue, round_messages).await?;
         }
         participants.round(job, &session, Step::Continue, round_messages).await?;
-        session.end(participants);
+        session.end();
         Ok(())
     }
 
@@ -100,7 +73,7 @@ impl SignerSet {
         let bind = Step::bind(self.session.number, slot, message.bytes());
         let round_messages = participants.exchange(job, &session, bind, round_messages).await?;
         let written = participants.round(job, &session, Step::Finish, round_messages).await?;
-        session.end(participants);
+        session.end();
 
         let values: Vec<_> = written.iter().map(|messages| value(messages)).collect();
         let parts: Vec<_> =

@@ -1,29 +1,25 @@
 //! A signature by exactly `k` nodes: FROST, the general path of ECDSA, or one node alone.
 
-use std::time::Duration;
-
 use quorate_protocol::Shape;
 use quorate_protocol::curve::signing::{Blame, Bytes, Message, Signature, Step};
 
 use super::job::{AttemptError, Job};
-use super::participants::{Participants, RoundMessages, Session, value};
-use super::selection::{Requirements, select_signers};
+use super::participants::{Member, Participants, RoundMessages, Session, value};
 
-const FROST_TIMEOUT: Duration = Duration::from_millis(300);
-/// The general path's steps are slow, and those of one pair queue up.
-const GENERAL_TIMEOUT: Duration = Duration::from_secs(1);
-
-pub(super) async fn sign(job: &Job, message: &Message) -> Result<Signature, AttemptError> {
-    let step_timeout = if job.facts.is_for_ecdsa() { GENERAL_TIMEOUT } else { FROST_TIMEOUT };
-    let required = Requirements { size: Shape::threshold, step_timeout, is_last_resort: true };
-    let (participants, session, offers) =
-        select_signers(job, required, Step::Offer(message.bytes().clone())).await?;
+pub(super) async fn sign(
+    job: &Job,
+    members: Vec<Member>,
+    message: &Message,
+) -> Result<Signature, AttemptError> {
+    let (session, offer) = (Session::new(job, &members), Step::Offer(message.bytes().clone()));
+    let (participants, offers) =
+        Participants::gather(job, members, Shape::threshold, &session, offer).await?;
     let offers = values(offers);
     let parts = parts(job, &participants, &session, &offers).await.map_err(|attempt_error| {
         let misfit = offers.iter().position(|offer| !message.allows_offer(offer));
         misfit.map_or(attempt_error, |at| participants.accuse(job, Some(participants.index(at))))
     })?;
-    session.end(&participants);
+    session.end();
 
     let signer = |at: usize| (participants.index(at), &*offers[at], &*parts[at]);
     message.combine(&(0..parts.len()).map(signer).collect::<Vec<_>>()).map_err(|blame| {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use quorate_protocol::KeyId;
 use quorate_protocol::curve::signing::{MAX_BATCH_SIZE, Slot, Slots};
 
-use super::job::{AttemptError, Job, Task, spawn};
+use super::job::{AttemptError, Job, Task};
 use super::participants::RoundMessages;
 use super::signer_set::SignerSet;
 
@@ -71,14 +71,14 @@ impl SignerSet {
                 let supply = pool.reserved.entry(job.facts.id).or_default();
                 let taken = supply.take(1);
                 if let Some(count) = supply.shortage(taken.is_none(), 1) {
-                    supply.order = Some(spawn(self.clone().set_aside(job.detached(), count)));
+                    supply.order = Some(job.spawn(|job| self.clone().set_aside(job, count)));
                 }
                 match taken {
                     Some((slots, round_messages)) => return Ok((slots.first, round_messages)),
                     None => supply.order.clone().expect("a shortage is ordered"),
                 }
             };
-            job.wait_for(order).await?;
+            order.await?;
         }
     }
 
@@ -108,14 +108,14 @@ impl SignerSet {
                 if let Some(size) = free.shortage(taken.is_none(), FIRST_BATCH_SIZE) {
                     *last_batch += 1;
                     let slots = Slots { first: Slot { batch: *last_batch, index: 0 }, count: size };
-                    free.order = Some(spawn(self.clone().make(job.detached(), slots)));
+                    free.order = Some(job.spawn(|job| self.clone().make(job, slots)));
                 }
                 match taken {
                     Some((slots, ())) => return Ok(slots),
                     None => free.order.clone().expect("a shortage is ordered"),
                 }
             };
-            job.wait_for(order).await?;
+            order.await?;
         }
     }
 

@@ -49,6 +49,7 @@ pub(crate) enum Conduct {
     Silent,
     Slow(Duration),
     Alters(fn(&mut UseReply)),
+    SlowAndAlters(Duration, fn(&mut UseReply)),
     AltersGeneration(fn(&mut Vec<u8>)),
     /// Lets no change reach Raft.
     Stalls,
@@ -235,6 +236,10 @@ async fn pass_on(state: Arc<Mutex<State>>, mut reply: UseReply) -> Option<UseRep
         Conduct::Silent => return None,
         Conduct::Slow(delay) => tokio::time::sleep(delay).await,
         Conduct::Alters(alter) => alter(&mut reply),
+        Conduct::SlowAndAlters(delay, alter) => {
+            tokio::time::sleep(delay).await;
+            alter(&mut reply);
+        }
     }
     Some(reply)
 }

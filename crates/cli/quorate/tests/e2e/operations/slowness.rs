@@ -17,8 +17,9 @@ const ROUNDS: usize = 10;
 
 #[test]
 fn it_is_named_and_avoided_until_it_recovers() {
-    let flags = "--nodes 4";
-    let Some(cluster) = program("curl").and_then(|_| Cluster::with_www(&flags)) else { return };
+    let Some(cluster) = program("curl").and_then(|_| Cluster::with_www("--nodes 4")) else {
+        return;
+    };
     cluster.run("quorate key create ecdsa --type p256; quorate key create eddsa --type ed25519");
     let (_agent, port) = restart_agent_with_metrics(&cluster);
     let (agent, digest) = (quorate_agent_proto::Client::new(), vec![1; 32]);

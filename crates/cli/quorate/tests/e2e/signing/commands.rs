@@ -55,7 +55,7 @@ fn two_of_two_and_three_of_three_sign_on_the_general_path() {
 }
 
 #[test]
-fn the_general_path_is_set_up_even_if_epochs_are_shorter_than_that_takes() {
+fn the_general_path_signs_through_one_second_epochs() {
     let Some(_) = program("openssl") else { return };
     let cluster = crate::harness::Cluster::start("--nodes 2 --threshold 2 --refresh 1s");
     cluster.create_signer("www", "--type p256");

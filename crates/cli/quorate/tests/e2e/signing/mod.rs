@@ -10,7 +10,7 @@ mod raw;
 
 use quorate_testkit::program;
 
-use crate::harness::{Cluster, eventually};
+use crate::harness::Cluster;
 
 /// OpenSSL without our provider.
 const STOCK: &str = "OPENSSL_CONF=/dev/null openssl";
@@ -41,17 +41,8 @@ impl Cluster {
     #[track_caller]
     fn assert_verifies(&self, name: &str) -> String {
         self.write("message", rand::random::<u64>().to_string());
-        // On a loaded machine, setting up the general path can outlast a call.
-        eventually("the nodes have set up", || {
-            let signed =
-                self.output(&format!("quorate sign --key {name} --in message --out signature"));
-            let messages = String::from_utf8_lossy(&signed.stderr);
-            assert!(signed.status.success() || messages.contains("still setting up"), "{messages}");
-            self.write("messages", &signed.stderr);
-            signed.status.success()
-        });
         self.run(&format!(
-            "cat messages
+            "quorate sign --key {name} --in message --out signature 2>&1
             {STOCK} pkeyutl -verify -pubin -inkey {name}.pub -rawin -in message -sigfile signature >&2"
         ))
     }

@@ -1,0 +1,229 @@
+//! One call for a signature: attempts by chosen sets of nodes, of which the first to sign wins.
+//!
+//! No attempt is given up for being slow. Another starts beside it if much quicker nodes are free.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use quorate_protocol::curve::signing::{Message, Signature};
+use quorate_protocol::{NodeId, Shape};
+use quorate_wire::pb::Refusal;
+use tokio::time::{Instant, timeout_at};
+
+use super::fast_path::FastPath;
+use super::job::{AttemptError, Job};
+use super::participants::Member;
+use super::selection::{Candidate, HEDGE_DELAY, Trials, candidates, nearest};
+use super::{census, threshold};
+use crate::probe::is_much_slower;
+use crate::{Error, Key};
+
+/// The pause after a failure that a refresh may explain is a quarter of the call so far, within these.
+const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
+/// How long a call keeps to the fast path if a node is overloaded, since the general path would
+/// load it more.
+const BUSY_GRACE: Duration = Duration::from_secs(1);
+
+/// The state of one call.
+pub(super) struct Race<'a> {
+    key: &'a Key,
+    message: &'a Message,
+    job: Job,
+    started: Instant,
+    events: FuturesUnordered<BoxFuture<'a, Event>>,
+    running: Vec<Attempt>,
+    fast_path: Option<Arc<FastPath>>,
+    /// What has failed on each [`Path`].
+    trials: [Trials; 2],
+    last_path: Option<Path>,
+    /// The latest failure of each node, and all the suspects.
+    errors: AttemptError,
+    last_fast_error: Option<AttemptError>,
+    is_syncing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Path {
+    Fast,
+    /// Exactly `k` nodes sign.
+    Threshold,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Attempt {
+    path: Path,
+    nodes: Vec<NodeId>,
+}
+
+enum Event {
+    Ended(Attempt, Result<Signature, AttemptError>),
+    Synced,
+}
+
+impl<'a> Race<'a> {
+    pub(super) fn new(key: &'a Key, message: &'a Message, job: Job) -> Self {
+        Self {
+            key,
+            message,
+            started: Instant::now(),
+            events: FuturesUnordered::new(),
+            running: Vec::new(),
+            fast_path: job.cluster.fast_paths.of(&job.facts),
+            trials: Default::default(),
+            last_path: None,
+            errors: AttemptError::default(),
+            last_fast_error: None,
+            is_syncing: false,
+            job,
+        }
+    }
+
+    pub(super) async fn run(mut self) -> Result<Signature, Error> {
+        let mut next_start = self.started;
+        while Instant::now() < self.job.deadline {
+            if Instant::now() >= next_start {
+                self.follow_catalog()?;
+                let has_started = self.start_attempt();
+                if self.events.is_empty() {
+                    break;
+                }
+                next_start = Instant::now() + if has_started { HEDGE_DELAY } else { self.pause() };
+            }
+            let until = next_start.min(self.job.deadline);
+            let event = async {
+                match self.events.next().await {
+                    Some(event) => event,
+                    None => std::future::pending().await,
+                }
+            };
+            match timeout_at(until, event).await {
+                Ok(Event::Ended(attempt, Ok(signature))) => {
+                    self.note_winner(&attempt);
+                    return Ok(signature);
+                }
+                Ok(Event::Ended(attempt, Err(error))) => {
+                    next_start = Instant::now() + self.note_failure(&attempt, error)?;
+                }
+                Ok(Event::Synced) => self.is_syncing = false,
+                Err(_) => {}
+            }
+        }
+        Err(census::explain(&self.job, self.errors).await)
+    }
+
+    /// What failed under an older catalog may work under this one.
+    fn follow_catalog(&mut self) -> Result<(), Error> {
+        if self.last_path.is_some() && self.job.cluster.catalog().head != self.job.catalog.head {
+            (self.job.catalog, self.job.facts) = self.key.afresh()?;
+            self.fast_path = self.job.cluster.fast_paths.of(&self.job.facts);
+            (self.trials, self.errors) = Default::default();
+        }
+        Ok(())
+    }
+
+    fn start_attempt(&mut self) -> bool {
+        let all = candidates(&self.job);
+        let Some((attempt, members)) = self.plan(&all) else { return false };
+        let (job, message) = (self.job.clone(), self.message);
+        let fast_path = self.fast_path.clone().filter(|_| attempt.path == Path::Fast);
+        self.last_path = Some(attempt.path);
+        self.running.push(attempt.clone());
+        let ended = async move {
+            let outcome = match fast_path {
+                Some(fast_path) => fast_path.sign(&job, members, message).await,
+                None => threshold::sign(&job, members, message).await,
+            };
+            Event::Ended(attempt, outcome)
+        };
+        self.events.push(ended.boxed());
+        true
+    }
+
+    fn plan(&self, all: &[Candidate]) -> Option<(Attempt, Vec<Member>)> {
+        let slowest = |attempt: &Attempt| {
+            all.iter().filter(|it| attempt.nodes.contains(&it.member.node)).map(|it| it.lag).max()
+        };
+        let to_beat = self.running.iter().filter_map(slowest).min();
+        let is_quicker = |it: &&Candidate| to_beat.is_none_or(|lag| is_much_slower(lag, it.lag));
+        let quicker = Vec::from_iter(all.iter().filter(is_quicker));
+        let responsive = Vec::from_iter(quicker.iter().copied().filter(|it| it.is_responsive));
+
+        let grace = if self.errors.failures.any_busy() { BUSY_GRACE } else { HEDGE_DELAY };
+        let is_suspended = self.fast_path.as_ref().is_some_and(|it| it.is_suspended(&self.job));
+        let is_early = !is_suspended && self.started.elapsed() < grace;
+        // Later the paths take turns, since a refresh stops both and either may be the broken one.
+        let paths = match is_early || self.last_path == Some(Path::Threshold) {
+            true => [Path::Fast, Path::Threshold],
+            false => [Path::Threshold, Path::Fast],
+        };
+        let choices = paths.map(|path| (path, &responsive)).into_iter();
+        let attempt = choices
+            .chain([(Path::Threshold, &quicker)])
+            .find_map(|(path, pool)| Some(Attempt { path, nodes: self.choose(path, pool)? }))?;
+        let member = |node: &NodeId| all.iter().find(|it| it.member.node == *node);
+        let members = attempt.nodes.iter().filter_map(member).map(|it| it.member.clone()).collect();
+        Some((attempt, members))
+    }
+
+    fn choose(&self, path: Path, pool: &[&Candidate]) -> Option<Vec<NodeId>> {
+        let (size, formed): (fn(Shape) -> u8, _) = match path {
+            Path::Fast => (Shape::multipliers, self.fast_path.as_ref()?.signer_sets()),
+            Path::Threshold => (Shape::threshold, Vec::new()),
+        };
+        let trials = &self.trials[path as usize];
+        // While a key moves, we cannot tell which committee holds it.
+        let sets = self.job.facts.placements.iter().filter_map(|at| {
+            let shape = at.committee.shape();
+            let members = pool.iter().copied().filter(|it| at.committee.contains(it.member.node));
+            let members = Vec::from_iter(members);
+            let among = |pool: &[&Candidate]| {
+                trials.choose(pool.iter().map(|it| it.member.node).collect(), size(shape), &formed)
+            };
+            let is_early = self.started.elapsed() < HEDGE_DELAY;
+            let near = is_early.then(|| among(&nearest(&members, size(shape)))).flatten();
+            near.or_else(|| among(&members)).filter(|_| path != Path::Fast || shape.threshold() > 1)
+        });
+        sets.min_by_key(|set| trials.demerits_of(set))
+    }
+
+    /// Returns how long to wait before the next attempt.
+    fn note_failure(&mut self, attempt: &Attempt, error: AttemptError) -> Result<Duration, Error> {
+        self.running.retain(|other| other != attempt);
+        let is_fast = attempt.path == Path::Fast;
+        // One node can claim this falsely, so it must be the client's own grant that has a rate.
+        if is_fast && error.failures.any_refused(Refusal::Limited) && self.job.has_rate() {
+            return Err(Error::Limited(self.job.facts.name.clone()));
+        }
+        let is_overloaded = error.failures.any_busy() && self.started.elapsed() < BUSY_GRACE;
+        let may_pass = error.is_transient() || is_fast && is_overloaded;
+        self.trials[attempt.path as usize].note_failure(&attempt.nodes, &error, may_pass);
+        if error.catalog_sequence > self.job.catalog.sequence && !self.is_syncing {
+            let cluster = self.job.cluster.clone();
+            self.events.push(async move { cluster.sync().map(|_| Event::Synced).await }.boxed());
+            self.is_syncing = true;
+        }
+        self.last_fast_error = is_fast.then(|| error.clone()).or(self.last_fast_error.take());
+        self.errors.absorb(error);
+        Ok(if may_pass { self.pause() } else { Duration::ZERO })
+    }
+
+    /// Nodes can fail in each other's name, so the ones to avoid are those that the call had to do
+    /// without.
+    fn note_winner(&mut self, winner: &Attempt) {
+        let outrun = self.running.iter().flat_map(|attempt| attempt.nodes.iter().copied());
+        let involved = outrun.chain(self.trials.iter().flat_map(Trials::involved));
+        involved.filter(|node| !winner.nodes.contains(node)).for_each(|it| self.job.note_lapse(it));
+        if let (Path::Threshold, Some(fast_path), Some(error)) =
+            (winner.path, &self.fast_path, self.last_fast_error.take())
+        {
+            fast_path.suspend(&self.job, &error);
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        (self.started.elapsed() / 4).clamp(PAUSES[0], PAUSES[1])
+    }
+}
