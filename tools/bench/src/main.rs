@@ -17,8 +17,10 @@ mod handshake;
 mod hermes;
 mod idle;
 mod modexp;
+mod nginx;
 mod okms;
 mod openssl;
+mod outage;
 mod page;
 mod peers;
 mod pkcs11;
@@ -73,6 +75,8 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Group {
+    /// The CPU that a signature costs a node and the agent behind nginx, for each type of key
+    Nginx,
     /// Constant-time modular exponentiation
     Modexp,
     /// The CPU that an RSA-2048 signature costs a node and the agent
@@ -81,8 +85,10 @@ enum Group {
     Engines,
     /// A full TLS 1.3 handshake with nginx
     Handshake,
-    /// Both ECDSA engines, alone and behind nginx, and Ed25519
+    /// Both ECDSA engines, and Ed25519
     Ecdsa,
+    /// The slowest ECDSA handshake as a node fails
+    Outage,
     /// The memory and CPU of idle services
     Idle,
     /// How long a refresh takes, and what it takes from signing
@@ -168,11 +174,13 @@ impl Group {
     async fn measure(self, args: &Args) -> Outcome<Section> {
         let (effort, callers) = (args.options.effort(), args.options.callers());
         match self {
+            Self::Nginx => nginx::measure(effort).await,
             Self::Modexp => modexp::measure(effort).await,
             Self::Sign => sign::measure(effort).await,
             Self::Engines => engines::measure(effort).await,
             Self::Handshake => handshake::measure(effort).await,
             Self::Ecdsa => ecdsa::measure(effort).await,
+            Self::Outage => outage::measure(effort).await,
             Self::Idle => idle::measure(effort).await,
             Self::Refresh => refresh::measure(effort).await,
             Self::Scale => scale::measure(effort).await,

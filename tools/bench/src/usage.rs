@@ -7,6 +7,7 @@ use std::time::Duration;
 use quorate::commands::bench::procfs::field;
 use quorate::failure::Outcome;
 use quorate_fs::{At, FileError, FolderLock};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::broken;
@@ -25,6 +26,11 @@ impl Service {
 
     pub(super) fn of(child: &tokio::process::Child) -> Outcome<Self> {
         child.id().map(|pid| Self { pid }).ok_or_else(|| broken("a program ended early"))
+    }
+
+    pub(super) fn signal(self, signal: Signal) -> Outcome {
+        let pid = Pid::from_raw(self.pid.cast_signed()).expect("no process has the id 0");
+        kill_process(pid, signal).map_err(broken)
     }
 
     /// User and system time of all its threads so far. It moves in ticks, usually of 10 ms.

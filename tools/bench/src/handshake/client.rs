@@ -37,19 +37,25 @@ impl Client {
         Ok(Self(config.into()))
     }
 
-    /// Has `clients` threads each make at least one handshake, and more until `end`. Counts them.
-    pub(super) fn crowd(&self, server: SocketAddr, clients: u16, end: Instant) -> io::Result<u32> {
+    /// Has `clients` threads each make at least one handshake, and more until `end`. Gives the time
+    /// of each.
+    pub(super) fn crowd(
+        &self,
+        server: SocketAddr,
+        clients: u16,
+        end: Instant,
+    ) -> io::Result<Vec<Duration>> {
         let repeat = || {
-            let mut count = 0;
-            while count == 0 || Instant::now() < end {
-                self.handshake(server)?;
-                count += 1;
+            let mut waits = Vec::new();
+            while waits.is_empty() || Instant::now() < end {
+                waits.push(self.handshake(server)?);
             }
-            Ok(count)
+            Ok(waits)
         };
         std::thread::scope(|scope| {
             let running: Vec<_> = (0..clients).map(|_| scope.spawn(repeat)).collect();
-            running.into_iter().map(|thread| thread.join().expect("a client does not panic")).sum()
+            let ended = running.into_iter().map(|it| it.join().expect("a client does not panic"));
+            Ok(ended.collect::<io::Result<Vec<_>>>()?.concat())
         })
     }
 
@@ -112,6 +118,10 @@ impl ServerCertVerifier for Pin {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        vec![SignatureScheme::RSA_PSS_SHA256, SignatureScheme::ECDSA_NISTP256_SHA256]
+        vec![
+            SignatureScheme::RSA_PSS_SHA256,
+            SignatureScheme::ECDSA_NISTP256_SHA256,
+            SignatureScheme::ED25519,
+        ]
     }
 }

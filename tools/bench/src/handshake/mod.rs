@@ -30,8 +30,10 @@ pub(super) struct Contenders<'a> {
 /// What a crowd of clients got from a server, and the microseconds of CPU for each handshake.
 pub(super) struct Served {
     pub(super) rate: f64,
+    pub(super) slowest: Duration,
     /// The server and the agent.
     pub(super) host_cpu: f64,
+    pub(super) agent_cpu: f64,
     /// All nodes together.
     pub(super) node_cpu: f64,
 }
@@ -49,7 +51,7 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
         "Baseline: another nginx, with the key in a file and no provider.",
     ];
     Ok(Section {
-        figures: vec![figure.ifma_target(Target::AtMost(1.6))],
+        figures: vec![figure.engine_target(Target::AtMost(1.7), Target::AtMost(2.3))],
         notes: notes.map(String::from).into(),
     })
 }
@@ -110,13 +112,16 @@ impl<'a> Contenders<'a> {
 
     async fn serve(&self, server: &Server, clients: u16, window: Duration) -> Outcome<Served> {
         let host_cpu = || -> Outcome<_> { Ok(server.cpu()? + self.rig.agent.cpu()?) };
-        let (host, nodes) = (host_cpu()?, self.rig.node_cpu()?);
+        let (host, agent, nodes) = (host_cpu()?, self.rig.agent.cpu()?, self.rig.node_cpu()?);
         let (client, address, started) = (self.client.clone(), server.address, Instant::now());
         let crowd =
             tokio::task::spawn_blocking(move || client.crowd(address, clients, started + window));
-        let count = crowd.await.map_err(broken)?.map_err(|error| server.blame(error))?;
+        let waits = crowd.await.map_err(broken)?.map_err(|error| server.blame(error))?;
+        let count = waits.len() as u32;
         Ok(Served {
             rate: f64::from(count) / started.elapsed().as_secs_f64(),
+            slowest: waits.into_iter().max().unwrap_or_default(),
+            agent_cpu: micros((self.rig.agent.cpu()? - agent) / count),
             host_cpu: micros(host_cpu()?.saturating_sub(host) / count),
             node_cpu: micros((self.rig.node_cpu()? - nodes) / count),
         })

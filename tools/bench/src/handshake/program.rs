@@ -11,6 +11,8 @@ pub(super) const CONFIGURATION: &str = "site.conf";
 pub(crate) enum Program {
     /// One process.
     Nginx,
+    /// 16 workers.
+    NginxWorkers,
     /// One process with 128 threads.
     Apache,
     /// 16 login processes that each serve many clients. It needs root.
@@ -21,7 +23,7 @@ impl Program {
     /// The error says why it cannot run.
     pub(super) fn find(self) -> Result<PathBuf, String> {
         let name = match self {
-            Self::Nginx => "nginx",
+            Self::Nginx | Self::NginxWorkers => "nginx",
             Self::Apache => "apache2",
             Self::Dovecot if rustix::process::geteuid().is_root() => "dovecot",
             Self::Dovecot => return Err("dovecot takes root".into()),
@@ -36,7 +38,7 @@ impl Program {
     /// The server's flags, ending with the one that takes the configuration.
     pub(super) fn flags(self) -> &'static [&'static str] {
         match self {
-            Self::Nginx => &["-e", "stderr", "-p", ".", "-c"],
+            Self::Nginx | Self::NginxWorkers => &["-e", "stderr", "-p", ".", "-c"],
             Self::Apache => &["-X", "-f"],
             Self::Dovecot => &["-F", "-c"],
         }
@@ -45,16 +47,22 @@ impl Program {
     pub(super) fn configuration(self, address: SocketAddr, dir: &Path) -> String {
         let (dir, ip, port) = (dir.display(), address.ip(), address.port());
         match self {
-            Self::Nginx => {
+            Self::Nginx | Self::NginxWorkers => {
                 let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
                 let temporary = temporary.map(|kind| format!("{kind}_temp_path tmp;")).concat();
+                // Only root's workers would change their user, and lose the agent's socket.
+                let processes = match self {
+                    Self::Nginx => "master_process off;",
+                    _ => "worker_processes 16; user root;",
+                };
+                let sharing = if self == Self::Nginx { "" } else { "reuseport" };
                 format!(
-                    "daemon off; master_process off; pid pid; error_log stderr; env OPENSSL_CONF;
+                    "daemon off; {processes} pid pid; error_log stderr; env OPENSSL_CONF;
                     events {{}}
                     http {{
                         access_log off; {temporary}
                         server {{
-                            listen {address} ssl;
+                            listen {address} ssl {sharing};
                             ssl_protocols TLSv1.3; ssl_session_cache off; ssl_session_tickets off;
                             ssl_certificate {CERTIFICATE}; ssl_certificate_key {KEY};
                         }}

@@ -10,12 +10,14 @@ use crate::harness::{Cluster, Shell};
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 23] = [
+const GROUPS: [(&str, [usize; 3]); 25] = [
+    ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
     ("engines", [6, 6, 5]),
     ("handshake", [1, 1, 1]),
-    ("ecdsa", [13, 11, 3]),
+    ("ecdsa", [15, 12, 6]),
+    ("outage", [2, 0, 2]),
     ("idle", [4, 0, 4]),
     ("refresh", [3, 2, 3]),
     ("scale", [4, 4, 3]),
@@ -35,8 +37,7 @@ const GROUPS: [(&str, [usize; 3]); 23] = [
     ("capacity", [6, 6, 0]),
     ("latency", [3, 3, 0]),
 ];
-const IFMA_GROUPS: [&str; 7] =
-    ["modexp", "sign", "engines", "handshake", "curves", "wraps", "door"];
+const IFMA_GROUPS: [&str; 6] = ["modexp", "sign", "engines", "curves", "wraps", "door"];
 
 #[test]
 fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {

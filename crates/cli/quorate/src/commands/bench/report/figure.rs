@@ -114,6 +114,11 @@ impl Figure {
         Self { target: Some(target), verdict: Some(verdict), ..self }
     }
 
+    /// One target for CPUs with AVX-512 IFMA, and another for the rest.
+    pub fn engine_target(self, with_ifma: Target, without: Target) -> Self {
+        self.target(if has_ifma() { with_ifma } else { without })
+    }
+
     /// A target that is set only for CPUs with AVX-512 IFMA.
     pub fn ifma_target(self, target: Target) -> Self {
         match has_ifma() {
