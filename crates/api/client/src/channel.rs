@@ -8,6 +8,7 @@ use prost::Message;
 use quorate_wire::MAX_SIGN_REPLY_LEN;
 use quorate_wire::dial::Dialer;
 use quorate_wire::pb::{UseReply, UseRequest};
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::Instant;
 use tokio_stream::StreamExt;
@@ -142,8 +143,10 @@ impl NodeChannel {
         if room.is_none() || state.waiting.len() >= MAX_WAITING {
             return waiter.answer(Err(ChannelError::Overloaded));
         }
-        // If this fails the stream is ending, and its task is about to answer all who wait.
-        let _ = self.stream(&mut state).try_send((request, room));
+        // If it is closed the stream is ending, and its task is about to answer all who wait.
+        if let Err(TrySendError::Full(_)) = self.stream(&mut state).try_send((request, room)) {
+            return waiter.answer(Err(ChannelError::Overloaded));
+        }
         state.waiting.insert(id, (Instant::now(), waiter));
     }
 

@@ -51,8 +51,13 @@ impl NodeFailures {
     }
 
     pub(crate) fn any_busy(&self) -> bool {
-        self.any_refused(Refusal::Busy)
-            || self.any_failed(|why| matches!(why, ChannelError::Overloaded))
+        self.0.keys().any(|node| self.is_busy(*node))
+    }
+
+    pub(crate) fn is_busy(&self, node: NodeId) -> bool {
+        use NodeFailure::{Failed, Refused};
+
+        matches!(self.0.get(&node), Some(Refused(Refusal::Busy) | Failed(ChannelError::Overloaded)))
     }
 
     pub(crate) fn describe(&self, node: NodeId) -> Option<String> {

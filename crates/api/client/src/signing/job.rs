@@ -8,8 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal as Declined;
-use quorate_wire::pb::{Operation, Refusal};
-use quorate_wire::unix_time;
+use quorate_wire::pb::Refusal;
 use tokio::time::{Instant, timeout_at};
 
 use crate::channel::{ChannelError, Traffic};
@@ -53,12 +52,6 @@ impl Job {
             Ok(Err(_)) | Err(_) => Err(AttemptError::default()),
         });
         outcome.boxed().shared()
-    }
-
-    pub(super) fn has_rate(&self) -> bool {
-        let me = self.cluster.identity.key();
-        let grant = self.catalog.grant_for(me, &self.facts, Operation::Sign, unix_time());
-        grant.is_some_and(|(_, terms)| terms.rate.is_some())
     }
 
     pub(super) fn blame(&self, nodes: &[NodeId], verdict: Verdict) {

@@ -147,7 +147,11 @@ impl Participants {
         round_messages: RoundMessages,
     ) -> Result<RoundMessages, AttemptError> {
         let written = self.round(job, session, step, round_messages).await?;
-        route(&written).map_err(|writer| self.accuse(job, Some(self.index(writer))))
+        let routed =
+            route(&written).map_err(|writer| self.accuse(job, Some(self.index(writer))))?;
+        are_of_one_length(written.iter().flatten())
+            .then_some(routed)
+            .ok_or_else(|| self.accuse(job, None))
     }
 
     /// Blames the member with this index, or failing that suspects them all.
@@ -202,6 +206,13 @@ fn read(node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
     let mut error = AttemptError { catalog_sequence, ..AttemptError::default() };
     error.failures.note(node, failure);
     Err(error)
+}
+
+/// Good nodes write messages of one length in each round. Relaying a longer one would let its writer
+/// fill the queue to its reader.
+pub(super) fn are_of_one_length<'a>(mut messages: impl Iterator<Item = &'a Bytes>) -> bool {
+    let len = messages.next().map(|first| first.len());
+    messages.all(|message| Some(message.len()) == len)
 }
 
 pub(super) fn nodes(members: &[Member]) -> Vec<NodeId> {

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use quorate_protocol::curve::signing::{Message, Signature};
 use quorate_protocol::{NodeId, Shape};
 use quorate_wire::pb::Refusal;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::fast_path::FastPath;
 use super::job::{AttemptError, Job};
@@ -21,10 +21,12 @@ use super::{census, threshold};
 use crate::probe::is_much_slower;
 use crate::{Error, Key};
 
-/// The pause after a failure that a refresh may explain is a quarter of the call so far, within these.
-const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
-/// How long a call keeps to the fast path if a node is overloaded, since the general path would
-/// load it more.
+/// After a failure that a refresh may explain, other nodes are tried after the shortest pause. The
+/// same ones are after a quarter of the call so far, up to the longest.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// How long a call keeps to the fast path if the nodes are overloaded, since the general path would
+/// load them more.
 const BUSY_GRACE: Duration = Duration::from_secs(1);
 
 /// The state of one call.
@@ -39,6 +41,8 @@ pub(super) struct Race<'a> {
     /// What has failed on each [`Path`].
     trials: [Trials; 2],
     last_path: Option<Path>,
+    /// No set that has failed is tried again before this.
+    repeat_at: Instant,
     /// The latest failure of each node, and all the suspects.
     errors: AttemptError,
     last_fast_error: Option<AttemptError>,
@@ -74,6 +78,7 @@ impl<'a> Race<'a> {
             fast_path: job.cluster.fast_paths.of(&job.facts),
             trials: Default::default(),
             last_path: None,
+            repeat_at: Instant::now(),
             errors: AttemptError::default(),
             last_fast_error: None,
             is_syncing: false,
@@ -86,11 +91,11 @@ impl<'a> Race<'a> {
         while Instant::now() < self.job.deadline {
             if Instant::now() >= next_start {
                 self.follow_catalog()?;
-                let has_started = self.start_attempt();
+                self.start_attempt();
                 if self.events.is_empty() {
                     break;
                 }
-                next_start = Instant::now() + if has_started { HEDGE_DELAY } else { self.pause() };
+                next_start = (Instant::now() + self.pause()).max(self.started + HEDGE_DELAY);
             }
             let until = next_start.min(self.job.deadline);
             let event = async {
@@ -105,7 +110,7 @@ impl<'a> Race<'a> {
                     return Ok(signature);
                 }
                 Ok(Event::Ended(attempt, Err(error))) => {
-                    next_start = Instant::now() + self.note_failure(&attempt, error)?;
+                    next_start = Instant::now() + self.note_failure(&attempt, error);
                 }
                 Ok(Event::Synced) => self.is_syncing = false,
                 Err(_) => {}
@@ -124,14 +129,18 @@ impl<'a> Race<'a> {
         Ok(())
     }
 
-    fn start_attempt(&mut self) -> bool {
+    fn start_attempt(&mut self) {
         let all = candidates(&self.job);
-        let Some((attempt, members)) = self.plan(&all) else { return false };
+        let Some((attempt, members)) = self.plan(&all) else { return };
         let (job, message) = (self.job.clone(), self.message);
         let fast_path = self.fast_path.clone().filter(|_| attempt.path == Path::Fast);
         self.last_path = Some(attempt.path);
         self.running.push(attempt.clone());
+        let not_before = (self.tries(&attempt) > 0).then_some(self.repeat_at);
         let ended = async move {
+            if let Some(time) = not_before {
+                sleep_until(time).await;
+            }
             let outcome = match fast_path {
                 Some(fast_path) => fast_path.sign(&job, members, message).await,
                 None => threshold::sign(&job, members, message).await,
@@ -139,33 +148,50 @@ impl<'a> Race<'a> {
             Event::Ended(attempt, outcome)
         };
         self.events.push(ended.boxed());
-        true
     }
 
     fn plan(&self, all: &[Candidate]) -> Option<(Attempt, Vec<Member>)> {
-        let slowest = |attempt: &Attempt| {
-            all.iter().filter(|it| attempt.nodes.contains(&it.member.node)).map(|it| it.lag).max()
+        // A node that has left the committee may never answer.
+        let lag = |node: &NodeId| {
+            all.iter().find(|it| it.member.node == *node).map_or(BUSY_GRACE, |it| it.lag)
         };
-        let to_beat = self.running.iter().filter_map(slowest).min();
+        let to_beat = self.running.iter().filter_map(|it| it.nodes.iter().map(lag).max()).min();
         let is_quicker = |it: &&Candidate| to_beat.is_none_or(|lag| is_much_slower(lag, it.lag));
         let quicker = Vec::from_iter(all.iter().filter(is_quicker));
         let responsive = Vec::from_iter(quicker.iter().copied().filter(|it| it.is_responsive));
 
-        let grace = if self.errors.failures.any_busy() { BUSY_GRACE } else { HEDGE_DELAY };
+        let on = |path, pool| Some(Attempt { path, nodes: self.choose(path, pool)? });
         let is_suspended = self.fast_path.as_ref().is_some_and(|it| it.is_suspended(&self.job));
-        let is_early = !is_suspended && self.started.elapsed() < grace;
+        let is_early = !is_suspended && self.started.elapsed() < self.grace(all);
         // Later the paths take turns, since a refresh stops both and either may be the broken one.
-        let paths = match is_early || self.last_path == Some(Path::Threshold) {
-            true => [Path::Fast, Path::Threshold],
-            false => [Path::Threshold, Path::Fast],
+        let paths = match self.last_path {
+            Some(Path::Threshold) => [Path::Fast, Path::Threshold],
+            Some(Path::Fast) | None => [Path::Threshold, Path::Fast],
         };
-        let choices = paths.map(|path| (path, &responsive)).into_iter();
-        let attempt = choices
-            .chain([(Path::Threshold, &quicker)])
-            .find_map(|(path, pool)| Some(Attempt { path, nodes: self.choose(path, pool)? }))?;
+        let either = || paths.into_iter().filter_map(|path| on(path, &responsive));
+        let attempt = (is_early.then(|| on(Path::Fast, &responsive)).flatten())
+            .or_else(|| either().min_by_key(|attempt| self.tries(attempt) > 0))
+            .or_else(|| on(Path::Threshold, &quicker))?;
         let member = |node: &NodeId| all.iter().find(|it| it.member.node == *node);
         let members = attempt.nodes.iter().filter_map(member).map(|it| it.member.clone()).collect();
         Some((attempt, members))
+    }
+
+    /// How long this call keeps to the fast path. One node that claims to be busy does not extend it.
+    fn grace(&self, all: &[Candidate]) -> Duration {
+        let failures = &self.errors.failures;
+        let free =
+            all.iter().filter(|it| it.lag < HEDGE_DELAY && !failures.is_busy(it.member.node));
+        let threshold = self.job.facts.placement().committee.shape().threshold();
+        if failures.any_busy() && free.count() < threshold.into() {
+            BUSY_GRACE
+        } else {
+            HEDGE_DELAY
+        }
+    }
+
+    fn tries(&self, attempt: &Attempt) -> u32 {
+        self.trials[attempt.path as usize].tries(&attempt.nodes)
     }
 
     fn choose(&self, path: Path, pool: &[&Candidate]) -> Option<Vec<NodeId>> {
@@ -186,17 +212,13 @@ impl<'a> Race<'a> {
             let near = is_early.then(|| among(&nearest(&members, size(shape)))).flatten();
             near.or_else(|| among(&members)).filter(|_| path != Path::Fast || shape.threshold() > 1)
         });
-        sets.min_by_key(|set| trials.demerits_of(set))
+        sets.min_by_key(|set| (trials.tries(set), trials.demerits_of(set)))
     }
 
     /// Returns how long to wait before the next attempt.
-    fn note_failure(&mut self, attempt: &Attempt, error: AttemptError) -> Result<Duration, Error> {
+    fn note_failure(&mut self, attempt: &Attempt, error: AttemptError) -> Duration {
         self.running.retain(|other| other != attempt);
         let is_fast = attempt.path == Path::Fast;
-        // One node can claim this falsely, so it must be the client's own grant that has a rate.
-        if is_fast && error.failures.any_refused(Refusal::Limited) && self.job.has_rate() {
-            return Err(Error::Limited(self.job.facts.name.clone()));
-        }
         let is_overloaded = error.failures.any_busy() && self.started.elapsed() < BUSY_GRACE;
         let may_pass = error.is_transient() || is_fast && is_overloaded;
         self.trials[attempt.path as usize].note_failure(&attempt.nodes, &error, may_pass);
@@ -205,9 +227,13 @@ impl<'a> Race<'a> {
             self.events.push(async move { cluster.sync().map(|_| Event::Synced).await }.boxed());
             self.is_syncing = true;
         }
-        self.last_fast_error = is_fast.then(|| error.clone()).or(self.last_fast_error.take());
+        // A grant's rate says nothing about the path.
+        if is_fast && !error.failures.any_refused(Refusal::Limited) {
+            self.last_fast_error = Some(error.clone());
+        }
         self.errors.absorb(error);
-        Ok(if may_pass { self.pause() } else { Duration::ZERO })
+        self.repeat_at = Instant::now() + self.pause();
+        if may_pass { SHORTEST_PAUSE } else { Duration::ZERO }
     }
 
     /// Nodes can fail in each other's name, so the ones to avoid are those that the call had to do
@@ -224,6 +250,6 @@ impl<'a> Race<'a> {
     }
 
     fn pause(&self) -> Duration {
-        (self.started.elapsed() / 4).clamp(PAUSES[0], PAUSES[1])
+        (self.started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 }

@@ -114,6 +114,11 @@ impl Trials {
         }
     }
 
+    /// How often the set has failed.
+    pub(super) fn tries(&self, set: &[NodeId]) -> u32 {
+        self.sets.get(set).map_or(0, |tries| tries.unwrap_or(u32::MAX))
+    }
+
     /// The demerits of the set's worst member.
     pub(super) fn demerits_of(&self, set: &[NodeId]) -> Option<u32> {
         set.iter().filter_map(|node| self.demerits.get(node).copied()).max()

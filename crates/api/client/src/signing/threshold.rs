@@ -4,7 +4,7 @@ use quorate_protocol::Shape;
 use quorate_protocol::curve::signing::{Blame, Bytes, Message, Signature, Step};
 
 use super::job::{AttemptError, Job};
-use super::participants::{Member, Participants, RoundMessages, Session, value};
+use super::participants::{Member, Participants, RoundMessages, Session, are_of_one_length, value};
 
 pub(super) async fn sign(
     job: &Job,
@@ -15,10 +15,15 @@ pub(super) async fn sign(
     let (participants, offers) =
         Participants::gather(job, members, Shape::threshold, &session, offer).await?;
     let offers = values(offers);
-    let parts = parts(job, &participants, &session, &offers).await.map_err(|attempt_error| {
-        let misfit = offers.iter().position(|offer| !message.allows_offer(offer));
-        misfit.map_or(attempt_error, |at| participants.accuse(job, Some(participants.index(at))))
-    })?;
+    let accuse_misfit = || {
+        let misfit = offers.iter().position(|offer| !message.allows_offer(offer))?;
+        Some(participants.accuse(job, Some(participants.index(misfit))))
+    };
+    if !are_of_one_length(offers.iter()) {
+        return Err(accuse_misfit().unwrap_or_else(|| participants.accuse(job, None)));
+    }
+    let parts = parts(job, &participants, &session, &offers).await;
+    let parts = parts.map_err(|error| accuse_misfit().unwrap_or(error))?;
     session.end();
 
     let signer = |at: usize| (participants.index(at), &*offers[at], &*parts[at]);

@@ -48,6 +48,11 @@ impl SigningHandler {
         let Some(request) = Request::from_bytes(step) else {
             return reply.refuse(Refusal::Malformed);
         };
+        // Callers try again and again while an epoch turns, which must not use up their rate.
+        if let Err(refusal) = self.check_pairs(&request.step) {
+            let partial = pb::Partial { value: write_reply(&Err(refusal)), ..Default::default() };
+            return reply.send(Outcome::Partial(partial), "declined");
+        }
         let counted = if is_use(key, &request.step) { reply.count(1) } else { Some(reply) };
         let Some(reply) = counted else { return };
         if request.step.is_quick(key.placement().committee.shape()) {
@@ -62,6 +67,21 @@ impl SigningHandler {
             this.answer(&key, request, reply);
         }));
         self.node.workers.submit(Job { kind, deadline, reply });
+    }
+
+    fn check_pairs(&self, step: &Step) -> Result<(), signing::Refusal> {
+        let Step::Commit(signers) = step else { return Ok(()) };
+        let Node { signing, epochs, .. } = &*self.node;
+        let paired = signing.pairs.peers(epochs.snapshot().keyring.as_deref());
+        let mut missing = Vec::from_iter(signers.iter().map(|(node, _)| *node));
+        missing.retain(|node| *node != signing.me && !paired.contains(node));
+        // A bar is told only once it is stored, which the step itself sees to.
+        let is_barred = || missing.iter().any(|node| signing.pairs.barred().contains(node));
+        if missing.is_empty() || is_barred() {
+            Ok(())
+        } else {
+            Err(signing::Refusal::Unpaired(missing))
+        }
     }
 
     fn answer(&self, key: &Key, request: Request, reply: Reply) {

@@ -77,17 +77,17 @@ pub(crate) async fn keep_paired(node: &Arc<Node>, peers: &Peers) -> Infallible {
         }
         let keyring = snapshots.borrow_and_update().keyring.clone();
         let paired = signing.pairs.peers(keyring.as_deref());
-        let missing: Vec<_> = partners.iter().filter(|peer| !paired.contains(peer)).collect();
-        for &&peer in &missing {
-            if let Ok(turn) = signing.pairing.turn(peer).try_lock_owned()
-                && let Ok((handshake, messages)) = Handshake::new(node, peer, turn)
-                && let Some(dialer) = peers.dialer(peer)
-            {
-                tokio::spawn(handshake.call(dialer, messages));
-            }
+        let is_missing = |peer: &&NodeId| {
+            !paired.contains(peer)
+                && !barred.contains(peer)
+                && keyring.as_ref().is_some_and(|it| it.knows(**peer))
+        };
+        for &peer in partners.iter().filter(is_missing) {
+            peers.dialer(peer).map(|dialer| tokio::spawn(call(node.clone(), peer, dialer)));
         }
+        // A set-up that the peer began can also leave a pair missing, so there is always a next look.
         tokio::select! {
-            () = sleep(pause), if !missing.is_empty() || !barred.is_empty() => {
+            () = sleep(pause), if !partners.is_empty() || !barred.is_empty() => {
                 pause = LONGEST_PAUSE.min(2 * pause);
             }
             Ok(()) = snapshots.changed() => pause = FIRST_PAUSE,
@@ -96,6 +96,19 @@ pub(crate) async fn keep_paired(node: &Arc<Node>, peers: &Peers) -> Infallible {
             }
         }
     }
+}
+
+/// It takes its turn only once it is connected, so as not to keep out a peer that can reach this
+/// node but cannot be reached.
+async fn call(node: Arc<Node>, peer: NodeId, dialer: Arc<Dialer>) -> Option<()> {
+    let mut client = within(GREETING_TIMEOUT, dialer.peer()).await.ok()?;
+    let turn = node.signing.pairing.turn(peer).try_lock_owned().ok()?;
+    let (handshake, messages) = Handshake::new(&node, peer, turn).ok()?;
+    if !node.signing.pairs.peers(node.epochs.snapshot().keyring.as_deref()).contains(&peer) {
+        let theirs = within(GREETING_TIMEOUT, client.pair(messages)).await.ok()?;
+        handshake.run(theirs.into_inner()).await;
+    }
+    Some(())
 }
 
 pub(crate) async fn answer_call(
@@ -130,19 +143,11 @@ impl Handshake {
         turn: OwnedMutexGuard<TokenBucket>,
     ) -> Result<(Self, Messages), Status> {
         let keyring = node.epochs.snapshot().keyring.ok_or_else(|| refused(Refusal::Gone))?;
-        keyring.knows(peer).then_some(()).ok_or_else(|| refused(Refusal::Unverified))?;
         if node.signing.pairs.barred().contains(&peer) {
             return Err(refused(Refusal::Barred(peer)));
         }
         let (messages, stream) = mpsc::channel(3);
         Ok((Self { node: node.clone(), peer, keyring, turn, messages }, stream.into()))
-    }
-
-    async fn call(self, dialer: Arc<Dialer>, messages: Messages) {
-        let call = async { dialer.peer().await?.pair(messages).await };
-        if let Ok(theirs) = within(GREETING_TIMEOUT, call).await {
-            self.run(theirs.into_inner()).await;
-        }
     }
 
     async fn run(mut self, mut theirs: Streaming<pb::Bytes>) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use quorate_client::{Client, Home};
 use quorate_protocol::curve::signing::{Bytes, Refusal, read_reply, write_reply};
-use quorate_wire::pb::UseReply;
 use quorate_wire::pb::use_reply::Outcome;
+use quorate_wire::pb::{self, UseReply};
 
 use super::cluster;
 use crate::keys::raw::RUNTIME;
@@ -90,4 +90,33 @@ fn a_signer_that_stalls_every_step_and_then_gives_up_fails_no_call_and_is_avoide
         let meetings = (0..24).filter(meets_it).count();
         assert!((1..12).contains(&meetings), "{name}: {meetings}");
     }
+}
+
+#[test]
+fn one_node_that_claims_a_limit_or_writes_too_much_fails_no_call() {
+    let Some(mut cluster) = cluster("") else { return };
+    let relay = Relay::before(&mut cluster, "node-2");
+    cluster.create_signer("www", "--type p256");
+    cluster.create_signer("edwards", "--type ed25519");
+    cluster.run("quorate grant remove agent sign --all-keys; quorate grant add agent sign --all-keys --rate 1000/s");
+    let agent = cluster.with("QUORATE_HOME", cluster.path("dev/agent"));
+    for refusal in [
+        |reply: &mut UseReply| reply.outcome = Some(Outcome::Refusal(pb::Refusal::Limited.into())),
+        |reply: &mut UseReply| reply.outcome = Some(Outcome::Refusal(pb::Refusal::Busy.into())),
+    ] {
+        relay.behave(Conduct::Alters(refusal));
+        agent.run("echo | quorate sign --key www --out signature");
+        assert!(relay.was_asked());
+    }
+
+    relay.behave(Conduct::Alters(|reply| {
+        if let Some(Outcome::Partial(partial)) = &mut reply.outcome
+            && let Some(Ok(messages)) = read_reply(&partial.value)
+        {
+            let padded = messages.iter().map(|it| Bytes::from([it, &[0; 1 << 16][..]].concat()));
+            partial.value = write_reply(&Ok(padded.collect()));
+        }
+    }));
+    let mut messages = std::iter::repeat_with(|| cluster.assert_verifies("edwards")).take(30);
+    assert!(messages.find(|it| !it.is_empty()).unwrap().contains("node-2 gave a wrong answer"));
 }

@@ -60,5 +60,7 @@ fn no_handshake_fails_through_one_second_epochs_and_a_move() {
         cluster.await_epochs("www", 2);
         cluster.run("quorate key reshare www --nodes node-2,node-3,node-4");
         cluster.await_epochs("www", 2);
+        cluster.run("quorate key reshare www --threshold 3");
+        cluster.await_epochs("www", 1);
     });
 }
