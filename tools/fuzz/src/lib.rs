@@ -11,6 +11,7 @@ pub mod doors;
 pub mod epochs;
 pub mod key_files;
 pub mod local;
+pub mod multiplication;
 pub mod objects;
 pub mod raft;
 pub mod sharings;

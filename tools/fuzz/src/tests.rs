@@ -22,6 +22,7 @@ seeds_pass!(doors);
 seeds_pass!(epochs);
 seeds_pass!(key_files, "openssl", "ssh-keygen");
 seeds_pass!(local, "openssl");
+seeds_pass!(multiplication);
 seeds_pass!(objects);
 seeds_pass!(raft);
 seeds_pass!(sharings);

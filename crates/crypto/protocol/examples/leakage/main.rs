@@ -1,7 +1,8 @@
-//! Looks for timing leaks in the kernels and in RSA unpadding. `make leakage` runs it, and
+//! Looks for timing leaks in the kernels, in DKLs23 and in RSA unpadding. `make leakage` runs it, and
 //! `docs/design/testing.md` gives the method.
 
 mod dudect;
+mod ecdsa;
 mod kernels;
 mod unpadding;
 
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
         kernels::rsa(&mut trials, engine);
         kernels::p256(&mut trials, engine);
     }
+    ecdsa::all(&mut trials);
     unpadding::all(&mut trials);
     trials.verdict()
 }

@@ -40,8 +40,8 @@ pub(super) struct Tally {
 }
 
 impl Load {
-    /// Creates a key for each. ECDSA is left out, since it stalls while a node is down.
-    pub(super) fn all(shell: &Shell) -> [Self; 4] {
+    /// Creates a key for each.
+    pub(super) fn all(shell: &Shell) -> [Self; 5] {
         let reference = |name: &str, flags: &str| {
             shell.run(&format!("quorate key create {name} {flags}"));
             Reference::from_pem(
@@ -49,12 +49,14 @@ impl Load {
             )
         };
         let rsa = reference("rsa", "--type rsa2048").unwrap();
+        let ecdsa = reference("ecdsa", "--type p256").unwrap();
         let eddsa = reference("eddsa", "--type ed25519").unwrap();
         let ecdh = reference("ecdh", "--type p256 --use derive").unwrap();
         shell.run("quorate key create data --type p256 --use storage");
         let transit = Transit { token: shell.run("quorate token create --home agent --key data") };
         [
             Self { name: "RSA", request: Box::new(move || sign_rsa(&rsa)) },
+            Self { name: "ECDSA", request: Box::new(move || sign_ecdsa(&ecdsa)) },
             Self { name: "Ed25519", request: Box::new(move || sign_ed25519(&eddsa)) },
             Self { name: "key agreement", request: Box::new(move || agree(&ecdh)) },
             Self { name: "unwrap", request: Box::new(move || transit.round_trip()) },
@@ -93,6 +95,13 @@ fn sign_rsa(key: &Reference) -> Outcome {
         pss_salt_len: Some(32),
     };
     sign(key, operation, &signature::RSA_PSS_2048_8192_SHA256)
+}
+
+fn sign_ecdsa(key: &Reference) -> Outcome {
+    let operation = |message: Vec<u8>| Operation::EcdsaSign {
+        digest: digest(&SHA256, &message).as_ref().into(),
+    };
+    sign(key, operation, &signature::ECDSA_P256_SHA256_FIXED)
 }
 
 fn sign_ed25519(key: &Reference) -> Outcome {

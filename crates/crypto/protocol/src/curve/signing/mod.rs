@@ -20,6 +20,8 @@ pub(crate) mod tests;
 
 pub use ecdsa::{ecdsa_from_der, ecdsa_to_der};
 pub use general::{Greeted, Greeting, PairSetup, Pairs, UnconfirmedPair};
+#[doc(hidden)]
+pub use general::{Rehearsal, rehearse};
 pub use message::{Blame, MAX_MESSAGE_LEN, Message, Signature};
 pub use quota::{Charge, MemoryQuota};
 pub use request::{

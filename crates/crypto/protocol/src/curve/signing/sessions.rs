@@ -151,7 +151,10 @@ impl<S: State> Table<S> {
     }
 
     fn tidy(&self, keyring: Option<&Keyring>, now: Duration) {
-        self.0.lock().unwrap().retain(|_, session| session.is_alive(keyring, now));
+        let mut sessions = self.0.lock().unwrap();
+        sessions.retain(|_, session| session.is_alive(keyring, now));
+        // Empty room is charged to nobody.
+        sessions.shrink_to(16);
     }
 }
 

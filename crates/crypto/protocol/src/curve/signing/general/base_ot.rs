@@ -70,8 +70,7 @@ impl Sender {
 }
 
 impl Receiver {
-    pub(super) fn new(id: BatchId, rng: &mut dyn CryptoRng) -> Self {
-        let choices = Zeroizing::new(u128::from(rng.next_u64()) << 64 | u128::from(rng.next_u64()));
+    pub(super) fn new(id: BatchId, choices: Zeroizing<u128>, rng: &mut dyn CryptoRng) -> Self {
         let secrets: Vec<_> = (0..COUNT).map(|_| Scalar::random(rng)).collect();
         let mut message = Vec::with_capacity(RECEIVER_LEN);
         for (index, secret) in secrets.iter().enumerate() {
@@ -98,6 +97,20 @@ impl Receiver {
         let keys = Zeroizing::new(keys.collect());
         Some((Received { choices: self.choices, keys }, transcript))
     }
+}
+
+/// A random `Δ`.
+pub(super) fn choices(rng: &mut dyn CryptoRng) -> Zeroizing<u128> {
+    Zeroizing::new(u128::from(rng.next_u64()) << 64 | u128::from(rng.next_u64()))
+}
+
+/// Both sides' results from a trusted dealer, which is far quicker. It is for tests.
+pub(super) fn deal(choices: Zeroizing<u128>, rng: &mut dyn CryptoRng) -> (Sent, Received) {
+    let mut both = Zeroizing::new(vec![[Key::default(); 2]; COUNT]);
+    rng.fill_bytes(both.as_flattened_mut().as_flattened_mut());
+    let keys = both.iter().enumerate().map(|(at, two)| two[usize::from(bit(*choices, at))]);
+    let keys = Zeroizing::new(keys.collect());
+    (Sent(both), Received { choices, keys })
 }
 
 pub(super) fn bit(bits: u128, index: usize) -> u8 {
@@ -136,7 +149,7 @@ pub(super) mod tests {
 
     fn parties() -> (Sender, Receiver) {
         let rng = &mut ChaCha8Rng::seed_from_u64(0);
-        (Sender::new(ID, rng), Receiver::new(ID, rng))
+        (Sender::new(ID, rng), Receiver::new(ID, choices(rng), rng))
     }
 
     pub(in super::super) fn transfer() -> (Sent, Received) {

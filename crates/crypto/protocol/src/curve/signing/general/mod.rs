@@ -6,12 +6,14 @@ mod combine;
 mod expander;
 mod extension;
 mod pairs;
+mod rehearsal;
 mod rounds;
 mod setup;
 mod vole;
 
 pub(super) use combine::combine;
 pub use pairs::Pairs;
+pub use rehearsal::{Rehearsal, rehearse};
 #[cfg(test)]
 pub(super) use rounds::Round;
 pub(super) use rounds::{Committed, Multiplied, OFFER_LEN, Offered};

@@ -37,8 +37,8 @@ pub(super) struct Ends {
     pub links: [LinkPublic; 2],
 }
 
-/// A result, and whether the peer passed the check that goes with it. Only [`Pairs::judge`] can
-/// read either.
+/// A result, and whether the peer passed the check that goes with it. A node reads either only
+/// through [`Pairs::judge`].
 #[must_use]
 pub(super) struct Unchecked<T> {
     value: T,
@@ -124,18 +124,14 @@ impl Pairs {
     ) -> Result<(), Refusal> {
         use rand::RngExt;
 
-        use super::base_ot::{COUNT, Key, bit};
+        use super::base_ot::{choices, deal};
 
         let [id, secret]: [[u8; 32]; 2] = rng.random();
-        let batches: [(u128, [[Key; 2]; COUNT]); 2] = rng.random();
-        for (at, (pairs, keyring)) in ends.into_iter().enumerate() {
-            let ((_, sent), (choices, offered)) = (&batches[at], &batches[1 - at]);
-            let keys =
-                offered.iter().enumerate().map(|(at, it)| it[usize::from(bit(*choices, at))]);
-            let received =
-                Received { choices: (*choices).into(), keys: Vec::from_iter(keys).into() };
-            let (ends, sent) =
-                (Ends::new(keyring, ends[1 - at].1.me())?, Sent(sent.to_vec().into()));
+        let [first, second] = [(); 2].map(|()| deal(choices(rng), rng));
+        for (at, (sent, received)) in
+            [(first.0, second.1), (second.0, first.1)].into_iter().enumerate()
+        {
+            let (pairs, ends) = (ends[at].0, Ends::new(ends[at].1, ends[1 - at].1.me())?);
             let pair = Pair { ends, id, secret: secret.to_vec().into(), sent, received };
             pairs.replace(pair.ends.peer, Some(pair))?;
         }
@@ -165,7 +161,7 @@ impl<T> Unchecked<T> {
         Self { value, holds }
     }
 
-    #[cfg(test)]
+    /// For tests, where there is no pair to protect.
     pub(super) fn passed(self) -> Option<T> {
         bool::from(self.holds).then_some(self.value)
     }

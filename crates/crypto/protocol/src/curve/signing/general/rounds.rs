@@ -72,8 +72,8 @@ pub(in crate::curve::signing) enum Round {
 }
 
 /// A message of round 2, in which every point is in the group and every number below the order.
-struct Multiplication<'a, G: Vole> {
-    corrections: Corrections<'a, G>,
+pub(super) struct Multiplication<'a, G: Vole> {
+    pub corrections: Corrections<'a, G>,
     opening: &'a [u8],
     /// `R_j` and `pk_j`.
     factors: [G::Point; 2],
@@ -238,7 +238,7 @@ impl<G: Vole> Multiplied<G> {
 impl<'a, G: Vole> Multiplication<'a, G> {
     const LEN: usize = Corrections::<G>::LEN + 4 * G::POINT_LEN + 32 + Scalar::<G>::LEN;
 
-    fn read(mut body: &'a [u8]) -> Option<Self> {
+    pub(super) fn read(mut body: &'a [u8]) -> Option<Self> {
         let corrections = Corrections::read(body.split_off(..Corrections::<G>::LEN)?)?;
         let opening = body.split_off(..G::POINT_LEN + 32)?;
         let read = |bytes| G::decode(bytes).filter(|point| !G::is_identity(point));

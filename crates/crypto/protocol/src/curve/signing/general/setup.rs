@@ -3,7 +3,7 @@
 use rand_core::CryptoRng;
 use subtle::ConstantTimeEq;
 
-use super::base_ot::{BatchId, RECEIVER_LEN, Receiver, SENDER_LEN, Sender};
+use super::base_ot::{BatchId, RECEIVER_LEN, Receiver, SENDER_LEN, Sender, choices};
 use super::pairs::{Ends, Pair, Pairs};
 use crate::codec::{Digest, Hidden, encode};
 use crate::curve::signing::Refusal;
@@ -101,7 +101,7 @@ impl Greeted {
         rng: &mut dyn CryptoRng,
     ) -> Result<(PairSetup, Vec<u8>), Refusal> {
         let (seed, sender) = (Hidden::random(rng), Sender::new(self.batch(self.is_first), rng));
-        let receiver = Receiver::new(self.batch(!self.is_first), rng);
+        let receiver = Receiver::new(self.batch(!self.is_first), choices(rng), rng);
         let body = Secret::from([seed.expose(), &sender.message, &receiver.message].concat());
         let sealed = keyring.seal(self.ends.peer, &self.id, body.expose(), rng);
         Ok((PairSetup { greeted: self, seed, sender, receiver }, sealed.ok_or(Refusal::Gone)?))

@@ -113,6 +113,16 @@ fn a_cheat_in_the_extension_gets_no_multiplication() {
 }
 
 #[test]
+fn an_extension_of_another_session_is_a_cheat() {
+    let mut rig = rig();
+    let ([earlier, mut messages], round) = ([1, 2].map(|it| begin(&mut rig, it)), Round::Commit);
+    let open = |it: &Channel| it.open(round.nonce(), &[], &earlier[0][0], round.body_len::<P256>());
+    let body = rig.with_channel(0, 1, 0, open).unwrap();
+    messages[0][0] = rig.with_channel(1, 2, 0, |it| it.seal(round.nonce(), &[], &[&body]));
+    assert_eq!(rig.replies(2, &Step::Continue, &messages)[0], Err(Refusal::Barred(id(1))));
+}
+
+#[test]
 fn a_malformed_message_meets_no_secret_and_bars_nobody() {
     let cheats: [(Round, Spoil); 8] = [
         (Round::Commit, |body| body.push(0)),

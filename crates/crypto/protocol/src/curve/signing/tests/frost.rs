@@ -6,7 +6,7 @@ use super::caller::{Caller, RoundMessages};
 use super::rig::{Rig, flipped, id};
 use crate::curve::Curve;
 use crate::curve::CurveKeys;
-use crate::curve::signing::{Blame, Refusal, Step};
+use crate::curve::signing::{Blame, Message, Refusal, Step};
 
 fn rig() -> Rig {
     Rig { participants: vec![0, 2], ..Rig::new(Curve::Ed25519, 2, 3) }
@@ -76,6 +76,11 @@ fn a_wrong_share_names_its_signer_and_a_false_sharing_nobody() {
     let mut rig = rig();
     let message = rig.message(b"hello");
     let [offers, parts] = rig.sign_by_threshold(1, message.bytes(), 0).unwrap();
+    assert_ne!(offers[0][..32], offers[0][32..64]);
+    let unreduced = vec![vec![0xff; 32].into(), parts[1].clone()];
+    assert_eq!(rig.combine(&message, &[offers.clone(), unreduced]), Err(Blame::Culprit(1)));
+    let of_another_key = Message::new(&rig.keys[1], b"hello").unwrap();
+    assert_eq!(rig.combine(&of_another_key, &[offers.clone(), parts.clone()]), Err(Blame::Anyone));
     let wrong_parts = vec![parts[0].clone(), flipped(&parts[1], 0)];
     assert_eq!(
         rig.combine(&message, &[offers.clone(), wrong_parts.clone()]),

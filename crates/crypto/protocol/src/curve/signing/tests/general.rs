@@ -123,6 +123,16 @@ fn signers_with_other_keys_sharings_or_callers_open_nothing_of_each_other() {
 }
 
 #[test]
+fn no_nonce_is_shown_before_every_commitment_has_come_and_each_peer_is_charged() {
+    let mut rig = Rig::new(Curve::P256, 3, 3);
+    rig.pair_participants();
+    let mut first = begin(&mut rig, 1);
+    assert!(rig.nodes[0].quota.used() >= 2 * (32 << 10));
+    first[0].pop();
+    assert_eq!(rig.replies(1, &Step::Continue, &first)[0], Err(Refusal::Malformed));
+}
+
+#[test]
 fn pairs_die_with_the_epoch() {
     let mut rig = rig();
     let under_way = begin(&mut rig, 2);

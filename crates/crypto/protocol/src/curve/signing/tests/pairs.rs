@@ -1,9 +1,11 @@
 //! Setting up a pair.
 
-use super::general::sign;
+use super::caller::Caller;
+use super::general::{begin, sign};
 use super::rig::{Rig, id};
+use crate::Transcript;
 use crate::curve::Curve;
-use crate::curve::signing::{Refusal, UnconfirmedPair};
+use crate::curve::signing::{Refusal, Step, UnconfirmedPair};
 
 /// Each node's pair, and its confirmation.
 type Made = [(UnconfirmedPair, Vec<u8>); 2];
@@ -54,6 +56,7 @@ fn a_message_of_another_set_up_or_direction_is_refused_and_leaves_the_pair() {
     sign(&mut rig).unwrap();
 
     let [(a, _), (b, own)] = transfer(&mut rig, |_, _| ()).unwrap();
+    assert_eq!(sign(&mut rig), Err(Refusal::Unpaired(vec![id(1)])));
     assert_eq!(rig.nodes[0].pairs.keep(a, &old_confirmation), Err(Refusal::Unverified));
     assert_eq!(rig.nodes[1].pairs.keep(b, &own), Err(Refusal::Unverified));
 }
@@ -66,4 +69,22 @@ fn a_set_up_under_way_does_not_get_round_a_bar() {
     keep(&rig, spoiled).unwrap();
     assert_eq!(sign(&mut rig), Err(Refusal::Barred(id(1))));
     assert_eq!(keep(&rig, under_way), Err(Refusal::Barred(id(1))));
+}
+
+/// Many slips would still sign, and give up the key: a mask of zero, a pad that serves twice, or an
+/// id that leaves something out. Any of them changes these messages.
+#[test]
+fn every_message_of_a_seeded_set_up_and_signature_stays_as_it_is() {
+    let hashes = [Curve::P256, Curve::P384].map(|curve| {
+        let (mut rig, mut all) = (Rig::new(curve, 2, 2), Vec::new());
+        let made =
+            transfer(&mut rig, |from_a, from_b| all.extend([from_a.clone(), from_b.clone()]));
+        keep(&rig, made.unwrap()).unwrap();
+        let first = begin(&mut rig, 1);
+        let second = rig.exchange(1, &Step::Continue, &first).unwrap();
+        let parts = rig.round(1, &Step::Continue, &second).unwrap();
+        all.extend([first, second, parts].concat().concat().iter().map(|message| message.to_vec()));
+        hex::encode(&all.iter().fold(Transcript::new("test"), Transcript::bytes).finish()[..16])
+    });
+    assert_eq!(hashes, ["9353cdb220da1834ef61237360764ce6", "85c2591b2ad855f28cf61d5bf067e97e"]);
 }
