@@ -15,6 +15,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
             openssl genpkey -algorithm $type -out $key
             openssl pkey -in $key -pubout -out $key.pub
         done
+        openssl ecparam -genkey -name secp384r1 -out p384
+        ssh-keygen -q -t ecdsa -b 384 -N '' -C '' -f id_p384
         cheap='-passout pass:secret -iter 1'
         openssl pkcs8 -topk8 -in EC $cheap -out pbes2
         openssl pkcs8 -topk8 -in EC $cheap -v1 PBE-SHA1-3DES -out pbe

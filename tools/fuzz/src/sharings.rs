@@ -16,8 +16,8 @@ use quorate_protocol::{NodeId, Secret, Shape, rsa};
 use crate::assert_rereads;
 use crate::files::sample_text;
 
-const CURVES: [Curve; 5] =
-    [Curve::P256, Curve::X25519, Curve::Ristretto255, Curve::Gost256, Curve::Ed25519];
+const CURVES: [Curve; 6] =
+    [Curve::P256, Curve::P384, Curve::X25519, Curve::Ristretto255, Curve::Gost256, Curve::Ed25519];
 const NAMES: [&str; 13] = [
     "key",
     "spki",
@@ -123,7 +123,7 @@ fn check_curve(curve: Curve, values: &Values, name: &str, input: &[u8]) {
             let (offer, part) = input.split_at(input.len() / 2);
             message.allows_offer(offer);
             assert!(message.combine(&[(1, offer, part), (2, offer, part)]).is_err());
-            if curve == Curve::P256 {
+            if matches!(curve, Curve::P256 | Curve::P384) {
                 assert!(
                     message.combine_fast(shape(), &[(1, offer), (2, part), (3, part)]).is_err()
                 );

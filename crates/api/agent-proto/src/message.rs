@@ -53,7 +53,8 @@ pub enum Operation {
     DeriveBatch {
         peers: Vec<Peer>,
     },
-    /// A digest of any length. The answer is `r` and then `s`, of 32 bytes each.
+    /// A digest of any length. The answer is `r` and then `s`, of 32 bytes each on P-256 and 48
+    /// on P-384.
     EcdsaSign {
         digest: Vec<u8>,
     },

@@ -49,6 +49,7 @@ const ED25519_OID: &[u8] = &[
     0x69, 0x82, 0x9e, 0xb6, 0xbd, 0xf1, 0xb9, 0xbc, 0x82, 0x99, 0xb9, 0x98, 0xda, 0xbf, 0xca, 0xa3,
     0xbe, 0xf2, 0xa2, 0x30,
 ];
+const OIDS: [&[u8]; 5] = [RSA_OID, P256_OID, P384_OID, X25519_OID, ED25519_OID];
 
 /// All that a program needs in order to use one key through an agent.
 #[derive(Clone, Debug)]
@@ -69,13 +70,15 @@ impl Reference {
     pub const RSA_OID: &str = "2.25.154227267908184857939741617782959222296";
     /// The object identifier that marks a reference to a P-256 key.
     pub const P256_OID: &str = "2.25.53625304195467501027455747216787078311";
+    /// The object identifier that marks a reference to a P-384 key.
+    pub const P384_OID: &str = "2.25.186480395807240573035116033820437359028";
     /// The object identifier that marks a reference to an X25519 key.
     pub const X25519_OID: &str = "2.25.213918997313094863545374401930860812055";
     /// The object identifier that marks a reference to an Ed25519 key.
     pub const ED25519_OID: &str = "2.25.190362497834991018007578720689702342960";
 
-    /// Whether a reference file can stand for this `SubjectPublicKeyInfo`: RSA, P-256, X25519 or
-    /// Ed25519.
+    /// Whether a reference file can stand for this `SubjectPublicKeyInfo`: RSA, P-256, P-384,
+    /// X25519 or Ed25519.
     pub fn supports(public_key: &[u8]) -> bool {
         oid_for(public_key).is_some()
     }
@@ -99,9 +102,7 @@ impl Reference {
     /// Anything without one of our OIDs, such as an ordinary key, is [`Error::NotReference`].
     pub fn from_der(der: &[u8]) -> Result<Self, Error> {
         let (oid, body) = match algorithm_and_body(der) {
-            Ok((oid, body)) if [RSA_OID, P256_OID, X25519_OID, ED25519_OID].contains(&oid) => {
-                (oid, body)
-            }
+            Ok((oid, body)) if OIDS.contains(&oid) => (oid, body),
             _ => return Err(Error::NotReference),
         };
         let damaged = |_| Error::DamagedReference;

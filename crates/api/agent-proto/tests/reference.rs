@@ -8,6 +8,7 @@ use quorate_agent_proto::{Address, Error, Reference};
 
 const SAMPLE: &str = include_str!("samples/reference-v1.pem");
 const P256_SAMPLE: &str = include_str!("samples/reference-v1-p256.pem");
+const P384_SAMPLE: &str = include_str!("samples/reference-v1-p384.pem");
 const X25519_SAMPLE: &str = include_str!("samples/reference-v1-x25519.pem");
 const ED25519_SAMPLE: &str = include_str!("samples/reference-v1-ed25519.pem");
 /// Where the sample's DER has the last byte of its OID, and its own version.
@@ -33,7 +34,7 @@ fn version_1_is_read_and_written_unchanged() {
 
 #[test]
 fn each_type_of_key_keeps_its_oid() {
-    for sample in [SAMPLE, P256_SAMPLE, X25519_SAMPLE, ED25519_SAMPLE] {
+    for sample in [SAMPLE, P256_SAMPLE, P384_SAMPLE, X25519_SAMPLE, ED25519_SAMPLE] {
         let reference = Reference::from_pem(sample).unwrap();
         assert!(Reference::supports(&reference.public_key));
         assert_eq!(*reference.to_pem(), sample);
@@ -42,9 +43,10 @@ fn each_type_of_key_keeps_its_oid() {
 
 #[test]
 fn another_curve_is_neither_supported_nor_read_under_our_oid() {
-    // The last bytes of these OIDs, and what makes them P-192's, X448's and Ed448's.
+    // The last bytes of these OIDs, and what makes them P-192's, P-521's, X448's and Ed448's.
     for (sample, ours, other) in [
         (P256_SAMPLE, [3, 1, 7], 1),
+        (P384_SAMPLE, [4, 0, 34], 35),
         (X25519_SAMPLE, [43, 101, 110], 111),
         (ED25519_SAMPLE, [43, 101, 112], 113),
     ] {

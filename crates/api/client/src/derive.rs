@@ -39,8 +39,8 @@ impl<'a> PeerKey<'a> {
 }
 
 impl Key {
-    /// Agrees on a secret with `peer`: ECDH on P-256, X25519, or GOST's 256-bit VKO. The nodes see
-    /// neither the peer nor the secret.
+    /// Agrees on a secret with `peer`: ECDH on P-256 or P-384, X25519, or GOST's 256-bit VKO. The
+    /// nodes see neither the peer nor the secret.
     pub async fn derive(&self, peer: PeerKey<'_>) -> Result<Secret, Error> {
         self.derive_batch(&[peer]).await?.pop().expect("a result for each peer")
     }

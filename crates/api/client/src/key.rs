@@ -127,8 +127,8 @@ impl Key {
         self.facts.public.to_spki()
     }
 
-    /// A curve key's bare public point: for P-256 in SEC1, for X25519 as in RFC 7748, and for
-    /// Ed25519 as in RFC 8032.
+    /// A curve key's bare public point: for P-256 and P-384 in SEC1, for X25519 as in RFC 7748, and
+    /// for Ed25519 as in RFC 8032.
     pub fn public_point(&self) -> Option<Vec<u8>> {
         self.facts.public.as_curve().map(|key| key.to_raw())
     }

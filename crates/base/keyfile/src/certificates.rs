@@ -22,9 +22,9 @@ pub fn chain_for(public_key: &[u8], heap: &[Vec<u8>]) -> Result<(Vec<Vec<u8>>, u
     let key = SubjectPublicKeyInfoRef::try_from(public_key).map_err(|_| Error::NoPublicKey)?;
     let bytes = key.subject_public_key.raw_bytes();
     let mut encodings = vec![bytes.to_vec()];
-    // A certificate may hold a P-256 point compressed (SEC 1, section 2.3.3).
-    if let ([4, .., last], 65) = (bytes, bytes.len()) {
-        encodings.push([&[2 | (last & 1)], &bytes[1..33]].concat());
+    // A certificate may hold a P-256 or P-384 point compressed (SEC 1, section 2.3.3).
+    if let ([4, .., last], len @ (65 | 97)) = (bytes, bytes.len()) {
+        encodings.push([&[2 | (last & 1)], &bytes[1..=len / 2]].concat());
     }
     chain::of(&PublicHalf::Point(encodings), heap)
 }

@@ -1,6 +1,6 @@
 //! Private keys on curves.
 
-use aws_lc_rs::agreement::{self, ECDH_P256, X25519};
+use aws_lc_rs::agreement::{self, ECDH_P256, ECDH_P384, X25519};
 use aws_lc_rs::encoding::{AsBigEndian, EcPrivateKeyBin, EcPublicKeyCompressedBin};
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use pkcs8::ObjectIdentifier;
@@ -13,20 +13,28 @@ use crate::error::DAMAGED_KEY;
 use crate::{Error, PrivateKey};
 
 /// A whole SEC1 or PKCS#8 structure, and the curve that it claims. AWS-LC checks the scalar's
-/// range and a public key stored with it, and recognises P-256 in explicit parameters.
-pub(crate) fn p256(der: &[u8], parameters: Option<AnyRef<'_>>) -> Result<PrivateKey, Error> {
+/// range and a public key stored with it, and recognises the curves in explicit parameters.
+pub(crate) fn nist(der: &[u8], parameters: Option<AnyRef<'_>>) -> Result<PrivateKey, Error> {
     let parameters = parameters.ok_or(Error::KeyType("EC on an unnamed curve"))?;
-    let refusal = if parameters.tag() == Tag::Sequence {
-        Error::ExplicitCurve
-    } else {
-        match oid(parameters)? {
-            oid::P256 => Error::Inconsistent,
-            other => return Err(Error::KeyType(curve_name(&other.to_string()))),
-        }
-    };
-    let key = agreement::PrivateKey::from_private_key_der(&ECDH_P256, der).map_err(|_| refusal)?;
-    let scalar: EcPrivateKeyBin = key.as_be_bytes().map_err(|_| DAMAGED_KEY)?;
-    exact(scalar.as_ref()).map(PrivateKey::P256)
+    let p256 = || nist_scalar(&ECDH_P256, der).map(PrivateKey::P256);
+    let p384 = || nist_scalar(&ECDH_P384, der).map(PrivateKey::P384);
+    if parameters.tag() == Tag::Sequence {
+        return p256().or_else(p384).ok_or(Error::ExplicitCurve);
+    }
+    match oid(parameters)? {
+        oid::P256 => p256().ok_or(Error::Inconsistent),
+        oid::P384 => p384().ok_or(Error::Inconsistent),
+        other => Err(Error::KeyType(curve_name(&other.to_string()))),
+    }
+}
+
+fn nist_scalar<const LEN: usize>(
+    curve: &'static agreement::Algorithm,
+    der: &[u8],
+) -> Option<Zeroizing<[u8; LEN]>> {
+    let key = agreement::PrivateKey::from_private_key_der(curve, der).ok()?;
+    let scalar: EcPrivateKeyBin = key.as_be_bytes().ok()?;
+    exact(scalar.as_ref()).ok()
 }
 
 /// A `CurvePrivateKey` (RFC 8410, section 7).
@@ -64,15 +72,16 @@ pub(crate) fn gost256(key: &[u8], parameters: Option<AnyRef<'_>>) -> Result<Priv
 /// The ways to write a key's public point. There are none for GOST, which AWS-LC lacks.
 pub(crate) fn public_encodings(key: &PrivateKey) -> Vec<Vec<u8>> {
     let (curve, secret) = match key {
-        PrivateKey::P256(secret) => (&ECDH_P256, secret),
-        PrivateKey::X25519(secret) => (&X25519, secret),
+        PrivateKey::P256(secret) => (&ECDH_P256, secret.as_slice()),
+        PrivateKey::P384(secret) => (&ECDH_P384, secret.as_slice()),
+        PrivateKey::X25519(secret) => (&X25519, secret.as_slice()),
         PrivateKey::Ed25519(seed) => {
             let pair = Ed25519KeyPair::from_seed_unchecked(seed.as_slice());
             return pair.iter().map(|pair| pair.public_key().as_ref().to_vec()).collect();
         }
-        _ => return Vec::new(),
+        PrivateKey::Rsa(_) | PrivateKey::Gost256(_) => return Vec::new(),
     };
-    let private = agreement::PrivateKey::from_private_key(curve, secret.as_slice());
+    let private = agreement::PrivateKey::from_private_key(curve, secret);
     let Some(public) = private.ok().and_then(|private| private.compute_public_key().ok()) else {
         return Vec::new();
     };
@@ -81,7 +90,7 @@ pub(crate) fn public_encodings(key: &PrivateKey) -> Vec<Vec<u8>> {
     [public.as_ref().to_vec()].into_iter().chain(compressed).collect()
 }
 
-pub(crate) fn exact(bytes: &[u8]) -> Result<Zeroizing<[u8; 32]>, Error> {
+pub(crate) fn exact<const LEN: usize>(bytes: &[u8]) -> Result<Zeroizing<[u8; LEN]>, Error> {
     bytes.try_into().map(Zeroizing::new).map_err(|_| DAMAGED_KEY)
 }
 
@@ -98,12 +107,11 @@ fn curve_name(oid: &str) -> &'static str {
     match oid {
         "1.2.840.10045.3.1.1" => "P-192",
         "1.3.132.0.33" => "P-224",
-        "1.3.132.0.34" => "P-384",
         "1.3.132.0.35" => "P-521",
         "1.3.132.0.10" => "secp256k1",
         "1.2.156.10197.1.301" => "SM2",
         _ if oid.starts_with("1.3.36.3.3.2.8.1.1.") => "EC on a Brainpool curve",
-        _ => "EC on a curve other than P-256",
+        _ => "EC on a curve other than P-256 and P-384",
     }
 }
 

@@ -31,7 +31,7 @@ pub enum Error {
     SeveralKeys,
     #[error("the key's type is {0}, which cannot be imported")]
     KeyType(&'static str),
-    #[error("the key spells out a curve other than P-256, or is damaged")]
+    #[error("the key spells out a curve other than P-256 and P-384, or is damaged")]
     ExplicitCurve,
     #[error("the private key is damaged or does not match the public key stored with it")]
     Inconsistent,
@@ -78,7 +78,9 @@ pub enum Error {
     NotSshPublicKey,
     #[error("the file holds no SSH certificate")]
     NoSshCertificate,
-    #[error("an SSH certificate in the file is damaged, or not for an RSA, P-256 or Ed25519 key")]
+    #[error(
+        "an SSH certificate in the file is damaged, or not for an RSA, P-256, P-384 or Ed25519 key"
+    )]
     BadSshCertificate,
     #[error("SSH keys of this kind ({0}) are not accepted")]
     SshKeyType(&'static str),
@@ -115,8 +117,8 @@ impl Error {
                 "put the key that you want, and its certificates, in a file of their own"
             }
             Self::KeyType(_) | Self::ExplicitCurve => {
-                "give a plain RSA, P-256, Ed25519, X25519 or 256-bit GOST (CryptoPro-A) key, or \
-                 make one with `quorate key create`"
+                "give a plain RSA, P-256, P-384, Ed25519, X25519 or 256-bit GOST (CryptoPro-A) \
+                 key, or make one with `quorate key create`"
             }
             Self::JavaKeystore => "convert it with `keytool -importkeystore -deststoretype PKCS12`",
             Self::PasswordNeeded => "put the password in a file and give it with --password-file",

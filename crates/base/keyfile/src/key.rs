@@ -17,6 +17,8 @@ pub enum PrivateKey {
     Rsa(RsaKey),
     /// A big-endian scalar.
     P256(Zeroizing<[u8; 32]>),
+    /// A big-endian scalar.
+    P384(Zeroizing<[u8; 48]>),
     /// The 32 bytes of RFC 7748, clamped or not.
     X25519(Zeroizing<[u8; 32]>),
     /// A big-endian scalar for GOST R 34.10-2012 on the CryptoPro-A curve, of unchecked range.
@@ -34,7 +36,7 @@ impl PrivateKey {
             [Integer, Sequence, OctetString, ..] => Self::from_pkcs8(der, &fields),
             [Integer, OctetString, ..] => {
                 let parameters = tagged(&fields, 0).and_then(|der| AnyRef::from_der(der).ok());
-                curve::p256(der, parameters)
+                curve::nist(der, parameters)
             }
             [Integer, Integer, Integer, Integer, Integer, Integer] => Err(Error::KeyType("DSA")),
             [Integer, Integer, Integer, Integer, Integer, Integer, ..] => {
@@ -60,6 +62,7 @@ impl PrivateKey {
             | (Self::X25519(a), Self::X25519(b))
             | (Self::Ed25519(a), Self::Ed25519(b))
             | (Self::Gost256(a), Self::Gost256(b)) => a == b,
+            (Self::P384(a), Self::P384(b)) => a == b,
             _ => false,
         }
     }
@@ -76,7 +79,7 @@ impl PrivateKey {
         let oid: ObjectIdentifier = oid.decode_as().map_err(|_| DAMAGED_KEY)?;
         let key = match oid {
             oid::RSA => Self::Rsa(RsaKey::from_pkcs1(fields[2].value())?),
-            oid::EC => curve::p256(der, parameters)?,
+            oid::EC => curve::nist(der, parameters)?,
             oid::X25519 => Self::X25519(curve::rfc8410(fields[2].value())?),
             oid::ED25519 => Self::Ed25519(curve::rfc8410(fields[2].value())?),
             oid::GOST_256 => return curve::gost256(fields[2].value(), parameters),
@@ -97,6 +100,7 @@ impl fmt::Debug for PrivateKey {
         f.write_str(match self {
             Self::Rsa(_) => "Rsa(..)",
             Self::P256(_) => "P256(..)",
+            Self::P384(_) => "P384(..)",
             Self::X25519(_) => "X25519(..)",
             Self::Gost256(_) => "Gost256(..)",
             Self::Ed25519(_) => "Ed25519(..)",

@@ -6,10 +6,13 @@ use std::process::{Command, Output};
 use base64ct::{Base64, Encoding};
 use pkcs8::der::asn1::{AnyRef, OctetStringRef, UintRef};
 use pkcs8::der::{Decode, Encode, Tag};
-use quorate_keyfile::{Error, PeerKey, PrivateKey, read, read_public};
+use quorate_keyfile::{Error, PeerKey, PrivateKey, chain_for, read, read_public};
 use tempfile::TempDir;
 
 const P256: &str = "EC -pkeyopt group:P-256";
+const P384: &str = "EC -pkeyopt group:P-384";
+/// Each with the `Debug` form of its keys.
+const NIST: [(&str, &str); 2] = [(P256, "P256(..)"), (P384, "P384(..)")];
 const GOST: &str = "gost2012_256 -engine gost -pkeyopt paramset:A";
 const PASSWORD: Option<&[u8]> = Some(b"secret");
 
@@ -43,11 +46,12 @@ impl Folder {
         stdout
     }
 
-    /// The hexadecimal number that the script prints, as 32 bytes.
+    /// The hexadecimal number that the script prints, as 32 bytes, or 48 if it needs them.
     fn number(&self, script: &str) -> Vec<u8> {
         let digits = String::from_utf8(self.run(&format!("{script} | tr -d ': \\n'"))).unwrap();
-        let bytes = hex::decode(format!("{digits:0>66}")).unwrap();
-        bytes[1..].to_vec()
+        let digits = digits.trim_start_matches('0');
+        let width = if digits.len() > 64 { 96 } else { 64 };
+        hex::decode(format!("{digits:0>width$}")).unwrap()
     }
 
     fn secret(&self) -> Vec<u8> {
@@ -72,12 +76,13 @@ impl Folder {
 #[track_caller]
 fn secret_in(bytes: &[u8]) -> (String, Vec<u8>) {
     let key = read(bytes, PASSWORD).unwrap().key;
-    let (PrivateKey::P256(secret)
-    | PrivateKey::X25519(secret)
-    | PrivateKey::Gost256(secret)
-    | PrivateKey::Ed25519(secret)) = &key
-    else {
-        panic!("not on a curve");
+    let secret = match &key {
+        PrivateKey::P256(secret)
+        | PrivateKey::X25519(secret)
+        | PrivateKey::Gost256(secret)
+        | PrivateKey::Ed25519(secret) => secret.as_slice(),
+        PrivateKey::P384(secret) => secret.as_slice(),
+        PrivateKey::Rsa(_) => panic!("not on a curve"),
     };
     (format!("{key:?}"), secret.to_vec())
 }
@@ -95,25 +100,27 @@ fn octets(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
-fn p256_keys_in_every_form() {
-    let Some(folder) = Folder::with_key(P256) else { return };
-    let expected = ("P256(..)".into(), folder.secret());
-    for script in [
-        "cat key",
-        "openssl ec -in key; cat key",
-        "openssl ecparam -name prime256v1; openssl ec -in key",
-        "openssl ec -in key -outform DER",
-        "openssl ec -in key -text -no_public",
-        "openssl ec -in key -conv_form compressed",
-        "openssl ec -in key -param_enc explicit",
-        "openssl ec -in key -param_enc explicit | openssl pkey",
-        "openssl ec -in key -aes256 -passout pass:secret",
-        "openssl pkcs8 -topk8 -in key -passout pass:secret -outform DER",
-        "openssl pkcs12 -export -inkey key -nocerts -passout pass:",
-        "openssl pkcs12 -export -inkey key -nocerts -keyex -legacy -passout pass:secret",
-    ] {
-        println!("{script}");
-        assert_eq!(secret_in(&folder.run(script)), expected);
+fn nist_keys_in_every_form() {
+    for (algorithm, name) in NIST {
+        let Some(folder) = Folder::with_key(algorithm) else { return };
+        let expected = (name.into(), folder.secret());
+        for script in [
+            "cat key",
+            "openssl ec -in key; cat key",
+            "openssl ec -in key -param_out; openssl ec -in key",
+            "openssl ec -in key -outform DER",
+            "openssl ec -in key -text -no_public",
+            "openssl ec -in key -conv_form compressed",
+            "openssl ec -in key -param_enc explicit",
+            "openssl ec -in key -param_enc explicit | openssl pkey",
+            "openssl ec -in key -aes256 -passout pass:secret",
+            "openssl pkcs8 -topk8 -in key -passout pass:secret -outform DER",
+            "openssl pkcs12 -export -inkey key -nocerts -passout pass:",
+            "openssl pkcs12 -export -inkey key -nocerts -keyex -legacy -passout pass:secret",
+        ] {
+            println!("{script}");
+            assert_eq!(secret_in(&folder.run(script)), expected);
+        }
     }
 }
 
@@ -122,6 +129,8 @@ fn chains_are_kept() {
     for (algorithm, public) in [
         (P256, "openssl pkey -in key -pubout"),
         (P256, "openssl ec -in key -pubout -conv_form compressed"),
+        (P384, "openssl pkey -in key -pubout"),
+        (P384, "openssl ec -in key -pubout -conv_form compressed"),
         ("X25519", "openssl pkey -in key -pubout"),
         ("ED25519", "openssl pkey -in key -pubout"),
     ] {
@@ -135,6 +144,9 @@ fn chains_are_kept() {
             let file = read(&folder.run(script), PASSWORD).unwrap();
             assert_eq!(file.chain, [der("leaf"), der("root")], "{public}; {script}");
         }
+        let spki = folder.run("openssl pkey -in key -pubout -outform DER");
+        let (chain, _) = chain_for(&spki, &[der("root"), der("leaf")]).unwrap();
+        assert_eq!(chain, [der("leaf"), der("root")], "{public}");
         let file = read(&folder.run("cat key root"), None).unwrap();
         assert_eq!((file.chain.len(), file.ignored_certificates), (0, 1));
     }
@@ -142,15 +154,19 @@ fn chains_are_kept() {
 
 #[test]
 fn a_stored_public_key_has_to_match() {
-    let Some(folder) = Folder::with_key(P256) else { return };
-    let sec1 = |name| fields(&folder.run(&format!("openssl ec -in {name} -outform DER")));
-    let mut mixed = sec1("key");
-    mixed[3] = sec1("root.key").remove(3);
-    let mut pkcs8 = fields(&folder.run("openssl pkcs8 -topk8 -nocrypt -in key -outform DER"));
-    pkcs8[2] = octets(&sequence(&mixed));
-    let with_scalar = |byte| vec![mixed[0].clone(), octets(&[byte; 32]), mixed[2].clone()];
-    for bad in [with_scalar(0), with_scalar(0xff), pkcs8, mixed.clone()] {
-        assert!(matches!(read(&sequence(&bad), None), Err(Error::Inconsistent)));
+    for (algorithm, _) in NIST {
+        let Some(folder) = Folder::with_key(algorithm) else { return };
+        folder.run(&format!("openssl genpkey -algorithm {algorithm} -out other"));
+        let sec1 = |name| fields(&folder.run(&format!("openssl ec -in {name} -outform DER")));
+        let mut mixed = sec1("key");
+        mixed[3] = sec1("other").remove(3);
+        let mut pkcs8 = fields(&folder.run("openssl pkcs8 -topk8 -nocrypt -in key -outform DER"));
+        pkcs8[2] = octets(&sequence(&mixed));
+        let len = folder.secret().len();
+        let with_scalar = |byte| vec![mixed[0].clone(), octets(&vec![byte; len]), mixed[2].clone()];
+        for bad in [with_scalar(0), with_scalar(0xff), pkcs8, mixed.clone()] {
+            assert!(matches!(read(&sequence(&bad), None), Err(Error::Inconsistent)));
+        }
     }
 
     let (implicit, explicit): (&[u8], &[u8]) = (&[0x81, 33, 0], &[0xa1, 35, 3, 33, 0]);
@@ -186,15 +202,15 @@ fn ed25519_keys_in_every_form() {
 
 #[test]
 fn openssh_keys_on_curves() {
-    let (Some(folder), Some(_)) = (Folder::with_key(P256), quorate_testkit::program("ssh-keygen"))
-    else {
-        return;
-    };
-    for passphrase in ["''", "secret"] {
+    let Some(_) = quorate_testkit::program("ssh-keygen") else { return };
+    for ((algorithm, name), passphrase) in
+        NIST.into_iter().flat_map(|it| [(it, "''"), (it, "secret")])
+    {
+        let Some(folder) = Folder::with_key(algorithm) else { return };
         let lock = format!("chmod 600 ssh; ssh-keygen -pqf ssh -a 1 -N {passphrase} >&2; cat ssh");
         let file = folder.run(&format!("cp key ssh; {lock}"));
         assert!(file.starts_with(b"-----BEGIN OPENSSH"));
-        assert_eq!(secret_in(&file), ("P256(..)".into(), folder.secret()));
+        assert_eq!(secret_in(&file), (name.into(), folder.secret()));
 
         // OpenSSH converts no Ed25519 key, so the seed is judged by the public key that it gives.
         let file = folder.run(&format!("rm ssh; ssh-keygen -qf ssh -N '' -t ed25519; {lock}"));
@@ -216,8 +232,8 @@ fn an_altered_openssh_key_is_refused_or_unchanged() {
     else {
         return;
     };
-    for kind in ["ed25519", "ecdsa"] {
-        let file = folder.run(&format!("ssh-keygen -qf {kind} -N '' -t {kind}; cat {kind}"));
+    for kind in ["ed25519", "ecdsa", "ecdsa -b 384"] {
+        let file = folder.run(&format!("rm -f ssh; ssh-keygen -qf ssh -N '' -t {kind}; cat ssh"));
         let (expected, block) = (secret_in(&file), pem::parse(&file).unwrap());
         for at in 0..block.contents().len() {
             let mut bytes = block.contents().to_vec();
@@ -296,9 +312,12 @@ fn gost_keys_in_each_of_the_engines_encodings() {
 fn other_curves_are_named() {
     let Some(folder) = Folder::with_key("X448") else { return };
     folder.refuses("cat key", "type is X448");
-    for (curve, name) in
-        [("secp384r1", "P-384"), ("secp256k1", "secp256k1"), ("brainpoolP256r1", "Brainpool")]
-    {
+    for (curve, name) in [
+        ("secp521r1", "P-521"),
+        ("secp256k1", "secp256k1"),
+        ("brainpoolP256r1", "Brainpool"),
+        ("brainpoolP384r1", "Brainpool"),
+    ] {
         let generate = format!("openssl ecparam -genkey -name {curve}");
         folder.refuses(&generate, name);
         folder.refuses(&format!("{generate} | openssl pkey"), name);

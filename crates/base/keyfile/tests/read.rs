@@ -147,9 +147,7 @@ fn openssh_keys() {
             assert!(matches!(read(&locked, Some(wrong)), Err(Error::WrongPassword)));
         }
     }
-    for (kind, name) in
-        [("ecdsa -b 384", "P-384"), ("ecdsa -b 521", "P-521"), ("rsa -b 1024", "RSA under 2048")]
-    {
+    for (kind, name) in [("ecdsa -b 521", "P-521"), ("rsa -b 1024", "RSA under 2048")] {
         site.refuses(&format!("rm ssh; ssh-keygen -qf ssh -a 1 -N other -t {kind}; cat ssh"), name);
     }
 }

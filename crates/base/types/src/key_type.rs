@@ -4,7 +4,7 @@ use std::fmt;
 
 use pkcs8::SubjectPublicKeyInfoRef;
 
-use crate::oid;
+use crate::{Hash, oid};
 
 /// The type of a key. It displays as the command line names it, such as `rsa2048` or `x25519`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +54,18 @@ impl KeyType {
             Self::Curve(curve) => curve.signature_algorithm(),
         }
     }
+
+    /// The hash to sign with where neither the caller nor a protocol names one. RFC 5480,
+    /// section 4, pairs P-384 with SHA-384.
+    pub fn default_hash(self) -> Hash {
+        use Curve::{Ed25519, Gost256, P256, P384, Ristretto255, X25519};
+        match self {
+            Self::Curve(P384) => Hash::Sha384,
+            Self::Rsa { .. } | Self::Curve(P256 | X25519 | Ristretto255 | Gost256 | Ed25519) => {
+                Hash::Sha256
+            }
+        }
+    }
 }
 
 impl fmt::Display for KeyType {
@@ -101,6 +113,15 @@ impl Curve {
             Self::Ristretto255 => "ristretto255",
             Self::Gost256 => "gost256",
             Self::Ed25519 => "ed25519",
+        }
+    }
+
+    /// The bytes of a coordinate, and so of a shared secret. A private key and each half of a
+    /// signature are as long.
+    pub const fn field_len(self) -> usize {
+        match self {
+            Self::P384 => 48,
+            Self::P256 | Self::X25519 | Self::Ristretto255 | Self::Gost256 | Self::Ed25519 => 32,
         }
     }
 

@@ -67,7 +67,8 @@ impl Session {
     ) -> Outcome<Vec<u8>> {
         let mechanism = match algorithm {
             Algorithm::Rsa => Mechanism::Sha256RsaPkcs,
-            Algorithm::Ecdsa => Mechanism::EcdsaSha256,
+            Algorithm::EcdsaP256 => Mechanism::EcdsaSha256,
+            Algorithm::EcdsaP384 => Mechanism::EcdsaSha384,
             Algorithm::Ed25519 => Mechanism::Eddsa(EddsaParams::new(EddsaSignatureScheme::Pure)),
         };
         Ok(self.0.sign(&mechanism, key, message)?)

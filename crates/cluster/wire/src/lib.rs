@@ -23,10 +23,10 @@ pub mod pb {
     tonic::include_proto!("quorate.v1");
 }
 
-/// The largest request on the data path: a full batch of points.
-pub const MAX_USE_REQUEST_LEN: usize = 68 << 10;
+/// The largest request on the data path: a full batch of P-384 points.
+pub const MAX_USE_REQUEST_LEN: usize = 100 << 10;
 /// The largest reply on the data path: those points, a proof and the commitments of 16 nodes.
-pub const MAX_USE_REPLY_LEN: usize = 96 << 10;
+pub const MAX_USE_REPLY_LEN: usize = 128 << 10;
 /// The largest step of a signature: a whole message for Ed25519.
 pub const MAX_SIGN_REQUEST_LEN: usize = quorate_protocol::curve::signing::MAX_MESSAGE_LEN + 1024;
 /// The largest reply to one: a round message of either ECDSA path to each of 15 nodes.

@@ -213,7 +213,7 @@ impl Door {
                 let secret = key.derive(PeerKey::spki(&peer).with_ukm(ukm.as_deref())).await;
                 secret.map(|secret| secret.expose().to_vec())
             }
-            Operation::EcdsaSign { digest } => key.sign_ecdsa(&digest).await.map(Vec::from),
+            Operation::EcdsaSign { digest } => key.sign_ecdsa(&digest).await,
             Operation::Ed25519Sign { message } => key.sign_ed25519(&message).await.map(Vec::from),
             Operation::DeriveBatch { peers } => return derive_batch(&key, &peers).await,
             _ => return Err(refusal(RefusalKind::BadRequest, "this agent lacks that operation")),

@@ -2,12 +2,12 @@
 
 use quorate_agent_proto::Hash;
 
-use crate::curve::{Ed25519, P256, X25519};
+use crate::curve::{Ec, Ed25519, X25519};
 use crate::operation::KeyType;
 use crate::rsa::{Rsa, encoding};
 
 pub fn check(bytes: &[u8]) {
-    let parsers = [Rsa::public_key, P256::public_key, X25519::public_key, Ed25519::public_key];
+    let parsers = [Rsa::public_key, Ec::public_key, X25519::public_key, Ed25519::public_key];
     assert!(parsers.iter().filter_map(|parse| parse(bytes)).count() <= 1, "a key has two types");
     if let Some(info) = encoding::strip_pkcs1_padding(bytes, bytes.len()) {
         assert_eq!(

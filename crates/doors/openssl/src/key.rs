@@ -2,9 +2,10 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use quorate_agent_proto::{Client, Operation, Reference};
+use quorate_types::Curve;
 use zeroize::Zeroizing;
 
-use crate::curve::{Ed25519, P256, X25519};
+use crate::curve::{Ec, Ed25519, X25519};
 use crate::error::{Error, Result};
 use crate::ffi::Jobs;
 use crate::hash;
@@ -23,6 +24,8 @@ pub(crate) struct Key {
 pub(crate) struct PublicKey {
     /// The name of its type, here and in the default provider.
     pub(crate) algorithm: &'static CStr,
+    /// `None` for RSA.
+    pub(crate) curve: Option<Curve>,
     pub(crate) bits: usize,
     pub(crate) security_bits: usize,
     /// The longest signature or ciphertext, in bytes.
@@ -51,7 +54,7 @@ impl Key {
         };
         let spki = &reference.public_key;
         let public = Rsa::public_key(spki)
-            .or_else(|| P256::public_key(spki))
+            .or_else(|| Ec::public_key(spki))
             .or_else(|| X25519::public_key(spki))
             .or_else(|| Ed25519::public_key(spki))
             .ok_or(Error::Reference(quorate_agent_proto::Error::DamagedReference))?;
@@ -59,13 +62,14 @@ impl Key {
     }
 
     pub(crate) fn get(&self, name: &CStr) -> Option<Value> {
-        let PublicKey { algorithm, bits, security_bits, max_len, parts } = &self.public;
+        let PublicKey { algorithm, bits, security_bits, max_len, parts, .. } = &self.public;
         match name.to_bytes() {
             b"bits" => Some(Value::size(*bits)),
             b"security-bits" => Some(Value::size(*security_bits)),
             b"max-size" => Some(Value::size(*max_len)),
             // An empty name says that the key takes no hash.
             b"mandatory-digest" if *algorithm == Ed25519::NAME => Some(Value::text("")),
+            // As in the default provider, on P-384 too: a verifier that names no hash uses it.
             b"default-digest" => Some(Value::text(hash::DEFAULT.name())),
             b"encoded-pub-key" => part(parts, c"pub").cloned(),
             _ => part(parts, name).cloned(),

@@ -16,7 +16,7 @@ use crate::key::{Key, Parts, PublicKey};
 pub(crate) trait KeyType {
     /// Hosts recognise a key by this name, so it is the one that the default provider uses.
     const NAME: &'static CStr;
-    /// `NAME`, then the OID of the reference file, by which OpenSSL 3.5 picks a decoder.
+    /// `NAME`, then the OIDs of its reference files, by which OpenSSL 3.5 picks a decoder.
     const DECODER_NAMES: &'static CStr;
     /// A name of our own, so that our operations never compete with the default provider's.
     const OPERATION_NAME: &'static CStr;
@@ -61,7 +61,7 @@ pub(crate) trait Decrypter: Settings {
 
 pub(crate) trait Deriver: Settings {
     fn set_peer(&mut self, key: &PublicKey, peer: &Parts) -> Result<()>;
-    fn secret_len(&self) -> Result<usize>;
+    fn secret_len(&self, key: &PublicKey) -> Result<usize>;
     fn derive(&self, key: &Key) -> Result<Zeroizing<Vec<u8>>>;
 }
 

@@ -20,7 +20,7 @@ pub(crate) fn derive(
         return Err(CKR_MECHANISM_PARAM_INVALID);
     };
     let peer = key.peer(&peer).ok_or(CKR_MECHANISM_PARAM_INVALID)?;
-    let secret = Secret::new(template)?;
+    let secret = Secret::new(template, key.output_len())?;
 
     let request = Operation::Derive { peer, ukm: None };
     let secret = secret.with_value(&agent.perform(&key, request, CKR_MECHANISM_PARAM_INVALID)?);

@@ -9,9 +9,6 @@ use quorate_types::{Curve, oid};
 
 use crate::certificate::Fields;
 
-/// The length of a coordinate or a scalar, on each of the curves.
-pub(crate) const FIELD_LEN: usize = 32;
-
 pub(crate) struct Key {
     pub(crate) info: KeyInfo,
     pub(crate) key_type: CK_KEY_TYPE,
@@ -21,7 +18,7 @@ pub(crate) struct Key {
 /// A public key, in the form that the attributes hold.
 pub(crate) enum Public {
     Rsa { modulus: Vec<u8>, exponent: Vec<u8> },
-    Curve { parameters: Vec<u8>, point: Vec<u8> },
+    Curve { curve: Curve, parameters: Vec<u8>, point: Vec<u8> },
 }
 
 impl Key {
@@ -29,9 +26,9 @@ impl Key {
     pub(crate) fn new(mut info: KeyInfo) -> Option<Self> {
         let spki = SubjectPublicKeyInfoRef::from_der(&info.public_key).ok()?;
         let bytes = spki.subject_public_key.as_bytes()?;
-        let on_curve = |curve: Oid| {
+        let on_curve = |curve, name: Oid| {
             let point = OctetStringRef::new(bytes).ok()?.to_der().ok()?;
-            Some(Public::Curve { parameters: curve.to_der().ok()?, point })
+            Some(Public::Curve { curve, parameters: name.to_der().ok()?, point })
         };
         let (key_type, public) = match Curve::of_spki(&spki) {
             None if spki.algorithm.oids() == Ok((oid::RSA, None)) => {
@@ -39,10 +36,11 @@ impl Key {
                 let [modulus, exponent] = numbers.map(|number| number.as_bytes().to_vec());
                 (CKK_RSA, Public::Rsa { modulus, exponent })
             }
-            Some(Curve::P256) => (CKK_EC, on_curve(oid::P256)?),
-            Some(Curve::X25519) => (CKK_EC_MONTGOMERY, on_curve(oid::X25519)?),
-            Some(Curve::Ed25519) => (CKK_EC_EDWARDS, on_curve(oid::ED25519)?),
-            Some(Curve::P384 | Curve::Ristretto255 | Curve::Gost256) | None => return None,
+            Some(curve @ Curve::P256) => (CKK_EC, on_curve(curve, oid::P256)?),
+            Some(curve @ Curve::P384) => (CKK_EC, on_curve(curve, oid::P384)?),
+            Some(curve @ Curve::X25519) => (CKK_EC_MONTGOMERY, on_curve(curve, oid::X25519)?),
+            Some(curve @ Curve::Ed25519) => (CKK_EC_EDWARDS, on_curve(curve, oid::ED25519)?),
+            Some(Curve::Ristretto255 | Curve::Gost256) | None => return None,
         };
         let readable = info.certificates.iter().take_while(|it| Fields::of(it).is_ok()).count();
         info.certificates.truncate(readable);
@@ -64,7 +62,7 @@ impl Key {
             Public::Rsa { modulus, .. } => {
                 8 * modulus.len() - modulus.first().map_or(0, |top| top.leading_zeros() as usize)
             }
-            Public::Curve { .. } => 8 * FIELD_LEN,
+            Public::Curve { curve, .. } => 8 * curve.field_len(),
         }
     }
 
@@ -72,8 +70,8 @@ impl Key {
     pub(crate) fn output_len(&self) -> usize {
         match &self.public {
             Public::Rsa { modulus, .. } => modulus.len(),
-            Public::Curve { .. } if self.info.uses.sign => 2 * FIELD_LEN,
-            Public::Curve { .. } => FIELD_LEN,
+            Public::Curve { curve, .. } if self.info.uses.sign => 2 * curve.field_len(),
+            Public::Curve { curve, .. } => curve.field_len(),
         }
     }
 
@@ -81,9 +79,10 @@ impl Key {
     ///
     /// Hosts pass it bare or in an `OCTET STRING`. Both can start with 4, so the length decides.
     pub(crate) fn peer(&self, point: &[u8]) -> Option<Vec<u8>> {
+        let Public::Curve { curve, .. } = self.public else { return None };
         let is_bare = |point: &[u8]| match self.key_type {
-            CKK_EC => [1 + FIELD_LEN, 1 + 2 * FIELD_LEN].contains(&point.len()),
-            _ => point.len() == FIELD_LEN,
+            CKK_EC => [1 + curve.field_len(), 1 + 2 * curve.field_len()].contains(&point.len()),
+            _ => point.len() == curve.field_len(),
         };
         let point = match is_bare(point) {
             true => point,

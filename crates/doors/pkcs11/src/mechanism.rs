@@ -87,13 +87,13 @@ impl Mechanism {
     }
 
     pub(crate) fn info(&self) -> CK_MECHANISM_INFO {
-        const P256: CK_FLAGS = CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS;
+        const NIST: CK_FLAGS = CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS;
         // `CKF_HW` says that the work is not done in the library. OpenSC signs with no others.
         let (min, max, flags) = match self.family {
             Family::RsaPkcs1 | Family::RsaPss | Family::RsaOaep => (2048, 4096, CKF_HW),
-            Family::Ecdsa => (256, 256, CKF_HW | P256),
+            Family::Ecdsa => (256, 384, CKF_HW | NIST),
             Family::EdDsa => (255, 255, CKF_HW | CKF_EC_F_P | CKF_EC_NAMEDCURVE),
-            Family::Ecdh => (255, 256, CKF_HW | P256),
+            Family::Ecdh => (255, 384, CKF_HW | NIST),
             Family::Digest => (0, 0, 0),
         };
         CK_MECHANISM_INFO { ulMinKeySize: min, ulMaxKeySize: max, flags: flags | self.uses() }

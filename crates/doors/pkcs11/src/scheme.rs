@@ -10,7 +10,7 @@ use crate::mechanism::{Family, Mechanism, Parameters};
 
 /// Ed25519 hashes the message with the nonce, so all of it goes to the nodes.
 const MAX_ED25519_MESSAGE_LEN: usize = 64 << 10;
-/// ECDSA uses only the first 32 bytes. The limit is ours.
+/// ECDSA uses only as many bytes as the curve's order has. The limit is ours.
 const MAX_ECDSA_DIGEST_LEN: usize = 1024;
 /// RFC 8017, section 9.2, step 3.
 const MIN_PKCS1_PADDING_LEN: usize = 11;

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use cryptoki_sys::*;
 
 use crate::Result;
-use crate::key::FIELD_LEN;
 use crate::template::{Template, Value, bytes, flag, number};
 
 /// The flags that a template may set, and their defaults. No mechanism here uses a secret.
@@ -28,14 +27,13 @@ pub(crate) struct Secret {
 }
 
 impl Secret {
-    /// Checks the template. The value comes later, so that a bad one costs the nodes nothing.
-    pub(crate) fn new(template: &Template) -> Result<Self> {
+    /// Checks the template against the length of the shared secret. The value comes later, so that
+    /// a bad template costs the nodes nothing.
+    pub(crate) fn new(template: &Template, shared_len: usize) -> Result<Self> {
         let key_type = template.number(CKA_KEY_TYPE)?.unwrap_or(CKK_GENERIC_SECRET);
-        let len = template.number(CKA_VALUE_LEN)?.map_or(FIELD_LEN, |len| len as usize);
-        let is_possible = matches!(
-            (key_type, len),
-            (CKK_GENERIC_SECRET, 1..=FIELD_LEN) | (CKK_AES, 16 | 24 | 32)
-        );
+        let len = template.number(CKA_VALUE_LEN)?.map_or(shared_len, |len| len as usize);
+        let is_possible = len <= shared_len
+            && matches!((key_type, len), (CKK_GENERIC_SECRET, 1..) | (CKK_AES, 16 | 24 | 32));
         if !is_possible
             || template.number(CKA_CLASS)?.is_some_and(|class| class != CKO_SECRET_KEY)
             || template.flag(CKA_TOKEN)? == Some(true)

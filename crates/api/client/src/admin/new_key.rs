@@ -39,8 +39,9 @@ impl NewKey {
         Ok(Self { announcement, private })
     }
 
-    /// Takes a private key as RFC 9497 serialises a scalar: 32 bytes, big-endian for P-256 and
-    /// little-endian for ristretto255 and Ed25519. With no `uses`, it gets the default of its type.
+    /// Takes a private key as RFC 9497 serialises a scalar: big-endian for P-256 and P-384, and
+    /// little-endian for ristretto255 and Ed25519, in 48 bytes for P-384 and otherwise 32. With no
+    /// `uses`, it gets the default of its type.
     pub fn from_scalar(
         name: &str,
         uses: impl Into<Option<Operations>>,
@@ -95,10 +96,11 @@ fn halves(key: &PrivateKey) -> Result<(PublicKey, Secret), Error> {
             let public = rsa::PublicKey::new(key.modulus(), key.public_exponent())?;
             return Ok((PublicKey::Rsa(public), key.private_exponent().to_vec().into()));
         }
-        PrivateKey::P256(scalar) => (Curve::P256, scalar),
-        PrivateKey::X25519(scalar) => (Curve::X25519, scalar),
-        PrivateKey::Ed25519(seed) => (Curve::Ed25519, seed),
-        PrivateKey::Gost256(scalar) => (Curve::Gost256, scalar),
+        PrivateKey::P256(scalar) => (Curve::P256, scalar.as_slice()),
+        PrivateKey::P384(scalar) => (Curve::P384, scalar.as_slice()),
+        PrivateKey::X25519(scalar) => (Curve::X25519, scalar.as_slice()),
+        PrivateKey::Ed25519(seed) => (Curve::Ed25519, seed.as_slice()),
+        PrivateKey::Gost256(scalar) => (Curve::Gost256, scalar.as_slice()),
     };
     let private = Secret::from(scalar.to_vec());
     Ok((PublicKey::Curve(curve.public_key_for(&private)?), private))

@@ -9,7 +9,7 @@ use crate::{Error, armor};
 
 const SUFFIX: &str = "-cert-v01@openssh.com";
 
-/// A whole certificate for an RSA, P-256 or Ed25519 key. Its signature is not checked.
+/// A whole certificate for an RSA, P-256, P-384 or Ed25519 key. Its signature is not checked.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Certificate {
@@ -43,7 +43,7 @@ impl Certificate {
         let name = String::decode(&mut Decoder::from_bytes(take(&mut rest, 0, 1)?).ok()?).ok()?;
         let key_type = name.strip_suffix(SUFFIX)?;
         let key_fields = match key_type {
-            "ssh-rsa" | "ecdsa-sha2-nistp256" => 2,
+            "ssh-rsa" | "ecdsa-sha2-nistp256" | "ecdsa-sha2-nistp384" => 2,
             "ssh-ed25519" => 1,
             _ => return None,
         };

@@ -32,6 +32,9 @@ pub(crate) fn read(
         KeypairData::Ecdsa(EcdsaKeypair::NistP256 { private, .. }) => {
             PrivateKey::P256(exact(private.as_slice())?)
         }
+        KeypairData::Ecdsa(EcdsaKeypair::NistP384 { private, .. }) => {
+            PrivateKey::P384(exact(private.as_slice())?)
+        }
         KeypairData::Rsa(pair) => {
             let key = rsa_pair(pair).as_ref().and_then(RsaKey::from_pair);
             PrivateKey::Rsa(key.ok_or(Error::Inconsistent)?)
@@ -43,7 +46,6 @@ pub(crate) fn read(
 
 fn unusable_type(public: &KeyData) -> Option<&'static str> {
     match public {
-        KeyData::Ecdsa(EcdsaPublicKey::NistP384(_)) => Some("P-384"),
         KeyData::Ecdsa(EcdsaPublicKey::NistP521(_)) => Some("P-521"),
         KeyData::SkEd25519(_) | KeyData::SkEcdsaSha2NistP256(_) => Some("a FIDO security key"),
         _ => match accepted(public.clone().into()) {
@@ -56,7 +58,9 @@ fn unusable_type(public: &KeyData) -> Option<&'static str> {
 fn belong_together(key: &PrivateKey, public: &KeyData) -> bool {
     match (key, public) {
         (PrivateKey::Rsa(key), _) => rsa_public(key).is_ok_and(|ours| ours.key_data() == public),
-        (PrivateKey::P256(_), KeyData::Ecdsa(point)) => key.public_half().is(point.as_sec1_bytes()),
+        (PrivateKey::P256(_) | PrivateKey::P384(_), KeyData::Ecdsa(point)) => {
+            key.public_half().is(point.as_sec1_bytes())
+        }
         (PrivateKey::Ed25519(_), KeyData::Ed25519(point)) => key.public_half().is(&point.0),
         _ => false,
     }

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// The nodes that may see that key [default: all]
     #[arg(long, value_delimiter = ',', value_name = "NODE,...", conflicts_with = "key")]
     nodes: Vec<String>,
-    /// Ed25519 takes none [default: sha256]
+    /// Ed25519 takes none [default: sha384 for a p384 key, otherwise sha256]
     #[arg(long, value_enum, ignore_case = true)]
     hash: Option<HashName>,
     /// For RSA. With pss, the salt is as long as the digest [default: pkcs1]
@@ -53,18 +53,24 @@ enum Padding {
     Pss,
 }
 
+impl Args {
+    fn hash_and_padding(&self, default_hash: Hash) -> (Hash, SignPadding) {
+        let hash = self.hash.map_or(default_hash, |name| match name {
+            HashName::Sha1 => Hash::Sha1,
+            HashName::Sha224 => Hash::Sha224,
+            HashName::Sha256 => Hash::Sha256,
+            HashName::Sha384 => Hash::Sha384,
+            HashName::Sha512 => Hash::Sha512,
+        });
+        let padding = match self.padding.unwrap_or(Padding::Pkcs1) {
+            Padding::Pkcs1 => SignPadding::Pkcs1,
+            Padding::Pss => SignPadding::Pss { salt_len: hash.digest_len() },
+        };
+        (hash, padding)
+    }
+}
+
 pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
-    let hash = match args.hash.unwrap_or(HashName::Sha256) {
-        HashName::Sha1 => Hash::Sha1,
-        HashName::Sha224 => Hash::Sha224,
-        HashName::Sha256 => Hash::Sha256,
-        HashName::Sha384 => Hash::Sha384,
-        HashName::Sha512 => Hash::Sha512,
-    };
-    let padding = match args.padding.unwrap_or(Padding::Pkcs1) {
-        Padding::Pkcs1 => SignPadding::Pkcs1,
-        Padding::Pss => SignPadding::Pss { salt_len: hash.digest_len() },
-    };
     let (message, name) = streams::input(args.input.as_deref())?;
     if let Some(path) = &args.lend {
         streams::keep_input(Some(path), args.out.as_deref())?;
@@ -72,11 +78,13 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
         let password = password.as_ref().map(|file| quorate_keyfile::password_from_file(file));
         let key =
             context.client()?.lend(&streams::read_secret(path)?, password, &args.nodes).await?;
+        let (hash, padding) = args.hash_and_padding(Hash::Sha256);
         let signature =
             key.sign(hash, digest_of(message, hash).at(name)?.as_ref(), padding).await?;
         return streams::output(args.out.as_deref(), &signature, quorate_fs::PUBLIC);
     }
-    let key = context.client()?.key(&args.key.expect("there is no --lend")).await?;
+    let key = context.client()?.key(args.key.as_ref().expect("there is no --lend")).await?;
+    let (hash, padding) = args.hash_and_padding(key.key_type().default_hash());
     let refuse = |flag: &str| {
         let problem = format!("a key of type {} takes no {flag}", key.key_type());
         Err(Failure::new(problem, format!("leave out {flag}")))

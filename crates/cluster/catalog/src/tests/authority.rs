@@ -104,6 +104,14 @@ fn what_a_newer_version_signed_is_not_half_understood() {
 }
 
 #[test]
+fn a_key_of_a_newer_type_is_not_taken_for_another() {
+    let Action::BeginKey(known) = begin("new", KeyId([9; 16])) else { unreachable!() };
+    let (mut ledger, newer) = (founded(), pb::BeginKey { key_type: 99, ..known });
+    let signed = after(ledger.catalog(), &[Action::BeginKey(newer)]);
+    assert_refused(&mut ledger, signed, ChangeError::Newer);
+}
+
+#[test]
 fn an_oversized_change_is_refused() {
     let signed = SignedChange { change: vec![0; MAX_CHANGE_LEN + 1], signatures: Vec::new() };
     assert_refused(&mut founded(), signed, ChangeError::TooLong);

@@ -76,7 +76,8 @@ fn torsion_in_a_request_never_meets_a_share() {
 #[test]
 fn all_nodes_together_cannot_pass_off_another_key() {
     for curve in CURVES {
-        let (nodes, other) = (Nodes::usual(curve), Nodes::deal(curve, &private(2), shape(2, 3)));
+        let (nodes, other) =
+            (Nodes::usual(curve), Nodes::deal(curve, &private(curve, 2), shape(2, 3)));
         let exchange = nodes.begin(&[peer(curve, 9)]);
         let points = exchange.points();
         let partials = [1, 2, 3].map(|index| (index, other.answer(index, points)));

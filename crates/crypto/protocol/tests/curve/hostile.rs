@@ -34,7 +34,7 @@ fn a_damaged_sharing_or_share_fails_its_check() {
         for share in damaged(share.expose()).into_iter().map(Secret::from) {
             assert!(curve.check_share(&nodes.public, 3, &share).is_err());
         }
-        let unreduced = [&[1, 3][..], &[0xff; 32]].concat().into();
+        let unreduced = [&[1, 3][..], &vec![0xff; curve.field_len()]].concat().into();
         assert!(Share::load(curve, &nodes.public, 3, &unreduced).is_err());
         for index in [0, 2, 4, 255] {
             assert!(Share::load(curve, &nodes.public, index, share).is_err());

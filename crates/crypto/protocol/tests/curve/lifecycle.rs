@@ -12,7 +12,7 @@ const SHAPES: [(u8, u8); 7] = [(1, 1), (1, 3), (2, 2), (2, 3), (3, 4), (2, 5), (
 
 /// What the holder of key 9 derives from the other side.
 fn expected(key: &PublicKey) -> Vec<Vec<u8>> {
-    Nodes::deal(key.curve(), &private(9), shape(1, 1)).derive(&[as_peer(key)])
+    Nodes::deal(key.curve(), &private(key.curve(), 9), shape(1, 1)).derive(&[as_peer(key)])
 }
 
 #[test]
@@ -37,8 +37,8 @@ fn a_generated_key_survives_refresh_and_resharing_between_all_shapes() {
 #[test]
 fn the_largest_committees_work() {
     for curve in CURVES {
-        let key = curve.public_key_for(&private(1)).unwrap();
-        let all = Nodes::deal(curve, &private(1), shape(16, 16));
+        let key = curve.public_key_for(&private(curve, 1)).unwrap();
+        let all = Nodes::deal(curve, &private(curve, 1), shape(16, 16));
         assert_eq!(all.derive(&[peer(curve, 9)]), expected(&key));
         let half = all.after(Step::Reshare(shape(8, 16)));
         assert_eq!(half.derive(&[peer(curve, 9)]), expected(&key));
@@ -70,7 +70,7 @@ fn recovery_gives_back_the_very_share() {
         [(&[2], 1, 2), (&[1, 3], 2, 3), (&[1, 2], 3, 3), (&[2, 4, 7], 1, 7)];
     for curve in CURVES {
         for (helpers, target, n) in cases {
-            let nodes = Nodes::deal(curve, &private(1), shape(helpers.len() as u8, n));
+            let nodes = Nodes::deal(curve, &private(curve, 1), shape(helpers.len() as u8, n));
             let parts = helpers.iter().map(|&i| contribute(&nodes, i, helpers, target, 0));
             let parts: Vec<_> = parts.collect();
             let parts: Vec<_> = parts.iter().collect();

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use crate::support::{Nodes, shape};
 
 const P256: &str = "EC -pkeyopt group:P-256";
+const P384: &str = "EC -pkeyopt group:P-384";
 
 /// Keys are files in its folder, `NAME` and `NAME.pub`.
 struct OpenSsl {
@@ -24,14 +25,16 @@ struct OpenSsl {
 }
 
 #[test]
-fn p256_equals_openssl() {
-    let Some(openssl) = OpenSsl::for_curve(Curve::P256) else { return };
-    openssl.judge(Curve::P256, P256, &[None, None, None]);
+fn nist_curves_equal_openssl() {
+    for (curve, algorithm) in [(Curve::P256, P256), (Curve::P384, P384)] {
+        let Some(openssl) = OpenSsl::for_curve(curve) else { return };
+        openssl.judge(curve, algorithm, &[None, None, None]);
 
-    let compressed = openssl.run("ec -in peer -pubout -outform DER -conv_form compressed");
-    let peer = Peer::from_spki(Curve::P256, &compressed, None).unwrap();
-    let nodes = Nodes::deal(Curve::P256, &openssl.private(Curve::P256, "key"), shape(2, 2));
-    assert_eq!(nodes.derive(&[peer]), [openssl.derive("key", "peer", None)]);
+        let compressed = openssl.run("ec -in peer -pubout -outform DER -conv_form compressed");
+        let peer = Peer::from_spki(curve, &compressed, None).unwrap();
+        let nodes = Nodes::deal(curve, &openssl.private(curve, "key"), shape(2, 2));
+        assert_eq!(nodes.derive(&[peer]), [openssl.derive("key", "peer", None)]);
+    }
 }
 
 #[test]
@@ -68,7 +71,7 @@ fn keys_of_other_types_are_named() {
         ("X25519", "x25519"),
         ("ED25519", "ed25519"),
         ("RSA -pkeyopt bits:1024", "rsa"),
-        ("EC -pkeyopt group:P-384", "p384"),
+        (P384, "p384"),
         ("EC -pkeyopt group:brainpoolP256r1", "1.3.36.3.3.2.8.1.1.7"),
         (&explicit, "ec with explicit parameters"),
     ] {
@@ -131,6 +134,7 @@ impl OpenSsl {
         let inner = PrivateKeyInfoRef::from_der(&der).unwrap().private_key.as_bytes();
         match curve {
             Curve::P256 => inner[7..39].to_vec().into(),
+            Curve::P384 => inner[8..56].to_vec().into(),
             Curve::X25519 => inner[2..].to_vec().into(),
             _ => inner.iter().rev().copied().collect::<Vec<_>>().into(),
         }

@@ -82,7 +82,9 @@ fn points_of_low_order_are_refused() {
     for u in torsion.into_iter().chain([near_p(0), near_p(1)]) {
         assert_eq!(Peer::from_raw(Curve::X25519, &u, None).unwrap_err(), Error::LowOrder);
     }
-    for (curve, len) in [(Curve::P256, 1), (Curve::Ristretto255, 32), (Curve::Gost256, 64)] {
+    for (curve, len) in
+        [(Curve::P256, 1), (Curve::P384, 1), (Curve::Ristretto255, 32), (Curve::Gost256, 64)]
+    {
         assert_eq!(Peer::from_raw(curve, &vec![0; len], ukm(curve)).unwrap_err(), Error::LowOrder);
     }
 }
@@ -116,7 +118,7 @@ fn only_gost_takes_a_ukm() {
 
 #[test]
 fn a_peer_of_another_curve_is_refused() {
-    let key = Curve::P256.public_key_for(&private(1)).unwrap();
+    let key = Curve::P256.public_key_for(&private(Curve::P256, 1)).unwrap();
     let refusal = Exchange::begin(&key, &[peer(Curve::X25519, 9)], &mut rng(1)).unwrap_err();
     assert_eq!(refusal.to_string(), "the public key is of type x25519, not p256");
 }
@@ -125,10 +127,10 @@ fn a_peer_of_another_curve_is_refused() {
 fn private_keys_out_of_range_are_refused() {
     for curve in CURVES {
         let refusal = |bytes: Vec<u8>| curve.public_key_for(&bytes.into()).err();
-        assert_eq!(refusal(vec![1; 31]), Some(Error::PrivateKey(curve)));
+        assert_eq!(refusal(vec![1; curve.field_len() - 1]), Some(Error::PrivateKey(curve)));
         // Clamping makes any 32 bytes a key.
         let expected = (curve != Curve::X25519).then_some(Error::PrivateKey(curve));
-        assert_eq!(refusal(vec![0; 32]), expected);
-        assert_eq!(refusal(vec![0xff; 32]), expected);
+        assert_eq!(refusal(vec![0; curve.field_len()]), expected);
+        assert_eq!(refusal(vec![0xff; curve.field_len()]), expected);
     }
 }

@@ -8,8 +8,8 @@ use quorate_protocol::{Secret, Shape};
 use rand_chacha::ChaCha8Rng;
 use rand_core::{Rng, SeedableRng};
 
-pub(crate) const CURVES: [Curve; 4] =
-    [Curve::P256, Curve::X25519, Curve::Ristretto255, Curve::Gost256];
+pub(crate) const CURVES: [Curve; 5] =
+    [Curve::P256, Curve::P384, Curve::X25519, Curve::Ristretto255, Curve::Gost256];
 
 /// Every share of one sharing.
 pub(crate) struct Nodes {
@@ -26,7 +26,7 @@ impl Nodes {
 
     /// Key 1, split 2 of 3.
     pub(crate) fn usual(curve: Curve) -> Self {
-        Self::deal(curve, &private(1), shape(2, 3))
+        Self::deal(curve, &private(curve, 1), shape(2, 3))
     }
 
     pub(crate) fn generate(curve: Curve, shape: Shape) -> Self {
@@ -126,9 +126,9 @@ pub(crate) fn secrets(agreed: Agreed) -> Vec<Vec<u8>> {
     agreed.into_secrets().iter().map(|secret| secret.expose().to_vec()).collect()
 }
 
-/// A private key that is in range on every curve.
-pub(crate) fn private(seed: u64) -> Secret {
-    let mut bytes = vec![0; 32];
+/// A private key that is in range whichever end comes first.
+pub(crate) fn private(curve: Curve, seed: u64) -> Secret {
+    let mut bytes = vec![0; curve.field_len()];
     rng(1000 + seed).fill_bytes(&mut bytes);
     (bytes[0], bytes[31]) = (bytes[0] & 0x7f, bytes[31] & 0x0f);
     bytes.into()
@@ -143,7 +143,7 @@ pub(crate) fn as_peer(key: &PublicKey) -> Peer {
 }
 
 pub(crate) fn peer(curve: Curve, seed: u64) -> Peer {
-    as_peer(&curve.public_key_for(&private(seed)).unwrap())
+    as_peer(&curve.public_key_for(&private(curve, seed)).unwrap())
 }
 
 /// Adds torsion point `which`, of 1 to 7, to the Edwards point that starts at `offset`.

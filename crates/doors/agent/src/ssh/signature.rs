@@ -1,6 +1,6 @@
 //! Signatures as SSH encodes them: RFC 8332 for RSA, RFC 5656 for ECDSA and RFC 8709 for Ed25519.
 
-use quorate_client::{Hash, Key, SignInput, SignPadding, Signature, SignatureAlgorithm};
+use quorate_client::{Curve, Hash, Key, KeyType, SignInput, SignPadding, Signature};
 use ssh_encoding::{Encode, Mpint};
 
 use super::string;
@@ -12,23 +12,22 @@ pub(super) async fn make(key: &Key, data: &[u8], flags: u32) -> Result<Vec<u8>, 
     if flags & !(RSA_SHA2_256 | RSA_SHA2_512) != 0 {
         return Err(format!("the caller's flags, {flags:#x}, are unsupported"));
     }
-    let (algorithm, hash) = match key.key_type().signature_algorithm() {
-        Some(SignatureAlgorithm::Ed25519) => ("ssh-ed25519", Hash::Sha512),
-        Some(SignatureAlgorithm::Ecdsa) => ("ecdsa-sha2-nistp256", Hash::Sha256),
-        Some(SignatureAlgorithm::Rsa) if flags & RSA_SHA2_256 != 0 => {
-            ("rsa-sha2-256", Hash::Sha256)
-        }
-        Some(SignatureAlgorithm::Rsa) if flags & RSA_SHA2_512 != 0 => {
-            ("rsa-sha2-512", Hash::Sha512)
-        }
-        Some(SignatureAlgorithm::Rsa) => {
+    let (algorithm, hash) = match key.key_type() {
+        KeyType::Curve(Curve::Ed25519) => ("ssh-ed25519", Hash::Sha512),
+        KeyType::Curve(Curve::P256) => ("ecdsa-sha2-nistp256", Hash::Sha256),
+        KeyType::Curve(Curve::P384) => ("ecdsa-sha2-nistp384", Hash::Sha384),
+        KeyType::Rsa { .. } if flags & RSA_SHA2_256 != 0 => ("rsa-sha2-256", Hash::Sha256),
+        KeyType::Rsa { .. } if flags & RSA_SHA2_512 != 0 => ("rsa-sha2-512", Hash::Sha512),
+        KeyType::Rsa { .. } => {
             return Err("the caller asks for RSA with SHA-1; hint: allow rsa-sha2-512".into());
         }
-        None => return Err("the key does not sign".into()),
+        KeyType::Curve(Curve::X25519 | Curve::Ristretto255 | Curve::Gost256) => {
+            return Err("the key does not sign".into());
+        }
     };
     let signature = key.sign_any(SignInput::Message(data), hash, SignPadding::Pkcs1).await;
     let signature = match signature.map_err(|error| format!("{error}; hint: {}", error.hint()))? {
-        Signature::Ecdsa(halves) => halves.chunks(32).flat_map(mpint).collect(),
+        Signature::Ecdsa(halves) => halves.chunks(halves.len() / 2).flat_map(mpint).collect(),
         Signature::Rsa(bytes) => bytes,
         Signature::Ed25519(bytes) => bytes.into(),
     };

@@ -3,7 +3,7 @@
 use quorate_agent_proto::Operation;
 use zeroize::Zeroizing;
 
-use super::{FIELD_LEN, peer_spki};
+use super::{field_len, peer_spki};
 use crate::error::{Error, Result};
 use crate::ffi::{Kind, Param};
 use crate::hash::Algorithm;
@@ -30,15 +30,15 @@ impl Deriver for Derive {
         Ok(())
     }
 
-    fn secret_len(&self) -> Result<usize> {
-        Ok(self.kdf_hash()?.map_or(FIELD_LEN, |_| self.kdf_len))
+    fn secret_len(&self, key: &PublicKey) -> Result<usize> {
+        self.kdf_hash()?.map_or_else(|| field_len(key), |_| Ok(self.kdf_len))
     }
 
     fn derive(&self, key: &Key) -> Result<Zeroizing<Vec<u8>>> {
         let peer = self.peer.clone().ok_or_else(|| Error::invalid("no peer's key was given"))?;
         let kdf_hash = self.kdf_hash()?;
         let secret = key.ask_agent(Operation::Derive { peer, ukm: None })?;
-        if secret.len() != FIELD_LEN {
+        if secret.len() != field_len(&key.public)? {
             return Err(Error::Internal("the agent's answer is not a secret for this key"));
         }
         Ok(match kdf_hash {

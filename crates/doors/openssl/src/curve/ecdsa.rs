@@ -1,4 +1,4 @@
-//! ECDSA on P-256.
+//! ECDSA on P-256 and P-384.
 
 use pkcs8::ObjectIdentifier;
 use pkcs8::der::Encode;
@@ -6,7 +6,7 @@ use pkcs8::der::asn1::UintRef;
 use quorate_agent_proto::{Hash, Operation};
 use zeroize::Zeroizing;
 
-use super::{FIELD_LEN, algorithm_identifier, ask_for_signature};
+use super::{algorithm_identifier, ask_for_signature};
 use crate::error::{Error, Result};
 use crate::ffi::{Kind, Param};
 use crate::hash::{Algorithm, Hashing};
@@ -29,7 +29,7 @@ impl Signer for Ecdsa {
         }
         let signature = ask_for_signature(key, Operation::EcdsaSign { digest: digest.to_vec() })?;
         // RFC 3279, section 2.2.3.
-        let numbers = signature.chunks(FIELD_LEN).map(UintRef::new);
+        let numbers = signature.chunks(signature.len() / 2).map(UintRef::new);
         let der = numbers.collect::<Result<Vec<_>, _>>().and_then(|numbers| numbers.to_der());
         Ok(der.expect("the numbers are short").into())
     }

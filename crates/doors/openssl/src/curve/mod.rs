@@ -1,4 +1,4 @@
-//! P-256, X25519 and Ed25519 keys.
+//! P-256, P-384, X25519 and Ed25519 keys.
 
 mod derive;
 mod ecdsa;
@@ -11,7 +11,7 @@ use pkcs8::der::asn1::{AnyRef, BitStringRef};
 use pkcs8::der::{Decode, Encode};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use quorate_agent_proto::Operation;
-use quorate_types::oid;
+use quorate_types::{Curve, oid};
 use zeroize::Zeroizing;
 
 pub(crate) use derive::Derive;
@@ -23,16 +23,13 @@ use crate::ffi::{Kind, Param};
 use crate::key::{Key, Parts, PublicKey, part};
 use crate::operation::{KeyType, Value};
 
-/// OpenSSL's name for P-256.
-const GROUP: &str = "prime256v1";
-/// The length of a coordinate, and so of a shared secret, on every curve here.
-const FIELD_LEN: usize = 32;
+/// P-256 and P-384, which OpenSSL takes for one type of key with a `group`.
+pub(crate) struct Ec;
 
-pub(crate) struct P256;
-
-impl KeyType for P256 {
+impl KeyType for Ec {
     const NAME: &CStr = c"EC";
-    const DECODER_NAMES: &CStr = c"EC:2.25.53625304195467501027455747216787078311";
+    const DECODER_NAMES: &CStr = c"EC:2.25.53625304195467501027455747216787078311\
+        :2.25.186480395807240573035116033820437359028";
     const OPERATION_NAME: &CStr = c"QUORATE-EC";
     const PARTS: &[Param] = Self::GETTABLE.split_at(5).1;
     const GETTABLE: &[Param] = &[
@@ -47,11 +44,16 @@ impl KeyType for P256 {
     ];
 
     fn public_key(spki: &[u8]) -> Option<PublicKey> {
-        let point = point(spki, oid::EC).filter(|point| point.len() == 1 + 2 * FIELD_LEN)?;
-        let parts = vec![(c"group", Value::text(GROUP)), (c"pub", Value::Bytes(point))];
-        // An ECDSA signature in DER.
-        let max_len = 72;
-        Some(PublicKey { algorithm: Self::NAME, bits: 256, security_bits: 128, max_len, parts })
+        let (curve, point) = curve_and_point(spki)?;
+        // The last is the longest signature in DER: three headers, and a sign before each number.
+        let (group, bits, max_len) = match curve {
+            Curve::P256 => ("prime256v1", 256, 72),
+            Curve::P384 => ("secp384r1", 384, 104),
+            Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 | Curve::Ed25519 => return None,
+        };
+        let parts = vec![(c"group", Value::text(group)), (c"pub", point)];
+        let (algorithm, curve) = (Self::NAME, Some(curve));
+        Some(PublicKey { algorithm, curve, bits, security_bits: bits / 2, max_len, parts })
     }
 
     /// A point may come compressed or not (SEC 1, section 2.3.3).
@@ -59,7 +61,7 @@ impl KeyType for P256 {
         let compressed = |parts| match part(parts, c"pub")? {
             Value::Bytes(point) => match &point[..] {
                 [form @ (2 | 3), x @ ..] => Some((form & 1, x)),
-                [4 | 6 | 7, both @ .., last] => Some((last & 1, both.get(..FIELD_LEN)?)),
+                [4 | 6 | 7, both @ .., last] => Some((last & 1, both.get(..point.len() / 2)?)),
                 _ => None,
             },
             _ => None,
@@ -85,9 +87,10 @@ impl KeyType for X25519 {
     ];
 
     fn public_key(spki: &[u8]) -> Option<PublicKey> {
-        let point = point(spki, oid::X25519).filter(|point| point.len() == FIELD_LEN)?;
-        let (parts, max_len) = (vec![(c"pub", Value::Bytes(point))], FIELD_LEN);
-        Some(PublicKey { algorithm: Self::NAME, bits: 253, security_bits: 128, max_len, parts })
+        let (curve @ Curve::X25519, point) = curve_and_point(spki)? else { return None };
+        let (parts, max_len) = (vec![(c"pub", point)], curve.field_len());
+        let (algorithm, curve) = (Self::NAME, Some(curve));
+        Some(PublicKey { algorithm, curve, bits: 253, security_bits: 128, max_len, parts })
     }
 }
 
@@ -108,16 +111,17 @@ impl KeyType for Ed25519 {
     ];
 
     fn public_key(spki: &[u8]) -> Option<PublicKey> {
-        let point = point(spki, oid::ED25519).filter(|point| point.len() == FIELD_LEN)?;
-        let (parts, max_len) = (vec![(c"pub", Value::Bytes(point))], 2 * FIELD_LEN);
-        Some(PublicKey { algorithm: Self::NAME, bits: 256, security_bits: 128, max_len, parts })
+        let (curve @ Curve::Ed25519, point) = curve_and_point(spki)? else { return None };
+        let (parts, max_len) = (vec![(c"pub", point)], 2 * curve.field_len());
+        let (algorithm, curve) = (Self::NAME, Some(curve));
+        Some(PublicKey { algorithm, curve, bits: 256, security_bits: 128, max_len, parts })
     }
 }
 
 /// Either kind of signature comes as two halves of one length.
 fn ask_for_signature(key: &Key, operation: Operation) -> Result<Zeroizing<Vec<u8>>> {
     let signature = key.ask_agent(operation)?;
-    if signature.len() != 2 * FIELD_LEN {
+    if signature.len() != 2 * field_len(&key.public)? {
         return Err(Error::Internal("the agent's answer is not a signature for this key"));
     }
     Ok(signature)
@@ -128,10 +132,14 @@ fn algorithm_identifier(oid: ObjectIdentifier) -> Value {
     Value::Bytes(der.expect("an OID is short"))
 }
 
-fn point(spki: &[u8], algorithm: ObjectIdentifier) -> Option<Vec<u8>> {
+fn field_len(key: &PublicKey) -> Result<usize> {
+    key.curve.map(Curve::field_len).ok_or(Error::Internal("the key is on no curve"))
+}
+
+fn curve_and_point(spki: &[u8]) -> Option<(Curve, Value)> {
     let spki = SubjectPublicKeyInfoRef::from_der(spki).ok()?;
-    spki.algorithm.assert_algorithm_oid(algorithm).ok()?;
-    Some(spki.subject_public_key.as_bytes()?.to_vec())
+    let (curve, point) = (Curve::of_spki(&spki)?, spki.subject_public_key.as_bytes()?);
+    (point.len() == curve.point_len()).then(|| (curve, Value::Bytes(point.to_vec())))
 }
 
 /// The `SubjectPublicKeyInfo` of a peer of `key`. The agent checks the point.
@@ -148,11 +156,15 @@ fn peer_spki(key: &PublicKey, peer: &Parts) -> Result<Vec<u8>> {
     let Some(Value::Bytes(point)) = part(peer, c"pub") else {
         return Err(Error::invalid("the peer has no public key"));
     };
-    let algorithm = if key.algorithm == P256::NAME {
-        AlgorithmIdentifierRef { oid: oid::EC, parameters: Some(AnyRef::from(&oid::P256)) }
-    } else {
-        AlgorithmIdentifierRef { oid: oid::X25519, parameters: None }
+    let (oid, parameters) = match key.curve {
+        Some(Curve::P256) => (oid::EC, Some(AnyRef::from(&oid::P256))),
+        Some(Curve::P384) => (oid::EC, Some(AnyRef::from(&oid::P384))),
+        Some(Curve::X25519) => (oid::X25519, None),
+        Some(Curve::Ristretto255 | Curve::Gost256 | Curve::Ed25519) | None => {
+            return Err(Error::unsupported("key agreement with this type of key"));
+        }
     };
+    let algorithm = AlgorithmIdentifierRef { oid, parameters };
     BitStringRef::from_bytes(point)
         .and_then(|subject_public_key| {
             SubjectPublicKeyInfoRef { algorithm, subject_public_key }.to_der()
@@ -169,7 +181,8 @@ mod tests {
     #[test]
     fn the_decoders_go_by_the_reference_files_oids() {
         for (names, oid) in [
-            (P256::DECODER_NAMES, Reference::P256_OID),
+            (Ec::DECODER_NAMES, Reference::P256_OID),
+            (Ec::DECODER_NAMES, Reference::P384_OID),
             (X25519::DECODER_NAMES, Reference::X25519_OID),
             (Ed25519::DECODER_NAMES, Reference::ED25519_OID),
         ] {

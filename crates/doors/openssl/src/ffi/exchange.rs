@@ -51,6 +51,7 @@ unsafe extern "C" fn derive<D: Deriver>(
 ) -> c_int {
     // SAFETY: OpenSSL passes a buffer of that size.
     context.private(|key, deriver| unsafe {
-        abi::output((out, out_len, capacity), deriver.secret_len()?, || deriver.derive(key))
+        let len = deriver.secret_len(&key.public)?;
+        abi::output((out, out_len, capacity), len, || deriver.derive(key))
     })
 }

@@ -22,7 +22,7 @@ use abi::{Algorithm, operation};
 pub(crate) use jobs::Jobs;
 pub(crate) use param::{Kind, Param};
 
-use crate::curve::{self, Ed25519, P256, X25519};
+use crate::curve::{self, Ec, Ed25519, X25519};
 use crate::operation::KeyType;
 use crate::rsa::{self, Rsa};
 
@@ -30,26 +30,26 @@ use crate::rsa::{self, Rsa};
 fn algorithms(operation: c_int) -> Option<&'static [Algorithm]> {
     const KEYS: &[Algorithm] = &[
         Algorithm::new(Rsa::NAME, &keymgmt::functions::<Rsa>()),
-        Algorithm::new(P256::NAME, &keymgmt::functions::<P256>()),
+        Algorithm::new(Ec::NAME, &keymgmt::functions::<Ec>()),
         Algorithm::new(X25519::NAME, &keymgmt::functions::<X25519>()),
         Algorithm::new(Ed25519::NAME, &keymgmt::functions::<Ed25519>()),
         Algorithm::END,
     ];
     const DECODERS: &[Algorithm] = &[
         Algorithm::decoder(Rsa::DECODER_NAMES, &decoder::functions::<Rsa>()),
-        Algorithm::decoder(P256::DECODER_NAMES, &decoder::functions::<P256>()),
+        Algorithm::decoder(Ec::DECODER_NAMES, &decoder::functions::<Ec>()),
         Algorithm::decoder(X25519::DECODER_NAMES, &decoder::functions::<X25519>()),
         Algorithm::decoder(Ed25519::DECODER_NAMES, &decoder::functions::<Ed25519>()),
         Algorithm::END,
     ];
     const EXCHANGES: &[Algorithm] = &[
-        Algorithm::new(P256::OPERATION_NAME, &exchange::functions::<curve::Derive>()),
+        Algorithm::new(Ec::OPERATION_NAME, &exchange::functions::<curve::Derive>()),
         Algorithm::new(X25519::OPERATION_NAME, &exchange::functions::<curve::Derive>()),
         Algorithm::END,
     ];
     const SIGNATURES: &[Algorithm] = &[
         Algorithm::new(Rsa::OPERATION_NAME, &signature::functions::<rsa::Sign>()),
-        Algorithm::new(P256::OPERATION_NAME, &signature::functions::<curve::Ecdsa>()),
+        Algorithm::new(Ec::OPERATION_NAME, &signature::functions::<curve::Ecdsa>()),
         Algorithm::new(Ed25519::OPERATION_NAME, &signature::one_shot_functions::<curve::Eddsa>()),
         Algorithm::END,
     ];

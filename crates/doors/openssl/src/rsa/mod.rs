@@ -52,7 +52,8 @@ impl KeyType for Rsa {
             4096.. => 152,
         };
         let parts = vec![(c"n", Value::number(n)), (c"e", Value::number(e))];
-        Some(PublicKey { algorithm: Self::NAME, bits, security_bits, max_len: n.len(), parts })
+        let (algorithm, max_len) = (Self::NAME, n.len());
+        Some(PublicKey { algorithm, curve: None, bits, security_bits, max_len, parts })
     }
 }
 

@@ -148,6 +148,8 @@ impl State {
 }
 
 fn r_and_s(der: &[u8]) -> Vec<u8> {
-    let widen = |number: &[u8]| [&vec![0; 32 - number.len()], number].concat();
+    // On P-256 a signature has at most 72 bytes. On P-384 it is as good as never that short.
+    let len = if der.len() > 72 { 48 } else { 32 };
+    let widen = |number: &[u8]| [&vec![0; len - number.len()], number].concat();
     Vec::<UintRef>::from_der(der).unwrap().iter().flat_map(|half| widen(half.as_bytes())).collect()
 }

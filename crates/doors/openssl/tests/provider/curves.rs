@@ -1,8 +1,8 @@
-//! Key agreement with P-256 and X25519 references, and the ordinary keys beside them.
+//! Key agreement with P-256, P-384 and X25519 references, and the ordinary keys beside them.
 
 use crate::agent::Agent;
 use crate::commands::same;
-use crate::site::{P256, Site};
+use crate::site::{P256, P384, Site};
 
 const DERIVE: &str = "pkeyutl -derive -inkey KEY -peerkey peer.pem";
 
@@ -20,7 +20,7 @@ fn make_peer(site: &Site, algorithm: &str) {
 
 #[test]
 fn secrets_and_public_keys_are_identical() {
-    for algorithm in [P256, "X25519"] {
+    for algorithm in [P256, P384, "X25519"] {
         let Some((site, agent)) = site_with(algorithm) else { return };
         same(&site, "pkey -in KEY -pubout");
         same(&site, "pkey -in KEY -text_pub -noout");
@@ -32,11 +32,13 @@ fn secrets_and_public_keys_are_identical() {
 }
 
 #[test]
-fn a_p256_peer_comes_in_any_form() {
-    let Some((site, _agent)) = site_with(P256) else { return };
-    for form in ["-conv_form compressed", "-param_enc explicit"] {
-        site.stock(&format!("ec -in peer.key -pubout {form} -out peer.pem"));
-        same(&site, DERIVE);
+fn an_ec_peer_comes_in_any_form() {
+    for algorithm in [P256, P384] {
+        let Some((site, _agent)) = site_with(algorithm) else { return };
+        for form in ["-conv_form compressed", "-param_enc explicit"] {
+            site.stock(&format!("ec -in peer.key -pubout {form} -out peer.pem"));
+            same(&site, DERIVE);
+        }
     }
 }
 
@@ -46,6 +48,8 @@ fn a_peer_of_another_curve_never_reaches_the_agent() {
     let derive = DERIVE.replace("KEY", "ref.pem");
     make_peer(&site, "EC -pkeyopt group:secp256k1");
     site.refuses(&derive, "on \"secp256k1\"");
+    make_peer(&site, P384);
+    site.refuses(&derive, "on \"secp384r1\"");
     make_peer(&site, "X25519");
     site.refuses(&derive, "peer");
     site.use_key(&site.stock("genpkey -algorithm X25519"));
@@ -58,9 +62,11 @@ fn a_peer_of_another_curve_never_reaches_the_agent() {
 
 #[test]
 fn a_short_answer_is_no_secret() {
-    let Some((site, agent)) = site_with("X25519") else { return };
-    agent.always_answer(Ok(vec![1; 31].into()));
-    site.refuses(&DERIVE.replace("KEY", "ref.pem"), "not a secret");
+    for (algorithm, len) in [("X25519", 31), (P384, 32)] {
+        let Some((site, agent)) = site_with(algorithm) else { return };
+        agent.always_answer(Ok(vec![1; len].into()));
+        site.refuses(&DERIVE.replace("KEY", "ref.pem"), "not a secret");
+    }
 }
 
 #[test]
@@ -79,23 +85,27 @@ fn the_x963_kdf_is_openssls() {
 }
 
 #[test]
-fn cms_decrypts_with_a_p256_reference() {
-    let Some((site, _agent)) = site_with(P256) else { return };
-    for form in ["uncompressed", "compressed"] {
-        site.stock(&format!("ec -in whole.pem -conv_form {form} -out subject.pem"));
-        site.stock("req -config openssl.cnf -x509 -key subject.pem -subj /CN=www -out cert.pem");
-        for options in ["", "-keyopt ecdh_kdf_md:sha256 -keyopt ecdh_cofactor_mode:1"] {
-            site.stock(&format!(
-                "cms -encrypt -aes256 -recip cert.pem {options} -in message -out secret"
-            ));
-            same(&site, "cms -decrypt -recip cert.pem -inkey KEY -in secret");
+fn cms_decrypts_with_an_ec_reference() {
+    for algorithm in [P256, P384] {
+        let Some((site, _agent)) = site_with(algorithm) else { return };
+        for form in ["uncompressed", "compressed"] {
+            site.stock(&format!("ec -in whole.pem -conv_form {form} -out subject.pem"));
+            site.stock(
+                "req -config openssl.cnf -x509 -key subject.pem -subj /CN=www -out cert.pem",
+            );
+            for options in ["", "-keyopt ecdh_kdf_md:sha256 -keyopt ecdh_cofactor_mode:1"] {
+                site.stock(&format!(
+                    "cms -encrypt -aes256 -recip cert.pem {options} -in message -out secret"
+                ));
+                same(&site, "cms -decrypt -recip cert.pem -inkey KEY -in secret");
+            }
         }
     }
 }
 
 #[test]
 fn ordinary_keys_agree_without_the_agent() {
-    for algorithm in [P256, "EC -pkeyopt group:P-384", "X25519"] {
+    for algorithm in [P256, P384, "X25519"] {
         let Some(site) = Site::new() else { return };
         site.run(&format!("genpkey -algorithm {algorithm} -out key.pem"));
         make_peer(&site, algorithm);

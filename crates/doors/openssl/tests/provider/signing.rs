@@ -3,7 +3,7 @@
 use quorate_agent_proto::Operation;
 
 use crate::commands::{HASHES, same};
-use crate::site::{P256, Site};
+use crate::site::{P256, P384, Site};
 
 const SIGN_WHOLE: &str = "pkeyutl -sign -rawin -inkey ref.pem";
 const AUTHORITY: &str = "
@@ -25,34 +25,48 @@ commonName = supplied
 
 #[test]
 fn ecdsa_signs_messages_and_digests_under_each_hash() {
-    let Some((site, _agent)) = Site::with_key(P256) else { return };
-    for (hash, _) in HASHES {
-        site.stock(&format!("dgst -{hash} -binary -out digest message"));
-        for sign in [
-            format!("dgst -{hash} -sign ref.pem -out sig message"),
-            format!("{SIGN_WHOLE} -digest {hash} -in message -out sig"),
-            format!("pkeyutl -sign -inkey ref.pem -pkeyopt digest:{hash} -in digest -out sig"),
-            "pkeyutl -sign -inkey ref.pem -in digest -out sig".into(),
-        ] {
-            site.run(&sign);
-            site.stock(&format!("dgst -{hash} -prverify whole.pem -signature sig message"));
+    for algorithm in [P256, P384] {
+        let Some((site, _agent)) = Site::with_key(algorithm) else { return };
+        for (hash, _) in HASHES {
+            site.stock(&format!("dgst -{hash} -binary -out digest message"));
+            for sign in [
+                format!("dgst -{hash} -sign ref.pem -out sig message"),
+                format!("{SIGN_WHOLE} -digest {hash} -in message -out sig"),
+                format!("pkeyutl -sign -inkey ref.pem -pkeyopt digest:{hash} -in digest -out sig"),
+                "pkeyutl -sign -inkey ref.pem -in digest -out sig".into(),
+            ] {
+                site.run(&sign);
+                site.stock(&format!("dgst -{hash} -prverify whole.pem -signature sig message"));
+            }
+            site.run(&format!("req -x509 -key ref.pem -subj /CN=www -{hash} -out cert.pem"));
+            site.stock("verify -check_ss_sig -CAfile cert.pem cert.pem");
+            let text = String::from_utf8(site.stock("x509 -in cert.pem -text -noout")).unwrap();
+            assert!(text.contains(&format!("ecdsa-with-{}", hash.to_uppercase())), "{text}");
         }
-        site.run(&format!("req -x509 -key ref.pem -subj /CN=www -{hash} -out cert.pem"));
-        site.stock("verify -check_ss_sig -CAfile cert.pem cert.pem");
-        let text = String::from_utf8(site.stock("x509 -in cert.pem -text -noout")).unwrap();
-        assert!(text.contains(&format!("ecdsa-with-{}", hash.to_uppercase())), "{text}");
     }
 }
 
 #[test]
+fn with_no_hash_named_a_p384_reference_signs_as_its_key_file_would() {
+    let Some((site, _agent)) = Site::with_key(P384) else { return };
+    site.run("dgst -sign ref.pem -out sig message");
+    site.stock("dgst -prverify whole.pem -signature sig message");
+    site.run(&format!("{SIGN_WHOLE} -in message -out sig"));
+    site.stock("pkeyutl -verify -rawin -inkey whole.pem -in message -sigfile sig");
+}
+
+#[test]
 fn ecdsa_writes_its_numbers_as_short_as_der_wants_them() {
-    let Some((site, agent)) = Site::with_key(P256) else { return };
-    let (short, high) = ([&[0; 30][..], &[0x7f, 1]].concat(), [0x80; 32]);
-    agent.always_answer(Ok([&short[..], &high].concat().into()));
-    let expected = [&[0x30, 39, 2, 2, 0x7f, 1, 2, 33, 0][..], &high].concat();
-    assert_eq!(site.run("dgst -sign ref.pem message"), expected);
-    agent.always_answer(Ok(vec![0xff; 64].into()));
-    assert_eq!(site.run("dgst -sign ref.pem message").len(), 72);
+    for (algorithm, len, longest) in [(P256, 32, 72), (P384, 48, 104)] {
+        let Some((site, agent)) = Site::with_key(algorithm) else { return };
+        let (short, high) = ([&vec![0; len - 2][..], &[0x7f, 1]].concat(), vec![0x80; len]);
+        agent.always_answer(Ok([&short[..], &high].concat().into()));
+        let expected =
+            [&[0x30, len as u8 + 7, 2, 2, 0x7f, 1, 2, len as u8 + 1, 0][..], &high].concat();
+        assert_eq!(site.run("dgst -sign ref.pem message"), expected);
+        agent.always_answer(Ok(vec![0xff; 2 * len].into()));
+        assert_eq!(site.run("dgst -sign ref.pem message").len(), longest);
+    }
 }
 
 #[test]
@@ -84,16 +98,16 @@ fn what_cannot_be_signed_as_asked_never_reaches_the_agent() {
 
 #[test]
 fn an_answer_of_another_length_is_no_signature() {
-    for algorithm in [P256, "ED25519"] {
+    for (algorithm, len) in [(P256, 63), (P256, 96), (P384, 64), ("ED25519", 63)] {
         let Some((site, agent)) = Site::with_key(algorithm) else { return };
-        agent.always_answer(Ok(vec![1; 63].into()));
+        agent.always_answer(Ok(vec![1; len].into()));
         site.refuses(&format!("{SIGN_WHOLE} -in message"), "not a signature");
     }
 }
 
 #[test]
 fn public_operations_need_no_agent() {
-    for algorithm in [P256, "ED25519"] {
+    for algorithm in [P256, P384, "ED25519"] {
         let Some((site, agent)) = Site::with_key(algorithm) else { return };
         same(&site, "pkey -in KEY -pubout");
         same(&site, "pkey -in KEY -text_pub -noout");
@@ -109,7 +123,7 @@ fn public_operations_need_no_agent() {
 
 #[test]
 fn a_reference_issues_and_revokes_certificates() {
-    for algorithm in [P256, "ED25519"] {
+    for algorithm in [P256, P384, "ED25519"] {
         let Some((site, _agent)) = Site::with_key(algorithm) else { return };
         site.run(&format!("genpkey -algorithm {algorithm} -out leaf.key"));
         site.run("req -new -key leaf.key -subj /CN=leaf -out leaf.csr");
@@ -134,8 +148,10 @@ fn a_reference_issues_and_revokes_certificates() {
 
 #[test]
 fn cms_signs_with_ecdsa() {
-    let Some((site, _agent)) = Site::with_key(P256) else { return };
-    site.run("req -x509 -key ref.pem -subj /CN=www -out cert.pem");
-    site.run("cms -sign -signer cert.pem -inkey ref.pem -in message -out signed");
-    assert_eq!(site.stock("cms -verify -CAfile cert.pem -in signed"), site.read("message"));
+    for algorithm in [P256, P384] {
+        let Some((site, _agent)) = Site::with_key(algorithm) else { return };
+        site.run("req -x509 -key ref.pem -subj /CN=www -out cert.pem");
+        site.run("cms -sign -signer cert.pem -inkey ref.pem -in message -out signed");
+        assert_eq!(site.stock("cms -verify -CAfile cert.pem -in signed"), site.read("message"));
+    }
 }

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use crate::agent::{Agent, TOKEN};
 
 pub(crate) const P256: &str = "EC -pkeyopt group:P-256";
+pub(crate) const P384: &str = "EC -pkeyopt group:P-384";
 
 pub(crate) struct Site {
     folder: TempDir,

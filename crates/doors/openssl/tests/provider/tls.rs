@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::site::{P256, Site};
+use crate::site::{P256, P384, Site};
 
 /// Both sides sign with `key`, and verify each other. Returns the client's report.
 fn handshake(site: &Site, key: &str, options: &str) -> String {
@@ -30,9 +30,12 @@ fn handshake(site: &Site, key: &str, options: &str) -> String {
 
 #[test]
 fn references_serve_on_both_sides() {
-    for (algorithm, name) in [(P256, "ecdsa"), ("ED25519", "ed25519")] {
+    for (algorithm, name, group) in
+        [(P256, "ecdsa", "P-256"), (P384, "ecdsa", "P-384"), ("ED25519", "ed25519", "P-256")]
+    {
         let Some((site, agent)) = Site::with_key(algorithm) else { return };
-        for options in ["-tls1_3", "-tls1_3 -groups P-256", "-tls1_2", "-tls1_2 -groups P-256"] {
+        let [new, old] = ["-tls1_3", "-tls1_2"].map(|version| format!("{version} -groups {group}"));
+        for options in ["-tls1_3", &new, "-tls1_2", &old] {
             let before = agent.operations().len();
             let report = handshake(&site, "ref.pem", options).to_lowercase();
             assert!(report.contains(&format!("peer signature type: {name}")), "{report}");

@@ -75,11 +75,12 @@ impl Drop for Agent {
 
 /// What the agent gives for `operation` with the key of this name.
 pub(crate) fn answer(key: &str, operation: &Operation) -> Vec<u8> {
+    let field_len = if key.ends_with("384") { 48 } else { 32 };
     let len = match operation {
         Operation::RsaSign { .. } => keys::MODULUS.len(),
         Operation::RsaDecrypt { .. } => PLAINTEXT_LEN,
-        Operation::Derive { .. } => 32,
-        _ => 64,
+        Operation::Derive { .. } => field_len,
+        _ => 2 * field_len,
     };
     Sha256::digest(format!("{key} {operation:?}")).into_iter().cycle().take(len).collect()
 }

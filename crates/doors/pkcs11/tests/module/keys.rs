@@ -9,6 +9,11 @@ pub(crate) const POINT: [u8; 65] = {
     point[0] = 4;
     point
 };
+pub(crate) const P384_POINT: [u8; 97] = {
+    let mut point = [0x5f; 97];
+    point[0] = 4;
+    point
+};
 
 /// In the order of their ids.
 pub(crate) fn all() -> Vec<KeyInfo> {
@@ -23,11 +28,17 @@ pub(crate) fn all() -> Vec<KeyInfo> {
         key(5, "ecdh", p256(&POINT), derive),
         key(6, "x25519", x25519(&[0x25; 32]), derive),
         key(7, "gost", spki("06082a85030701010101", &[0x60; 66]), derive),
+        key(8, "ecdsa384", p384(&P384_POINT), sign),
+        key(9, "ecdh384", p384(&P384_POINT), derive),
     ]
 }
 
 pub(crate) fn p256(point: &[u8]) -> Vec<u8> {
     spki("06072a8648ce3d020106082a8648ce3d030107", point)
+}
+
+pub(crate) fn p384(point: &[u8]) -> Vec<u8> {
+    spki("06072a8648ce3d020106052b81040022", point)
 }
 
 pub(crate) fn x25519(point: &[u8]) -> Vec<u8> {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use crate::agent::answer;
 use crate::host::{Host, attribute, ecdh, len, plain, start, with, with_buffer};
-use crate::keys::{self, POINT};
+use crate::keys::{self, P384_POINT, POINT};
 
 const MESSAGE: &[u8] = b"a message in several parts";
 /// RFC 8017, section 9.2, note 1.
@@ -93,8 +93,10 @@ fn every_signature_is_asked_for_by_its_hash_and_digest() {
         );
 
         let request = Operation::EcdsaSign { digest: digest.clone() };
-        assert_asks(&host, "ecdsa", plain(ecdsa), MESSAGE, &request);
-        assert_asks(&host, "ecdsa", plain(CKM_ECDSA), &digest, &request);
+        for name in ["ecdsa", "ecdsa384"] {
+            assert_asks(&host, name, plain(ecdsa), MESSAGE, &request);
+            assert_asks(&host, name, plain(CKM_ECDSA), &digest, &request);
+        }
     }
     for message in [MESSAGE, b""] {
         let request = Operation::Ed25519Sign { message: message.into() };
@@ -189,6 +191,8 @@ fn a_peers_point_may_be_bare_or_wrapped() {
     for (name, point, peer) in [
         ("ecdh", &POINT[..], keys::p256(&POINT)),
         ("ecdh", &[2; 33], keys::p256(&[2; 33])),
+        ("ecdh384", &P384_POINT, keys::p384(&P384_POINT)),
+        ("ecdh384", &[2; 49], keys::p384(&[2; 49])),
         ("x25519", &like_wrapped, keys::x25519(&like_wrapped)),
     ] {
         let (key, expected) =
@@ -199,11 +203,29 @@ fn a_peers_point_may_be_bare_or_wrapped() {
         }
         assert_eq!(host.derive(key, &point[1..], &[]), Err(CKR_MECHANISM_PARAM_INVALID));
     }
+    assert_eq!(host.derive(host.key("ecdh384"), &POINT, &[]), Err(CKR_MECHANISM_PARAM_INVALID));
     let with_kdf = CK_ECDH1_DERIVE_PARAMS { kdf: CKD_SHA256_KDF, ..ecdh(&POINT) };
     let (mut how, key) = (with(CKM_ECDH1_DERIVE, &with_kdf), host.key("ecdh"));
     let code = call!(host, C_DeriveKey(host.session, &mut how, key, null_mut(), 0, &mut 0));
     assert_eq!(code, CKR_MECHANISM_PARAM_INVALID);
     assert_eq!(host.derive(host.key("ecdsa"), &POINT, &[]), Err(CKR_KEY_FUNCTION_NOT_PERMITTED));
+}
+
+#[test]
+fn the_ec_mechanisms_and_their_secrets_reach_384_bits() {
+    let (host, _agent) = Host::logged_in();
+    let (mut slot, mut info) = (0, CK_MECHANISM_INFO::default());
+    assert_eq!(call!(host, C_GetSlotList(CK_TRUE, &mut slot, &mut 1)), CKR_OK);
+    for mechanism in [CKM_ECDSA, CKM_ECDSA_SHA384, CKM_ECDH1_DERIVE] {
+        assert_eq!(call!(host, C_GetMechanismInfo(slot, mechanism, &mut info)), CKR_OK);
+        assert_eq!(info.ulMaxKeySize, 384);
+    }
+    let value = |len: CK_ULONG| {
+        let template = [attribute(CKA_VALUE_LEN, &len)];
+        host.read(host.derive(host.key("ecdh384"), &P384_POINT, &template)?, CKA_VALUE)
+    };
+    assert_eq!(value(32).unwrap(), value(48).unwrap()[16..]);
+    assert_eq!(value(49), Err(CKR_TEMPLATE_INCONSISTENT));
 }
 
 #[test]

@@ -16,9 +16,9 @@ fn a_search_covers_every_page_and_matches_every_attribute() {
     let (host, _agent) = Host::logged_in();
     let (private, issuer) = (attribute(CKA_CLASS, &CKO_PRIVATE_KEY), keys::name("CA"));
     for (template, expected) in [
-        (&[private][..], "ecdh ecdsa ed25519 mail rsa x25519"),
-        (&[private, attribute(CKA_KEY_TYPE, &CKK_EC)], "ecdh ecdsa"),
-        (&[attribute(CKA_SIGN, &CK_TRUE)], "ecdsa ed25519 rsa"),
+        (&[private][..], "ecdh ecdh384 ecdsa ecdsa384 ed25519 mail rsa x25519"),
+        (&[private, attribute(CKA_KEY_TYPE, &CKK_EC)], "ecdh ecdh384 ecdsa ecdsa384"),
+        (&[attribute(CKA_SIGN, &CK_TRUE)], "ecdsa ecdsa384 ed25519 rsa"),
         (&[attribute(CKA_ID, &[1_u8; 16])], "rsa rsa rsa"),
         (&[attribute(CKA_SUBJECT, &issuer[..])], "rsa/1"),
         (&[attribute(CKA_LABEL, "rsa/1")], "rsa/1"),
@@ -55,6 +55,8 @@ fn attributes_hold_the_public_parts() {
         (CKO_PUBLIC_KEY, "rsa", CKA_MODULUS_BITS, CK_ULONG::to_ne_bytes(2048).to_vec()),
         (CKO_PUBLIC_KEY, "ecdsa", CKA_EC_POINT, der(4, &POINT)),
         (CKO_PUBLIC_KEY, "ecdsa", CKA_EC_PARAMS, hex::decode("06082a8648ce3d030107").unwrap()),
+        (CKO_PUBLIC_KEY, "ecdsa384", CKA_EC_POINT, der(4, &keys::P384_POINT)),
+        (CKO_PUBLIC_KEY, "ecdsa384", CKA_EC_PARAMS, hex::decode("06052b81040022").unwrap()),
         (CKO_CERTIFICATE, "rsa", CKA_VALUE, keys::certificate(7, "www", "CA")),
         (CKO_CERTIFICATE, "rsa", CKA_ISSUER, keys::name("CA")),
         (CKO_CERTIFICATE, "rsa", CKA_SERIAL_NUMBER, der(2, &[7])),

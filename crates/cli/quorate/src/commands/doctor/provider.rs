@@ -77,7 +77,7 @@ fn sign_with_openssl(file: &Path, challenge: &Challenge) -> Outcome {
     command.args(["pkeyutl", "-sign", "-rawin", "-in"]).arg(message.path());
     command.arg("-inkey").arg(std::path::absolute(file)?);
     if challenge.algorithm != Algorithm::Ed25519 {
-        command.args(["-digest", "sha256"]);
+        command.args(["-digest", challenge.algorithm.hash().name()]);
     }
     let output = command.output()?;
     if !output.status.success() {

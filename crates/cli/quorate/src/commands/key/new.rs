@@ -43,14 +43,15 @@ pub(crate) struct Import {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Group {
     P256,
+    P384,
     Ristretto255,
     Ed25519,
 }
 
 #[derive(clap::Args)]
 struct Common {
-    /// For RSA: sign, decrypt or sign,decrypt. For p256: sign, derive, oprf or storage. For
-    /// ristretto255: oprf or storage [default: the first]
+    /// For RSA: sign, decrypt or sign,decrypt. For p256: sign, derive, oprf or storage. For p384:
+    /// sign or derive. For ristretto255: oprf or storage [default: the first]
     #[arg(long = "use", value_name = "USE")]
     uses: Option<Operations>,
     #[command(flatten)]
@@ -63,6 +64,7 @@ enum TypeName {
     Rsa3072,
     Rsa4096,
     P256,
+    P384,
     Ed25519,
     X25519,
     Ristretto255,
@@ -83,6 +85,7 @@ pub(super) async fn create(
         TypeName::Rsa3072 => deal(3072).await,
         TypeName::Rsa4096 => deal(4096).await,
         TypeName::P256 => generate(Curve::P256).await,
+        TypeName::P384 => generate(Curve::P384).await,
         TypeName::Ed25519 => generate(Curve::Ed25519).await,
         TypeName::X25519 => generate(Curve::X25519).await,
         TypeName::Ristretto255 => generate(Curve::Ristretto255).await,
@@ -123,13 +126,17 @@ fn read_key(args: &Import) -> Outcome<NewKey> {
 fn read_scalar(args: &Import, group: Group, file: &[u8]) -> Outcome<NewKey> {
     let curve = match group {
         Group::P256 => Curve::P256,
+        Group::P384 => Curve::P384,
         Group::Ristretto255 => Curve::Ristretto255,
         Group::Ed25519 => Curve::Ed25519,
     };
     let text = Zeroizing::new(String::from_utf8_lossy(file).into_owned());
-    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| it.len() == 64);
+    let digits = 2 * curve.field_len();
+    let mut words =
+        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| it.len() == digits);
     let (Some(Ok(scalar)), None) = (words.next().map(hex::decode), words.next()) else {
-        return Err(Failure::new("it holds no single scalar", "write the key as 64 hex digits"));
+        let hint = format!("write the key as {digits} hex digits");
+        return Err(Failure::new("it holds no single scalar", hint));
     };
     Ok(NewKey::from_scalar(&args.name, args.common.uses, curve, scalar.into())?)
 }

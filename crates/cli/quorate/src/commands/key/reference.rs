@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// Guard it as you guarded the key file [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// How long a program waits for a signature, from 100ms to 60s [default: 2s, for ECDSA 15s]
+    /// How long a program waits for a signature, from 100ms to 60s [default: 2s, for ECDSA 5s]
     #[arg(long, value_parser = parse_timeout, value_name = "TIME")]
     timeout: Option<Duration>,
     /// Replace the file even if it holds something other than this key or a reference

@@ -1,12 +1,19 @@
 //! A split key gives the standard function's secret, whatever has happened to its shares.
 
-use super::{GOST256, Kind, P256, X25519, X25519_PKCS8, X25519_SPKI, whole_secret, write_hex};
+use super::{
+    GOST256, Kind, P256, P384, X25519, X25519_PKCS8, X25519_SPKI, whole_secret, write_hex,
+};
 use crate::harness::Cluster;
 use crate::keys::long_timeout_reference;
 
 #[test]
 fn p256_equals_openssl_through_a_keys_life() {
     agrees_through_a_keys_life(P256);
+}
+
+#[test]
+fn p384_equals_openssl_through_a_keys_life() {
+    agrees_through_a_keys_life(P384);
 }
 
 #[test]
@@ -116,7 +123,7 @@ fn x25519_gives_the_results_of_rfc_7748() {
 #[test]
 fn openssl_derives_with_a_reference_file() {
     let Some(cluster) = P256.cluster("") else { return };
-    for kind in [P256, X25519] {
+    for kind in [P256, P384, X25519] {
         let name = kind.name;
         kind.create(&cluster, name, "");
         kind.make(&cluster, "peer");

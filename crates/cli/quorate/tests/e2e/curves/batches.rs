@@ -4,14 +4,14 @@ use quorate_agent_proto::{Peer, RefusalKind};
 use quorate_client::{Client, Home, PeerKey};
 use quorate_protocol::curve::MAX_BATCH;
 
-use super::{Kind, P256, X25519, der, whole_secret};
+use super::{Kind, P256, P384, X25519, der, whole_secret};
 use crate::harness::Cluster;
 use crate::keys::long_timeout_reference;
 use crate::keys::raw::RUNTIME;
 
 /// The peers' files. The second is of another curve than the key.
 const PEERS: [&str; 3] = ["first.pub", "foreign.pub", "last.pub"];
-const KINDS: [(Kind, Kind); 2] = [(P256, X25519), (X25519, P256)];
+const KINDS: [(Kind, Kind); 3] = [(P256, X25519), (P384, P256), (X25519, P256)];
 
 /// Imports a key that is named as its kind, makes the peers, and returns the right outcomes.
 fn prepare(cluster: &Cluster, (kind, other): (Kind, Kind)) -> [Result<Vec<u8>, String>; 3] {

@@ -3,7 +3,7 @@
 use base64ct::{Base64, Encoding};
 use quorate_testkit::program;
 
-use super::{P256, STOCK, X25519, X25519_SPKI, der, whole_secret};
+use super::{P256, P384, STOCK, X25519, X25519_SPKI, der, whole_secret};
 
 #[test]
 fn every_form_of_a_key_file_imports_as_the_same_key() {
@@ -11,13 +11,16 @@ fn every_form_of_a_key_file_imports_as_the_same_key() {
     X25519.make(&cluster, "x25519");
     cluster.run(&format!(
         "export OPENSSL_CONF=/dev/null; echo secret > password
-        openssl ecparam -name prime256v1 -genkey -out p256.key; grep -q 'EC PARAMETERS' p256.key
-        openssl pkey -in p256.key -pubout -out p256.pub
-        openssl ec -in p256.key -out p256.sec1
-        openssl ec -in p256.key -outform der -out p256.sec1-der
-        openssl ec -in p256.key -no_public -out p256.bare
-        openssl ec -in p256.key -conv_form compressed -out p256.compressed
-        for key in p256 x25519; do
+        for key in p256 p384; do
+            openssl ecparam -name P-${{key#p}} -genkey -out $key.key; grep -q 'EC PARAMETERS' $key.key
+            openssl pkey -in $key.key -pubout -out $key.pub
+            openssl ec -in $key.key -out $key.sec1
+            openssl ec -in $key.key -outform der -out $key.sec1-der
+            openssl ec -in $key.key -no_public -out $key.bare
+            openssl ec -in $key.key -conv_form compressed -out $key.compressed
+            openssl asn1parse -in $key.sec1 | sed -n 's/.*HEX DUMP.://p' > $key.scalar
+        done
+        for key in p256 p384 x25519; do
             pkcs8=\"openssl pkcs8 -topk8 -in $key.key\"
             $pkcs8 -nocrypt -out $key.pkcs8
             $pkcs8 -nocrypt -outform der -out $key.pkcs8-der
@@ -25,19 +28,24 @@ fn every_form_of_a_key_file_imports_as_the_same_key() {
             {STOCK} pkcs12 -export -nocerts -inkey $key.key -passout file:password -out $key.pkcs12
         done"
     ));
-    let sec1 = ["key", "sec1", "sec1-der", "bare", "compressed"].map(|form| (P256, form));
-    let pkcs8 =
-        ["pkcs8", "pkcs8-der", "encrypted", "pkcs12"].map(|form| [(P256, form), (X25519, form)]);
-    for (kind, form) in sec1.into_iter().chain(pkcs8.into_iter().flatten()) {
+    let ec = ["key", "sec1", "sec1-der", "bare", "compressed", "scalar"];
+    let ec = ec.into_iter().flat_map(|form| [P256, P384].map(|kind| (kind, form)));
+    let pkcs8 = ["pkcs8", "pkcs8-der", "encrypted", "pkcs12"];
+    let pkcs8 = pkcs8.into_iter().flat_map(|form| [P256, P384, X25519].map(|kind| (kind, form)));
+    for (kind, form) in ec.chain(pkcs8) {
         let (key, name) = (kind.name, format!("{}-{form}", kind.name));
-        let password =
-            if ["encrypted", "pkcs12"].contains(&form) { "--password-file password" } else { "" };
+        let flags = match form {
+            "encrypted" | "pkcs12" => "--password-file password".into(),
+            "scalar" => format!("--scalar {key}"),
+            _ => String::new(),
+        };
         cluster.run(&format!(
-            "quorate key import {name} {key}.{form} --use derive {password}
+            "quorate key import {name} {key}.{form} --use derive {flags}
             quorate key public {name} --out {name}.pub; cmp {name}.pub {key}.pub"
         ));
         kind.assert_agrees(&cluster, &name);
     }
+    cluster.fails("quorate key import other p256.scalar --scalar p384", "96 hex digits");
 }
 
 #[test]
@@ -99,12 +107,13 @@ fn age_encrypts_to_the_age_form() {
 fn a_format_that_does_not_fit_names_those_that_do() {
     let Some(cluster) = P256.cluster("") else { return };
     cluster.run("quorate key create ristretto255 --type ristretto255");
-    for kind in [P256, X25519, super::GOST256] {
+    for kind in [P256, P384, X25519, super::GOST256] {
         kind.create(&cluster, kind.name, "");
     }
     for (key, format, fitting) in [
         ("p256", "age", "pem or ssh or hex"),
         ("p256", "wireguard", "pem or ssh or hex"),
+        ("p384", "age", "pem or ssh or hex"),
         ("x25519", "ssh", "pem or age or wireguard or hex"),
         ("gost256", "ssh", "pem or hex"),
         ("ristretto255", "pem", "hex"),

@@ -24,6 +24,8 @@ struct Kind {
 
 const P256: Kind =
     Kind { name: "p256", algorithm: "EC -pkeyopt ec_paramgen_curve:P-256", engine: "" };
+const P384: Kind =
+    Kind { name: "p384", algorithm: "EC -pkeyopt ec_paramgen_curve:P-384", engine: "" };
 const X25519: Kind = Kind { name: "x25519", algorithm: "X25519", engine: "" };
 const GOST256: Kind =
     Kind { name: "gost256", algorithm: "gost2012_256 -pkeyopt paramset:A", engine: "-engine gost" };
@@ -98,7 +100,7 @@ impl Kind {
     }
 }
 
-/// What OpenSSL derives from two files on P-256 or X25519.
+/// What OpenSSL derives from two files on P-256, P-384 or X25519.
 fn whole_secret(shell: &Shell, key: &str, peer: &str) -> Vec<u8> {
     shell.run(&format!("{STOCK} pkeyutl -derive -inkey {key} -peerkey {peer} -out whole"));
     shell.read("whole")

@@ -2,7 +2,7 @@
 
 use curve25519_dalek::constants::EIGHT_TORSION;
 
-use super::{GOST256, P256, STOCK, X25519, X25519_SPKI, der, write_hex};
+use super::{GOST256, P256, P384, STOCK, X25519, X25519_SPKI, der, write_hex};
 use crate::harness::Shell;
 
 #[track_caller]
@@ -22,11 +22,12 @@ fn move_off_the_curve(shell: &Shell, file: &str) {
 #[test]
 fn bad_points_are_refused() {
     let Some(cluster) = P256.cluster("") else { return };
-    P256.create(&cluster, "p256", "");
     X25519.create(&cluster, "x25519", "");
-
-    move_off_the_curve(&cluster, "p256.pub");
-    assert_refused(&cluster, "p256", "off.der", "not a point on the curve");
+    for kind in [P256, P384] {
+        kind.create(&cluster, kind.name, "");
+        move_off_the_curve(&cluster, &format!("{}.pub", kind.name));
+        assert_refused(&cluster, kind.name, "off.der", "not a point on the curve");
+    }
     // The point at infinity, which SEC 1 writes as one byte.
     let algorithm = "301306072a8648ce3d020106082a8648ce3d030107";
     write_hex(&cluster, "infinity.der", &["3019", algorithm, "03020000"]);
@@ -54,12 +55,13 @@ fn bad_points_are_refused() {
 fn keys_of_another_curve_or_use_are_refused() {
     let Some(cluster) = P256.cluster("") else { return };
     P256.import(&cluster, "p256", "");
+    P384.import(&cluster, "p384", "");
     X25519.import(&cluster, "x25519", "");
     cluster.import_site("rsa", "");
     cluster.run(&format!(
-        "{STOCK} genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out p384.key
+        "{STOCK} genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-521 -out p521.key
         {STOCK} genpkey -algorithm ED25519 -out ed25519.key
-        for key in p384 ed25519 rsa; do {STOCK} pkey -in $key.key -pubout -out $key.pub; done
+        for key in p521 ed25519 rsa; do {STOCK} pkey -in $key.key -pubout -out $key.pub; done
         quorate key public x25519 --format wireguard --out wireguard.pub
         quorate key import signer p256.key"
     ));
@@ -68,6 +70,8 @@ fn keys_of_another_curve_or_use_are_refused() {
         ("p256", "x25519"),
         ("p256", "p384"),
         ("p256", "rsa"),
+        ("p384", "p256"),
+        ("p384", "p521"),
         ("x25519", "p256"),
         ("x25519", "ed25519"),
     ] {
@@ -85,7 +89,11 @@ fn keys_of_another_curve_or_use_are_refused() {
     }
     cluster.fails("quorate sign --key p256 --in p256.pub", "is for derive, and cannot sign");
 
-    cluster.fails("quorate key import other p384.key --use derive", "384");
+    cluster.fails("quorate key import other p521.key --use derive", "P-521");
+    for command in ["create other --type p384 --use oprf", "import other p384.key --use storage"] {
+        cluster.fails(&format!("quorate key {command}"), "can be for `sign` or `derive`");
+    }
+    cluster.fails("quorate key age-identity p384", "age cannot use a key of type p384");
     cluster.fails("quorate key import other rsa.key --use derive", "can be for `sign` or");
     cluster.fails("quorate key create other --type x25519 --use sign", "can be for `derive`");
     cluster.fails("quorate key show other", "no key named other");

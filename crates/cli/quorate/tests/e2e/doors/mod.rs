@@ -11,7 +11,7 @@ use quorate_testkit::program;
 
 use crate::harness::{Cluster, Shell};
 
-const SIGNERS: [&str; 3] = ["rsa2048", "p256", "ed25519"];
+const SIGNERS: [&str; 4] = ["rsa2048", "p256", "p384", "ed25519"];
 
 /// A cluster on a host with only loopback and an empty `/run`, so that recipes keep their paths and
 /// ports and no client can call home. `None` if a program is missing.
@@ -30,7 +30,7 @@ fn configure_agent(cluster: &mut Cluster, settings: &str) {
 }
 
 /// The blocks of code under a heading of a page of the manual.
-fn blocks<const N: usize>(page: &'static str, heading: &str) -> [&'static str; N] {
+pub(crate) fn blocks<const N: usize>(page: &'static str, heading: &str) -> [&'static str; N] {
     let (_, rest) = page.split_once(&format!("# {heading}\n")).expect(heading);
     let fenced = rest.split("\n## ").next().unwrap().split("```").skip(1).step_by(2);
     let code = fenced.map(|block| block.split_once('\n').unwrap().1);

@@ -157,8 +157,9 @@ fn signatures_pass_between_the_door_and_openssl_in_both_directions() {
         "printf hello > message
         openssl genpkey -algorithm RSA -out rsa
         openssl genpkey -algorithm EC -pkeyopt group:P-256 -out ec
+        openssl genpkey -algorithm EC -pkeyopt group:P-384 -out ec384
         openssl genpkey -algorithm ED25519 -out ed
-        for key in rsa ec ed; do quorate key import $key $key; done",
+        for key in rsa ec ec384 ed; do quorate key import $key $key; done",
     );
     let pss = |len| format!("-pkeyopt rsa_padding_mode:pss -pkeyopt rsa_pss_saltlen:{len}");
     let cases = [
@@ -178,6 +179,9 @@ fn signatures_pass_between_the_door_and_openssl_in_both_directions() {
         ),
         ("ec", "", json!({ "hash_algorithm": "sha2-384" }), "-digest sha384".into()),
         ("ec", "/sha2-224", json!({}), "-digest sha224".into()),
+        ("ec384", "", json!({}), "-digest sha256".into()),
+        ("ec384", "/sha2-384", json!({}), "-digest sha384".into()),
+        ("ec384", "/sha2-512", json!({}), "-digest sha512".into()),
         ("ed", "", json!({}), String::new()),
     ];
     for (key, hash, mut request, flags) in cases {
@@ -201,20 +205,35 @@ fn signatures_pass_between_the_door_and_openssl_in_both_directions() {
         assert_eq!(verify(&request), false, "{key} {flags}");
     }
 
-    let digest = cluster.run("openssl dgst -sha256 -binary message | base64");
-    let items = json!([{ "input": digest }, { "input": "!" }]);
-    let batch = json!({ "batch_input": items, "prehashed": "true", "marshaling_algorithm": "jws" });
-    let signed = data(&cluster, "sign/ec", batch)["batch_results"].take();
-    assert_eq!(signed[1]["error"], "`input` is not base64");
-    assert_eq!(Base64UrlUnpadded::decode_vec(payload(&signed[0]["signature"])).unwrap().len(), 64);
-    let items =
-        json!([{ "input": HELLO, "signature": signed[0]["signature"] }, { "input": HELLO }]);
-    let batch = json!({ "batch_input": items, "marshaling_algorithm": "jws" });
-    let verified = data(&cluster, "verify/ec", batch)["batch_results"].take();
-    assert_eq!([&verified[0]["valid"], &verified[1]["valid"]], [true, false]);
+    for (key, bits) in [("ec", 256), ("ec384", 384)] {
+        let digest = cluster.run(&format!("openssl dgst -sha{bits} -binary message | base64"));
+        let items = json!([{ "input": digest }, { "input": "!" }]);
+        let batch =
+            json!({ "batch_input": items, "prehashed": "true", "marshaling_algorithm": "jws" });
+        let signed =
+            data(&cluster, &format!("sign/{key}/sha2-{bits}"), batch)["batch_results"].take();
+        assert_eq!(signed[1]["error"], "`input` is not base64");
+        assert_eq!(
+            Base64UrlUnpadded::decode_vec(payload(&signed[0]["signature"])).unwrap().len(),
+            bits / 4
+        );
+        let items =
+            json!([{ "input": HELLO, "signature": signed[0]["signature"] }, { "input": HELLO }]);
+        let batch = json!({ "batch_input": items, "marshaling_algorithm": "jws" });
+        let verified =
+            data(&cluster, &format!("verify/{key}/sha2-{bits}"), batch)["batch_results"].take();
+        assert_eq!([&verified[0]["valid"], &verified[1]["valid"]], [true, false]);
 
-    let public = |key| data(&cluster, &format!("keys/{key}"), "")["keys"]["1"]["public_key"].take();
-    assert_eq!(public("rsa"), cluster.run("openssl pkey -in rsa -pubout") + "\n");
+        let described = data(&cluster, &format!("keys/{key}"), "");
+        assert_eq!(described["type"], format!("ecdsa-p{bits}"));
+        assert_eq!(described["keys"]["1"]["name"], format!("P-{bits}"));
+    }
+
+    let public =
+        |key: &str| data(&cluster, &format!("keys/{key}"), "")["keys"]["1"]["public_key"].take();
+    for key in ["rsa", "ec384"] {
+        assert_eq!(public(key), cluster.run(&format!("openssl pkey -in {key} -pubout")) + "\n");
+    }
     assert_eq!(
         public("ed"),
         cluster.run("openssl pkey -in ed -pubout -outform DER | tail -c 32 | base64")

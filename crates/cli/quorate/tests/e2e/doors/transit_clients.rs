@@ -60,6 +60,16 @@ fn the_vault_command_works_and_a_vault_server_unseals_itself() {
     assert_eq!(user.run(recipe("The vault command")), user.run("cat message"));
     let read = user.json("vault read -format=json transit/keys/release");
     assert_eq!(read["data"]["type"], "ecdsa-p256");
+    user.run(
+        "quorate key delete release --now --yes; quorate key create release --type p384
+        export VAULT_TOKEN=$(quorate token create --key release)
+        test $(vault read -field=type transit/keys/release) = ecdsa-p384
+        quorate key public release --out release.pub; base64 message > input
+        signature=$(vault write -field=signature transit/sign/release/sha2-384 input=@input)
+        echo ${signature#vault:v1:} | base64 -d > signature
+        openssl dgst -sha384 -verify release.pub -signature signature message
+        test $(vault write -field=valid transit/verify/release/sha2-384 input=@input signature=$signature) = true",
+    );
     user.refuses("vault read transit/export/signing-key/release", "unsupported operation");
 
     user.write("vault.hcl", [VAULT_CONFIG, recipe("Unsealing Vault")].concat());

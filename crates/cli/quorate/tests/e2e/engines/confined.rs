@@ -106,12 +106,14 @@ fn keys_that_are_wholly_in_hsms_work_and_refresh_and_never_leave() {
     let results = "quorate derive --key derive --peers $(yes peer.pem | head -n 40); echo a | quorate oprf --key oprf";
     cluster.run(
         "for use in derive oprf sign; do quorate key create $use --type p256 --use $use; done
-        quorate key public sign --out peer.pem",
+        quorate key create p384 --type p384 --use derive; quorate key public sign --out peer.pem",
     );
     let before = cluster.run(results);
 
-    cluster
-        .fails("quorate key reshare sign --hsm node-1 --for-good", "only a P-256 key for derive");
+    for key in ["sign", "p384"] {
+        let confine = format!("quorate key reshare {key} --hsm node-1 --for-good");
+        cluster.fails(&confine, "only a P-256 key for derive");
+    }
     cluster.fails("quorate key reshare oprf --hsm node-1,node-2", "never again be reshared");
     cluster.run(
         "for key in derive oprf; do quorate key reshare $key --hsm node-1,node-2 --for-good; done

@@ -36,6 +36,12 @@ const RESULTS: &str = r#"
     done
     quorate sign --key www --in www.crt | cksum
     quorate key certificates www"#;
+/// The same for P-384 keys, of which the sample has none.
+const P384_RESULTS: &str = "
+    quorate key public p384-sign | tee public.pem
+    quorate sign --key p384-sign --in www.crt --out signature
+    openssl dgst -sha384 -verify public.pem -signature signature www.crt
+    quorate derive --key p384-derive --peer public.pem | cksum";
 
 impl Shell {
     /// Writes the files `backup` and `fingerprint`, and returns what the command said.
@@ -89,18 +95,19 @@ fn a_destroyed_cluster_comes_back_with_every_type_of_key() {
         return;
     };
     fill(&old);
+    old.run("for use in sign derive; do quorate key create p384-$use --type p384 --use $use; done");
     old.enrol_signer("web");
     old.run("quorate key reference www --home web --out www.ref");
-    let results = old.run(RESULTS);
+    let results = [RESULTS, P384_RESULTS].map(|script| old.run(script));
     old.back_up();
     let shell = Shell::clone(&old);
     drop(old);
 
     let report = shell.json("rm -r dev www.key bob; quorate backup check --in backup --json");
-    assert_eq!(report["versions"].as_array().unwrap().len(), 12);
+    assert_eq!(report["versions"].as_array().unwrap().len(), 14);
     let new = Cluster::start_in(&shell, "--nodes 4 --threshold 2");
     new.run(RESTORE);
-    assert_eq!(new.run(RESULTS), results);
+    assert_eq!([RESULTS, P384_RESULTS].map(|script| new.run(script)), results);
     assert_eq!(new.show_key("www")["origin"], "restored");
     let thresholds = ["www", "p256-sign"].map(|key| new.show_key(key)["threshold"].clone());
     assert_eq!(thresholds, [3, 2]);

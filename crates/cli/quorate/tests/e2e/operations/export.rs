@@ -20,15 +20,16 @@ fn leave(cluster: Cluster) -> Shell {
 }
 
 #[test]
-fn openssl_and_openssh_read_rsa_and_p256_keys() {
+fn openssl_and_openssh_read_rsa_and_ecdsa_keys() {
     let Some(cluster) = program("ssh-keygen").and_then(|_| with_keyholders("")) else {
         return;
     };
-    let keys = "www three p256";
+    let keys = "www three p256 p384";
     cluster.run(&format!(
         "OPENSSL_CONF=/dev/null openssl genpkey -algorithm RSA -pkeyopt rsa_keygen_primes:3 -out three.key
         quorate key import three three.key; quorate key create p256 --type p256
         quorate key reshare www --threshold 3; quorate key refresh p256
+        quorate key create p384 --type p384; quorate key refresh p384
         for key in {keys}; do
             quorate key public $key --out $key.pub; quorate key public $key --format ssh > $key.ssh
         done

@@ -18,6 +18,7 @@ fn a_split_key_asks_for_a_certificate_and_keeps_only_its_own_chain() {
         {
             assert!(request.contains(words), "{request}");
         }
+        assert_eq!(request.contains("ecdsa-with-SHA384"), name == "p384", "{request}");
         cluster.run(&format!(
             "openssl x509 -req -in www.csr -CA issuer.crt -CAkey issuer.key -out {name}.crt
             quorate key attach {name} root.crt {name}.crt issuer.crt

@@ -33,6 +33,8 @@ fn it_names_the_first_broken_link() {
         |arguments: &str| states(&server.json(&format!("quorate doctor --json {arguments}")));
     let (shared, last) = ("agent=ok token=ok key=ok nodes", "latency=untried");
     assert_eq!(check("www.key"), format!("reference file=ok {shared}=ok provider=ok {last}"));
+    cluster.run("quorate key reference p384 --timeout 60s --out p384.key");
+    assert_eq!(check("p384.key"), check("www.key"));
     for name in SIGNERS {
         assert_eq!(check(&format!("--key {name}")), format!("PIN=ok {shared}=ok module=ok {last}"));
     }

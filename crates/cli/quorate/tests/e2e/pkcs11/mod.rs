@@ -11,7 +11,7 @@ use quorate_testkit::program;
 use crate::harness::{Cluster, Shell};
 
 /// The types that every program is tried with. Each is also its key's name.
-const SIGNERS: [&str; 2] = ["rsa2048", "p256"];
+const SIGNERS: [&str; 3] = ["rsa2048", "p256", "p384"];
 
 const TOOL: &str = r#"pkcs11-tool --module "$QUORATE_PKCS11_MODULE""#;
 const LOGIN: &str = "--login --pin env:QUORATE_PKCS11_PIN";

@@ -7,8 +7,12 @@ use crate::harness::Shell;
 fn every_type_of_key_signs() {
     let types = [&SIGNERS[..], &["ed25519"]].concat();
     let Some(cluster) = cluster_with(&Shell::new(), &["pkcs11-tool"], &types) else { return };
-    let mechanisms =
-        [("SHA256-RSA-PKCS", "-digest sha256"), ("ECDSA-SHA256", "-digest sha256"), ("EDDSA", "")];
+    let mechanisms = [
+        ("SHA256-RSA-PKCS", "-digest sha256"),
+        ("ECDSA-SHA256", "-digest sha256"),
+        ("ECDSA-SHA384", "-digest sha384"),
+        ("EDDSA", ""),
+    ];
     for (name, (mechanism, digest)) in types.into_iter().zip(mechanisms) {
         let listing =
             with_key(&cluster, name).with("MECHANISM", mechanism).run(recipe("pkcs11-tool"));
@@ -38,8 +42,8 @@ fn keys_decrypt_and_derive_and_the_self_test_passes() {
     let Some(cluster) = cluster_with(&Shell::new(), &["pkcs11-tool"], &[]) else { return };
     cluster.run(
         "quorate key create mail --type rsa2048 --use sign,decrypt
-        quorate key create ecdh --type p256 --use derive
-        for key in mail ecdh; do quorate key public $key --out $key.pem; done",
+        for key in p256 p384; do quorate key create $key --type $key --use derive; done
+        for key in mail p256 p384; do quorate key public $key --out $key.pem; done",
     );
     with_key(&cluster, "mail").run(&format!(
         "encrypt='openssl pkeyutl -encrypt -pubin -inkey mail.pem -in message -out sealed'
@@ -48,14 +52,16 @@ fn keys_decrypt_and_derive_and_the_self_test_passes() {
         $encrypt -pkeyopt rsa_padding_mode:oaep -pkeyopt rsa_oaep_md:sha256
         {TOOL} {LOGIN} --decrypt -m RSA-PKCS-OAEP --hash-algorithm SHA256 -i sealed | cmp - message"
     ));
-    with_key(&cluster, "ecdh").run(&format!(
-        "openssl genpkey -algorithm EC -pkeyopt group:P-256 -out peer.key
-        openssl pkey -in peer.key -pubout -outform DER -out peer.der
-        {TOOL} {LOGIN} --derive -m ECDH1-DERIVE -i peer.der -o secret
-        openssl pkeyutl -derive -inkey peer.key -peerkey ecdh.pem | cmp - secret"
-    ));
+    for bits in [256, 384] {
+        with_key(&cluster, &format!("p{bits}")).run(&format!(
+            "openssl genpkey -algorithm EC -pkeyopt group:P-{bits} -out peer.key
+            openssl pkey -in peer.key -pubout -outform DER -out peer.der
+            {TOOL} {LOGIN} --derive -m ECDH1-DERIVE -i peer.der -o secret
+            openssl pkeyutl -derive -inkey peer.key -peerkey $KEY.pem | cmp - secret"
+        ));
+    }
 
-    let report = with_key(&cluster, "mail,ecdh").run(&format!("{TOOL} {LOGIN} --test"));
+    let report = with_key(&cluster, "mail,p256,p384").run(&format!("{TOOL} {LOGIN} --test"));
     for line in ["all 4 signature functions", "SHA256-RSA-PKCS: OK", " RSA-PKCS: OK", "No errors"] {
         assert!(report.contains(line), "{report}");
     }

@@ -5,7 +5,7 @@ use quorate_testkit::program;
 use super::recipe;
 use crate::harness::{Cluster, Shell};
 
-pub(super) const KEY_TYPES: [&str; 2] = ["rsa2048", "p256"];
+pub(super) const KEY_TYPES: [&str; 3] = ["rsa2048", "p256", "p384"];
 
 pub(super) struct Host {
     pub(super) cluster: Cluster,

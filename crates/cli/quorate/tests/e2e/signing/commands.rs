@@ -4,7 +4,36 @@ use quorate_client::{Client, Home, ecdsa_to_der};
 use quorate_testkit::program;
 
 use super::{P256, STOCK, cluster};
+use crate::harness::Cluster;
 use crate::keys::raw::RUNTIME;
+
+/// As `assert_verifies`, with the hash that `quorate sign` takes for a P-384 key.
+#[track_caller]
+fn assert_verifies_with_sha384(cluster: &Cluster, name: &str) {
+    cluster.run(&format!(
+        "quorate sign --key {name} --in {name}.pub --out signature
+        {STOCK} dgst -sha384 -verify {name}.pub -signature signature {name}.pub"
+    ));
+}
+
+#[test]
+fn p384_keys_sign_over_sha384_on_each_engine() {
+    let Some(cluster) = cluster("--refresh 1h") else { return };
+    cluster.create_signer("born", "--type p384");
+    cluster.import_signer("whole", "EC -pkeyopt ec_paramgen_curve:P-384");
+    for (change, engine) in [
+        ("refresh", "fast"),
+        ("reshare --threshold 2 --nodes node-1,node-3", "general"),
+        ("reshare --threshold 1 --nodes node-2 --yes", "local"),
+    ] {
+        for key in ["born", "whole"] {
+            cluster.run(&format!("quorate key {change} {key}"));
+            assert_verifies_with_sha384(&cluster, key);
+            assert_eq!(cluster.engine(key), engine);
+        }
+    }
+    assert_eq!(cluster.show_key("born")["type"], "p384");
+}
 
 #[test]
 fn generated_and_imported_keys_sign_across_refresh_and_resharing() {
@@ -57,7 +86,7 @@ fn two_of_two_and_three_of_three_sign_on_the_general_path() {
 #[test]
 fn the_general_path_is_set_up_even_if_epochs_are_shorter_than_that_takes() {
     let Some(_) = program("openssl") else { return };
-    let cluster = crate::harness::Cluster::start("--nodes 2 --threshold 2 --refresh 1s");
+    let cluster = Cluster::start("--nodes 2 --threshold 2 --refresh 1s");
     cluster.create_signer("www", "--type p256");
     cluster.assert_verifies("www");
     cluster.run("quorate key refresh www");
@@ -68,23 +97,28 @@ fn the_general_path_is_set_up_even_if_epochs_are_shorter_than_that_takes() {
 fn digests_of_every_length_are_signed_as_openssl_reads_them() {
     let Some(cluster) = cluster("") else { return };
     cluster.create_signer("www", "--type p256");
+    cluster.create_signer("wide", "--type p384");
     cluster.create_signer("edwards", "--type ed25519");
-    for hash in ["sha1", "sha224", "sha256", "sha384", "sha512"] {
-        cluster.run(&format!(
-            "quorate sign --key www --hash {hash} --in www.pub --out signature
-            {STOCK} dgst -{hash} -verify www.pub -signature signature www.pub"
-        ));
-    }
     let _context = RUNTIME.enter();
     let client = Client::open(&Home::new(cluster.path("dev/admin"))).unwrap();
-    let [www, edwards] = ["www", "edwards"].map(|name| RUNTIME.block_on(client.key(name)).unwrap());
-    for digest in [vec![1], vec![0; 32], vec![0xff; 32], vec![0xff; 33], vec![3; 64]] {
-        cluster
-            .write("signature", ecdsa_to_der(&RUNTIME.block_on(www.sign_ecdsa(&digest)).unwrap()));
-        cluster.write("digest", digest);
-        cluster.run(&format!(
-            "{STOCK} pkeyutl -verify -pubin -inkey www.pub -in digest -sigfile signature"
-        ));
+    let [www, wide, edwards] =
+        ["www", "wide", "edwards"].map(|name| RUNTIME.block_on(client.key(name)).unwrap());
+    for (key, len) in [(&www, 32), (&wide, 48)] {
+        let name = key.name();
+        for hash in ["sha1", "sha224", "sha256", "sha384", "sha512"] {
+            cluster.run(&format!(
+                "quorate sign --key {name} --hash {hash} --in www.pub --out signature
+                {STOCK} dgst -{hash} -verify {name}.pub -signature signature www.pub"
+            ));
+        }
+        for digest in [vec![1], vec![0; len], vec![0xff; len], vec![0xff; len + 1], vec![3; 64]] {
+            let signature = RUNTIME.block_on(key.sign_ecdsa(&digest)).unwrap();
+            cluster.write("signature", ecdsa_to_der(&signature));
+            cluster.write("digest", digest);
+            cluster.run(&format!(
+                "{STOCK} pkeyutl -verify -pubin -inkey {name}.pub -in digest -sigfile signature"
+            ));
+        }
     }
     for error in [www.sign_ecdsa(&[]), edwards.sign_ecdsa(&[1; 32])]
         .map(|it| RUNTIME.block_on(it).unwrap_err())
@@ -108,15 +142,17 @@ fn digests_of_every_length_are_signed_as_openssl_reads_them() {
 #[test]
 fn openssh_key_files_are_imported() {
     let Some(cluster) = program("ssh-keygen").and_then(|_| cluster("")) else { return };
-    for kind in ["ed25519", "ecdsa"] {
+    for (kind, flags) in [("ed25519", "ed25519"), ("p256", "ecdsa"), ("p384", "ecdsa -b 384")] {
         let public = cluster.run(&format!(
-            "ssh-keygen -q -t {kind} -N hunter2 -a 1 -C {kind} -f {kind}; echo hunter2 > password
+            "ssh-keygen -q -t {flags} -N hunter2 -a 1 -C {kind} -f {kind}; echo hunter2 > password
             quorate key import {kind} {kind} --password-file password
             cat {kind}.pub; quorate key public {kind} --out {kind}.pub"
         ));
         assert_eq!(cluster.run(&format!("quorate key public {kind} --format ssh")), public);
-        cluster.assert_verifies(kind);
     }
+    cluster.assert_verifies("ed25519");
+    cluster.assert_verifies("p256");
+    assert_verifies_with_sha384(&cluster, "p384");
 }
 
 #[test]

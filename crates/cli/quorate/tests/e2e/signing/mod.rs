@@ -1,5 +1,6 @@
 //! ECDSA and Ed25519, judged by OpenSSL.
 
+mod authority;
 mod bars;
 mod callers;
 mod commands;
