@@ -1,14 +1,26 @@
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 #[cfg(target_arch = "x86_64")]
-use crate::ifma::{self, Avx512};
+use crate::fma::{self, Avx2, Fma};
+#[cfg(target_arch = "x86_64")]
+use crate::ifma::{self, Avx512, Ifma};
+#[cfg(target_arch = "x86_64")]
+use crate::modexp;
 use crate::p256::{Point, PointError, Product, comb};
 use crate::{Exponent, Modulus, Residue};
 
 /// Fewer do not repay the cost of building the tables for their point.
 const MIN_SCALARS_FOR_TABLES: usize = 64;
 
-static IS_FAST_PATH_RETIRED: AtomicBool = AtomicBool::new(false);
+/// Names, with commas between them, of vector engines to treat as missing from the CPU.
+const MASK_VARIABLE: &str = "QUORATE_MASK_ENGINES";
+
+/// The vector engines that this CPU has, fastest first, and whether each is retired.
+static VECTOR_ENGINES: LazyLock<Vec<(Engine, AtomicBool)>> = LazyLock::new(|| {
+    let mask = std::env::var(MASK_VARIABLE).unwrap_or_default();
+    Engine::unmasked(&mask).map(|engine| (engine, AtomicBool::new(false))).collect()
+});
 
 /// One exponentiation. `base` must belong to `modulus`.
 #[derive(Clone, Copy, Debug)]
@@ -27,23 +39,39 @@ enum Kind {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Ifma(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Fma(Avx2),
 }
 
 impl Engine {
     /// The fastest engine for this CPU.
     pub fn detect() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(cpu) =
-            Avx512::detect().filter(|_| !IS_FAST_PATH_RETIRED.load(Ordering::Relaxed))
-        {
-            return Self(Kind::Ifma(cpu));
-        }
-        Self::portable()
+        Self::available().next().expect("the portable engine is always there")
+    }
+
+    /// Every engine for this CPU that is neither masked nor retired, fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let in_use = VECTOR_ENGINES.iter().filter(|(_, retired)| !retired.load(Ordering::Relaxed));
+        in_use.map(|&(engine, _)| engine).chain([Self::portable()])
     }
 
     /// Keeps [`Self::detect`] from choosing this engine again, unless it is the portable one.
     pub fn retire(self) {
-        IS_FAST_PATH_RETIRED.fetch_or(!matches!(self.0, Kind::Portable), Ordering::Relaxed);
+        for (engine, retired) in VECTOR_ENGINES.iter() {
+            retired.fetch_or(engine.name() == self.name(), Ordering::Relaxed);
+        }
+    }
+
+    /// The vector engines of this CPU that `mask` does not name.
+    pub(crate) fn unmasked(mask: &str) -> impl Iterator<Item = Self> {
+        let kinds: [Option<Kind>; _] = [
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Kind::Ifma),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Kind::Fma),
+        ];
+        let engines = kinds.into_iter().flatten().map(Self);
+        engines.filter(|engine| mask.split(',').all(|name| name.trim() != engine.name()))
     }
 
     /// AWS-LC, which runs everywhere.
@@ -57,6 +85,8 @@ impl Engine {
             Kind::Portable => "aws-lc",
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(_) => "avx512-ifma",
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(_) => "avx2-fma",
         }
     }
 
@@ -66,6 +96,8 @@ impl Engine {
             Kind::Portable => 1,
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(_) => ifma::LANES,
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(_) => fma::LANES,
         }
     }
 
@@ -78,7 +110,9 @@ impl Engine {
         match self.0 {
             Kind::Portable => jobs.iter().map(Power::on_aws_lc).collect(),
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(cpu) => ifma::pow(cpu, jobs),
+            Kind::Ifma(cpu) => modexp::pow(Ifma(cpu), jobs),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(cpu) => modexp::pow(Fma(cpu), jobs),
         }
     }
 
@@ -87,9 +121,9 @@ impl Engine {
     /// A bad point fails alone. A zero scalar gives 65 zero bytes.
     pub fn p256_mul(self, jobs: &[Product<'_>]) -> Vec<Result<[u8; 65], PointError>> {
         match self.0 {
-            Kind::Portable => jobs.iter().map(Product::on_aws_lc).collect(),
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(cpu) => ifma::p256::mul(cpu, jobs),
+            _ => jobs.iter().map(Product::on_aws_lc).collect(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Modular arithmetic and the curve [`p256`]: AVX-512 IFMA kernels and their portable twins.
+//! Modular arithmetic and the curve [`p256`]: vector kernels for x86-64 and their portable twins.
 //!
 //! A [`Modulus`], a [`Residue`] or an [`Exponent`] may be secret, though not its size. All are wiped
 //! on drop, and only [`Modulus::invert_public`] takes a time that depends on their values.
@@ -16,8 +16,12 @@ mod aws_lc;
 mod engine;
 mod exponent;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+mod fma;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
 mod ifma;
 mod inverse;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+mod modexp;
 mod modulus;
 pub mod nist;
 pub mod p256;
@@ -25,6 +29,8 @@ pub mod p256;
 mod testing;
 #[cfg(test)]
 mod tests;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+mod vector;
 mod words;
 
 pub use engine::{Engine, Power};

@@ -1,11 +1,11 @@
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use subtle::ConstantTimeEq;
 
 use crate::aws_lc::Montgomery;
 use crate::words::{self, Words};
-use crate::{Engine, Error, Exponent, Power, ifma, inverse};
+use crate::{Engine, Error, Exponent, Power, inverse};
 
 /// Up to this length a public exponent is cheaper bit by bit than with a table of powers.
 const SHORT_EXPONENT_BITS: usize = 64;
@@ -23,7 +23,8 @@ struct Shared {
     bits: u32,
     // Built on first use, so that idle keys stay small.
     montgomery: OnceLock<Montgomery>,
-    ifma: OnceLock<ifma::Constants>,
+    /// `R² mod N` for each kernel that has been used, by the bits of its `R`.
+    r_squared: Mutex<Vec<(usize, Words)>>,
 }
 
 /// A number below its [`Modulus`]. It is wiped on drop and compared in constant time.
@@ -53,7 +54,7 @@ impl Modulus {
             words,
             bits,
             montgomery: OnceLock::new(),
-            ifma: OnceLock::new(),
+            r_squared: Mutex::default(),
         })))
     }
 
@@ -152,8 +153,16 @@ impl Modulus {
         self.0.montgomery.get_or_init(|| Montgomery::new(self.words()))
     }
 
-    pub(crate) fn ifma_constants(&self) -> &ifma::Constants {
-        self.0.ifma.get_or_init(|| ifma::Constants::new(self))
+    /// `R² mod N`, for `R = 2^r_bits`.
+    pub(crate) fn r_squared(&self, r_bits: usize) -> Words {
+        let mut known = self.0.r_squared.lock().unwrap();
+        let index = known.iter().position(|&(bits, _)| bits == r_bits).unwrap_or_else(|| {
+            let mut power = words::zero(2 * r_bits / 64 + 1);
+            power[2 * r_bits / 64] = 1 << (2 * r_bits % 64);
+            known.push((r_bits, self.montgomery().reduce(&power)));
+            known.len() - 1
+        });
+        known[index].1.clone()
     }
 }
 

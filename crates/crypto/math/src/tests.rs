@@ -129,6 +129,17 @@ fn powers_match_the_oracle() {
 }
 
 #[test]
+fn a_mask_hides_the_engines_that_it_names() {
+    let names = |mask| Vec::from_iter(Engine::unmasked(mask).map(Engine::name));
+    let all = names("");
+    assert_eq!(names("aws-lc,ifma,avx2"), all);
+    assert_eq!(names("avx512-ifma, avx2-fma"), [""; 0]);
+    for name in &all {
+        assert_eq!(names(name), Vec::from_iter(all.iter().copied().filter(|it| it != name)));
+    }
+}
+
+#[test]
 fn public_exponents_may_be_longer_than_secret_ones() {
     let mut inputs = Inputs::new(0);
     let modulus = inputs.modulus(128);

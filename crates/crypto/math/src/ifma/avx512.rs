@@ -6,6 +6,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::simd::{LIMB_BITS, Line, Simd};
+use crate::vector::{Vectors, intrinsics};
 
 /// Proof that the CPU and the operating system support AVX-512 F and IFMA.
 #[derive(Clone, Copy, Debug)]
@@ -18,19 +19,9 @@ impl Avx512 {
     }
 }
 
-/// Defines methods that need nothing but the CPU's features to be safe.
-macro_rules! methods {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty = $intrinsic:expr;)*) => {$(
-        #[inline(always)]
-        fn $name(self, $($argument: $type),*) -> $output {
-            // SAFETY: `self` exists only if `detect` found the features.
-            unsafe { $intrinsic }
-        }
-    )*};
-}
-
-impl Simd for Avx512 {
+impl Vectors for Avx512 {
     type Vector = __m512i;
+    type Line = Line;
 
     #[inline(always)]
     fn run(self, kernel: impl FnOnce()) {
@@ -55,6 +46,20 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn hidden_equal(self, a: __m512i, b: __m512i) -> __m512i {
+        self.opaque(self.keep(self.equal(a, b), self.splat(u64::MAX)))
+    }
+
+    intrinsics! {
+        fn splat(value: u64) -> __m512i = _mm512_set1_epi64(value as i64);
+        fn add(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi64(a, b);
+        fn and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
+        fn or(a: __m512i, b: __m512i) -> __m512i = _mm512_or_si512(a, b);
+    }
+}
+
+impl Simd for Avx512 {
+    #[inline(always)]
     fn shift_left<const BITS: u32>(self, a: __m512i) -> __m512i {
         // SAFETY: `self` exists only if `detect` found the features.
         unsafe { _mm512_slli_epi64::<BITS>(a) }
@@ -66,12 +71,8 @@ impl Simd for Avx512 {
         unsafe { _mm512_srai_epi64::<BITS>(a) }
     }
 
-    methods! {
-        fn splat(value: u64) -> __m512i = _mm512_set1_epi64(value as i64);
-        fn add(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi64(a, b);
+    intrinsics! {
         fn sub(a: __m512i, b: __m512i) -> __m512i = _mm512_sub_epi64(a, b);
-        fn and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
-        fn or(a: __m512i, b: __m512i) -> __m512i = _mm512_or_si512(a, b);
         fn select(mask: __m512i, a: __m512i, b: __m512i) -> __m512i =
             _mm512_ternarylogic_epi64::<0xca>(mask, a, b);
         fn carry(a: __m512i) -> __m512i = _mm512_srli_epi64::<{ LIMB_BITS as u32 }>(a);

@@ -9,53 +9,29 @@
 
 use std::array;
 
-use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Lines, Simd, unroll, zero_lines};
-use super::window::{self, Kernel, Operands};
-use super::{from_limbs, limb};
-use crate::{Modulus, Power, Residue, words};
+use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Lines, Simd};
+use crate::modexp::layout;
+use crate::modexp::window::{self, Kernel};
+use crate::vector::{Vectors, unroll, zero_lines};
+use crate::words::{self, Words};
+use crate::{Modulus, Residue};
 
 const TILE: usize = 10;
 const SPARE_BITS: usize = 2;
 
 type Tile = [Line; TILE];
 /// The running sums of one column of tiles, then of the next.
-type Sums<S> = [<S as Simd>::Vector; 2 * TILE];
+type Sums<S> = [<S as Vectors>::Vector; 2 * TILE];
 
 /// Moduli with the same number of limbs can share a pass.
 pub(super) fn limbs(modulus: &Modulus) -> usize {
     (modulus.bits() as usize + SPARE_BITS).div_ceil(LIMB_BITS).next_multiple_of(TILE)
 }
 
-pub(super) fn r_bits(modulus: &Modulus) -> usize {
-    LIMB_BITS * limbs(modulus)
-}
-
 /// Vector multiplications for each exponent bit: one squaring and a share of a product.
 pub(super) fn cost(modulus: &Modulus) -> usize {
     let n = limbs(modulus);
     3 * n * n + 4 * n * n / WINDOW
-}
-
-/// One to eight powers, whose moduli have the same number of [`limbs`].
-pub(super) fn pow<S: Simd>(s: S, jobs: &[Power<'_>]) -> Vec<Residue> {
-    // Spare lanes repeat a job.
-    let lanes: [Power<'_>; LANES] = array::from_fn(|lane| jobs[lane % jobs.len()]);
-    let len = limbs(lanes[0].modulus);
-    let operands = Operands {
-        base: interleave(lanes.map(|job| job.modulus.words_of(job.base)), len),
-        one: interleave([&[1]; LANES], len),
-        r_squared: interleave(lanes.map(|job| &job.modulus.ifma_constants().lanes[..]), len),
-        exponents: lanes.map(|job| job.exponent),
-    };
-    let powers = window::power(&mut Lanes::new(s, lanes.map(|job| job.modulus)), &operands);
-    let result = |(lane, job): (usize, &Power<'_>)| {
-        from_limbs(job.modulus, powers.iter().map(|line| line.0[lane]))
-    };
-    jobs.iter().enumerate().map(result).collect()
-}
-
-pub(super) fn interleave(numbers: [&[u64]; LANES], len: usize) -> Lines {
-    Lines::new((0..len).map(|index| Line(numbers.map(|number| limb(number, index)))).collect())
 }
 
 /// A wider window's table would not fit the first-level cache.
@@ -73,7 +49,25 @@ pub(super) struct Lanes<S> {
 }
 
 impl<S: Simd> Kernel for Lanes<S> {
+    type Line = Line;
+    const OPERANDS: usize = LANES;
     const WINDOW: usize = WINDOW;
+
+    fn lines(&self) -> usize {
+        self.moduli.len()
+    }
+
+    fn r_bits(&self) -> usize {
+        LIMB_BITS * self.lines()
+    }
+
+    fn encode(&self, number: &[u64]) -> Words {
+        layout::split(number, LIMB_BITS, self.lines())
+    }
+
+    fn decode(&self, modulus: &Modulus, limbs: impl Iterator<Item = u64>) -> Residue {
+        layout::join(modulus, limbs, LIMB_BITS)
+    }
 
     fn multiply(&mut self, x: &mut [Line], y: &[Line]) {
         let (s, out) = (self.s, self.product.as_chunks_mut().0);
@@ -99,13 +93,14 @@ impl<S: Simd> Kernel for Lanes<S> {
 }
 
 impl<S: Simd> Lanes<S> {
-    pub(super) fn new(s: S, moduli: [&Modulus; LANES]) -> Self {
+    pub(super) fn new(s: S, moduli: &[&Modulus]) -> Self {
         let len = limbs(moduli[0]);
         assert!(moduli.iter().all(|modulus| limbs(modulus) == len));
+        let split = moduli.iter().map(|modulus| layout::split(modulus.words(), LIMB_BITS, len));
         Self {
             s,
-            moduli: interleave(moduli.map(Modulus::words), len),
-            factors: Line(moduli.map(|modulus| words::montgomery_factor(modulus.words()[0]))),
+            moduli: layout::interleave(&Vec::from_iter(split), len),
+            factors: Line(array::from_fn(|i| words::montgomery_factor(moduli[i].words()[0]))),
             product: zero_lines(2 * len),
             quotient: zero_lines(len),
         }

@@ -5,41 +5,14 @@
 use std::array::from_fn;
 
 use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Simd};
+use crate::vector::model::{Integers, signed_sum};
 
-#[derive(Clone, Copy)]
-pub(super) struct Model;
+pub(super) type Model = Integers<Line, LANES>;
 
 type Vector = [u64; LANES];
 
 // Inlining these into the unrolled kernels would only make the tests slow to compile.
 impl Simd for Model {
-    type Vector = Vector;
-
-    #[inline(never)]
-    fn run(self, kernel: impl FnOnce()) {
-        kernel();
-    }
-
-    #[inline(never)]
-    fn splat(self, value: u64) -> Vector {
-        [value; LANES]
-    }
-
-    #[inline(never)]
-    fn load(self, line: &Line) -> Vector {
-        line.0
-    }
-
-    #[inline(never)]
-    fn store(self, vector: Vector) -> Line {
-        Line(vector)
-    }
-
-    #[inline(never)]
-    fn add(self, a: Vector, b: Vector) -> Vector {
-        from_fn(|i| signed_sum(a[i], b[i]))
-    }
-
     #[inline(never)]
     fn sub(self, a: Vector, b: Vector) -> Vector {
         from_fn(|i| (a[i] as i64).strict_sub(b[i] as i64) as u64)
@@ -53,16 +26,6 @@ impl Simd for Model {
     #[inline(never)]
     fn shift_right<const BITS: u32>(self, a: Vector) -> Vector {
         a.map(|lane| (lane as i64 >> BITS) as u64)
-    }
-
-    #[inline(never)]
-    fn and(self, a: Vector, b: Vector) -> Vector {
-        from_fn(|i| a[i] & b[i])
-    }
-
-    #[inline(never)]
-    fn or(self, a: Vector, b: Vector) -> Vector {
-        from_fn(|i| a[i] | b[i])
     }
 
     #[inline(never)]
@@ -109,10 +72,6 @@ impl Simd for Model {
     fn opaque(self, a: Vector) -> Vector {
         a
     }
-}
-
-fn signed_sum(a: u64, b: u64) -> u64 {
-    (a as i64).strict_add(b as i64) as u64
 }
 
 fn product(a: u64, b: u64) -> u128 {

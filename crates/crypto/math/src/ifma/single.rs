@@ -11,12 +11,14 @@
 //! and two carries: less than `323·2^52 < 2^61`.
 
 use std::hint::black_box;
-use std::{array, mem};
+use std::mem;
 
-use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Lines, Simd, unroll, zero_lines};
-use super::window::{self, Kernel, Operands};
-use super::{from_limbs, limb};
-use crate::{Modulus, Power, Residue, words};
+use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Lines, Simd};
+use crate::modexp::layout;
+use crate::modexp::window::{self, Kernel};
+use crate::vector::{unroll, zero_lines};
+use crate::words::{self, Words};
+use crate::{Modulus, Power, Residue};
 
 const SPARE_BITS: usize = 7;
 const MAX_VECTORS: usize = 10;
@@ -24,10 +26,6 @@ const WINDOW: usize = 5;
 
 pub(super) fn vectors(modulus: &Modulus) -> usize {
     (modulus.bits() as usize + SPARE_BITS).div_ceil(LANES * LIMB_BITS)
-}
-
-pub(super) fn r_bits(modulus: &Modulus) -> usize {
-    LIMB_BITS * (LANES * vectors(modulus) + 1)
 }
 
 /// Vector multiplications for each exponent bit, counting those forgone while carries settle.
@@ -38,29 +36,22 @@ pub(super) fn cost(modulus: &Modulus) -> usize {
     product / 2 + 2 * LANES * v + reduction + (product + reduction) / WINDOW
 }
 
-pub(super) fn pow<S: Simd>(s: S, &Power { modulus, base, exponent }: &Power<'_>) -> Residue {
-    let len = vectors(modulus);
-    let operands = Operands {
-        base: spread(modulus.words_of(base), len),
-        one: spread(&[1], len),
-        r_squared: spread(&modulus.ifma_constants().single, len),
-        exponents: [exponent; LANES],
-    };
-    let power = match len {
-        5 => window::power(&mut Single::<S, 5>::new(s, modulus), &operands),
-        6 => window::power(&mut Single::<S, 6>::new(s, modulus), &operands),
-        7 => window::power(&mut Single::<S, 7>::new(s, modulus), &operands),
-        8 => window::power(&mut Single::<S, 8>::new(s, modulus), &operands),
-        9 => window::power(&mut Single::<S, 9>::new(s, modulus), &operands),
-        10 => window::power(&mut Single::<S, 10>::new(s, modulus), &operands),
-        _ => unreachable!("the kernels serve moduli of 2048 to 4096 bits"),
-    };
-    from_limbs(modulus, (0..LANES * len).map(|index| power[index / LANES].0[index % LANES]))
-}
-
-pub(super) fn spread(number: &[u64], len: usize) -> Lines {
-    let line = |line| Line(array::from_fn(|lane| limb(number, LANES * line + lane)));
-    Lines::new((0..len).map(line).collect())
+/// Runs the one job in `jobs`.
+pub(super) fn pow<S: Simd>(s: S, jobs: &[Power<'_>]) -> Vec<Residue> {
+    fn sized<S: Simd, const V: usize>(s: S, jobs: &[Power<'_>]) -> Vec<Residue> {
+        window::pow(jobs, |moduli| Single::<S, V>::new(s, moduli[0]))
+    }
+    match vectors(jobs[0].modulus) {
+        3 => sized::<S, 3>(s, jobs),
+        4 => sized::<S, 4>(s, jobs),
+        5 => sized::<S, 5>(s, jobs),
+        6 => sized::<S, 6>(s, jobs),
+        7 => sized::<S, 7>(s, jobs),
+        8 => sized::<S, 8>(s, jobs),
+        9 => sized::<S, 9>(s, jobs),
+        10 => sized::<S, 10>(s, jobs),
+        _ => unreachable!("the kernels serve moduli of 1000 to 4096 bits"),
+    }
 }
 
 pub(super) struct Single<S, const V: usize> {
@@ -68,7 +59,8 @@ pub(super) struct Single<S, const V: usize> {
     modulus: Lines,
     /// `-1/N` modulo `2^52`, in the low bits.
     factor: u64,
-    folds: Vec<[Line; V]>,
+    /// Row `i`, of `V` lines, is `2^(52(i - n)) mod N`.
+    folds: Lines,
     /// One factor moved up by 0 to 7 lanes, in `V + 1` lines each.
     shifted: Lines,
     /// A double-length product, its carries not yet propagated.
@@ -76,7 +68,25 @@ pub(super) struct Single<S, const V: usize> {
 }
 
 impl<S: Simd, const V: usize> Kernel for Single<S, V> {
+    type Line = Line;
+    const OPERANDS: usize = 1;
     const WINDOW: usize = WINDOW;
+
+    fn lines(&self) -> usize {
+        V
+    }
+
+    fn r_bits(&self) -> usize {
+        LIMB_BITS * (LANES * V + 1)
+    }
+
+    fn encode(&self, number: &[u64]) -> Words {
+        layout::split(number, LIMB_BITS, LANES * V)
+    }
+
+    fn decode(&self, modulus: &Modulus, limbs: impl Iterator<Item = u64>) -> Residue {
+        layout::join(modulus, limbs, LIMB_BITS)
+    }
 
     fn multiply(&mut self, x: &mut [Line], y: &[Line]) {
         let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
@@ -104,8 +114,9 @@ impl<S: Simd, const V: usize> Kernel for Single<S, V> {
 impl<S: Simd, const V: usize> Single<S, V> {
     pub(super) fn new(s: S, modulus: &Modulus) -> Self {
         let factor = words::montgomery_factor(modulus.words()[0]);
-        let modulus = spread(modulus.words(), V);
-        let folds = fold_table(&modulus, factor);
+        let n = LANES * V;
+        let folds = layout::interleave(&[layout::fold_table(modulus, LIMB_BITS, n, n)], n * V);
+        let modulus = layout::interleave(&[layout::split(modulus.words(), LIMB_BITS, n)], V);
         let (shifted, product) = (zero_lines(LANES * (V + 1)), zero_lines(2 * V));
         Self { s, modulus, factor, folds, shifted, product }
     }
@@ -127,7 +138,8 @@ impl<S: Simd, const V: usize> Single<S, V> {
                 unroll!(for v in 0..V => sums.low[v] = s.load(&high_half[v]));
                 sums.low[0] = s.add(sums.low[0], carry);
 
-                for (limbs, folds) in low_half.iter().zip(folds.as_chunks::<LANES>().0) {
+                let folds = folds.as_chunks::<V>().0.as_chunks::<LANES>().0;
+                for (limbs, folds) in low_half.iter().zip(folds) {
                     unroll!(for lane in 0..LANES => {
                         let limb = s.splat(limbs.0[lane]);
                         unroll!(for v in 0..V => sums.add(v, s.load(&folds[lane][v]), limb));
@@ -146,30 +158,6 @@ impl<S: Simd, const V: usize> Single<S, V> {
             },
         );
     }
-}
-
-/// Row `i` is `2^(52(i - n)) mod N`: each is one Montgomery step from the next.
-///
-/// This is cheap beside an exponentiation, and keeping it would take up to 50 KB for each key.
-fn fold_table<const V: usize>(modulus: &[Line], factor: u64) -> Vec<[Line; V]> {
-    let modulus = &modulus[..V];
-    let mut rows = vec![[Line::default(); V]; LANES * V];
-    let mut limbs = [0; LANES * MAX_VECTORS];
-    limbs[0] = 1;
-    for row in rows.iter_mut().rev() {
-        let digit = u128::from(factor.wrapping_mul(limbs[0]) & LIMB_MASK);
-        let term = |i: usize| digit * u128::from(modulus[i / LANES].0[i % LANES]);
-        let mut carry = ((term(0) + u128::from(limbs[0])) >> LIMB_BITS) as u64;
-        for i in 1..LANES * V {
-            let sum = term(i) + u128::from(limbs[i] + carry);
-            (limbs[i - 1], carry) = (sum as u64 & LIMB_MASK, (sum >> LIMB_BITS) as u64);
-        }
-        limbs[LANES * V - 1] = carry;
-        for (line, limbs) in row.iter_mut().zip(limbs.as_chunks().0) {
-            *line = Line(*limbs);
-        }
-    }
-    rows
 }
 
 /// Schoolbook multiplication, one line of `b` at a time.

@@ -1,22 +1,31 @@
 //! Both kernels against the oracle: on the model always, and on the CPU if it has the instructions.
 
-use std::io::Write;
-
 use crypto_bigint::{BoxedUint, ConcatenatingMul};
 use rand::RngExt;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::IndexedRandom;
 
 use super::lanes::Lanes;
-use super::simd::{LIMB_MASK, Line};
+use super::model::Model;
+use super::simd::{LIMB_BITS, LIMB_MASK, Line};
 use super::single::Single;
-use super::window::Kernel;
 use super::*;
-use crate::testing::freed::{MARK, frees_a_mark};
-use crate::testing::{Case, Inputs, all_ones, from_bits, number, odd, remainder};
+use crate::modexp::window::Kernel;
+use crate::modexp::{layout, suite};
+use crate::testing::{Inputs, all_ones, from_bits, number, odd, remainder};
+use crate::vector::model::on_model_and_cpu;
+use crate::words;
 
 /// The smallest and the largest modulus for each number of vectors, and for each number of tiles.
-const SINGLE_CLASSES: [[u32; 2]; 6] =
-    [[2048, 2073], [2074, 2489], [2490, 2905], [2906, 3321], [3322, 3737], [3738, 4096]];
+const SINGLE_CLASSES: [[u32; 2]; 8] = [
+    [1000, 1241],
+    [1242, 1657],
+    [1658, 2073],
+    [2074, 2489],
+    [2490, 2905],
+    [2906, 3321],
+    [3322, 3737],
+    [3738, 4096],
+];
 const LANE_CLASSES: [[u32; 2]; 7] = [
     [1000, 1038],
     [1039, 1558],
@@ -27,30 +36,8 @@ const LANE_CLASSES: [[u32; 2]; 7] = [
     [3639, 4096],
 ];
 
-macro_rules! on_model_and_cpu {
-    ($($test:ident),* $(,)?) => {
-        mod on_model {$(
-            #[test]
-            fn $test() {
-                super::$test($crate::ifma::model::Model);
-            }
-        )*}
-
-        #[cfg(target_arch = "x86_64")]
-        mod on_cpu {$(
-            #[test]
-            fn $test() {
-                match $crate::ifma::Avx512::detect() {
-                    Some(cpu) => super::$test(cpu),
-                    None => $crate::ifma::tests::say_not_run(stringify!($test)),
-                }
-            }
-        )*}
-    };
-}
-pub(super) use on_model_and_cpu;
-
 on_model_and_cpu!(
+    crate::ifma::Avx512:
     carries_cross_any_run_of_lanes,
     one_operand_products_stay_in_bounds,
     lane_products_stay_in_bounds,
@@ -61,14 +48,7 @@ on_model_and_cpu!(
     tables_and_scratch_are_wiped,
 );
 
-/// Nothing can be installed to cure this, so it is never a failure.
-pub(super) fn say_not_run(test: &str) {
-    // Not `eprintln!`, whose output the test harness hides.
-    writeln!(std::io::stderr(), "notice: no AVX-512 IFMA, so {test} ran on the model only")
-        .unwrap();
-}
-
-/// Random operands almost never make a carry ripple, so these are built to.
+/// Random limbs almost never make a carry ripple, so these are built to.
 fn carries_cross_any_run_of_lanes<S: Simd>(s: S) {
     fn check<S: Simd, const V: usize>(s: S, lanes: &[u64]) {
         let vectors = std::array::from_fn(|v| s.load(&Line(lanes.as_chunks().0[v])));
@@ -127,24 +107,32 @@ fn check_product(
 fn one_operand_products_stay_in_bounds<S: Simd>(s: S) {
     fn check<S: Simd, const V: usize>(s: S) {
         let mut inputs = Inputs::new(V as u32);
-        for modulus in SINGLE_CLASSES[V - 5].map(|bits| inputs.edge_moduli(bits)).as_flattened() {
+        for modulus in SINGLE_CLASSES[V - 3].map(|bits| inputs.edge_moduli(bits)).as_flattened() {
             assert_eq!(single::vectors(modulus), V);
             let mut kernel = Single::<S, V>::new(s, modulus);
             let operands = extreme_operands(&mut inputs, modulus, 128);
             for (a, b) in operands.iter().flat_map(|a| operands.iter().map(move |b| (a, b))) {
-                let mut x = single::spread(a.as_words(), V);
+                let mut x = kernel.lay_out([a.as_words()].into_iter());
+                let y = kernel.lay_out([b.as_words()].into_iter());
                 match std::ptr::eq(a, b) {
                     true => kernel.square(&mut x),
-                    false => kernel.multiply(&mut x, &single::spread(b.as_words(), V)),
+                    false => kernel.multiply(&mut x, &y),
                 }
                 let limbs: Vec<u64> = x.iter().flat_map(|line| line.0).collect();
-                check_product(modulus, [a, b], &limbs, single::r_bits(modulus), 8 * V as u64 + 2);
+                check_product(modulus, [a, b], &limbs, kernel.r_bits(), 8 * V as u64 + 2);
             }
         }
     }
-    for check in
-        [check::<S, 5>, check::<S, 6>, check::<S, 7>, check::<S, 8>, check::<S, 9>, check::<S, 10>]
-    {
+    for check in [
+        check::<S, 3>,
+        check::<S, 4>,
+        check::<S, 5>,
+        check::<S, 6>,
+        check::<S, 7>,
+        check::<S, 8>,
+        check::<S, 9>,
+        check::<S, 10>,
+    ] {
         check(s);
     }
 }
@@ -154,125 +142,58 @@ fn lane_products_stay_in_bounds<S: Simd>(s: S) {
     for class in LANE_CLASSES {
         let moduli = class.map(|bits| inputs.edge_moduli(bits));
         let moduli: [&Modulus; LANES] = std::array::from_fn(|lane| &moduli.as_flattened()[lane]);
-        let (mut kernel, len) = (Lanes::new(s, moduli), lanes::limbs(moduli[0]));
+        let mut kernel = Lanes::new(s, &moduli);
         let operands = moduli.map(|modulus| extreme_operands(&mut inputs, modulus, 2));
-        let lines =
-            |i: usize| lanes::interleave(operands.each_ref().map(|of| of[i].as_words()), len);
+        let lines: [_; 6] =
+            std::array::from_fn(|i| kernel.lay_out(operands.iter().map(|of| of[i].as_words())));
         for (i, j) in (0..6).flat_map(|i| (0..6).map(move |j| (i, j))) {
-            let mut x = lines(i);
+            let mut x = lines[i].clone();
             match i == j {
                 true => kernel.square(&mut x),
-                false => kernel.multiply(&mut x, &lines(j)),
+                false => kernel.multiply(&mut x, &lines[j]),
             }
             for (lane, modulus) in moduli.into_iter().enumerate() {
-                let limbs: Vec<u64> = x.iter().map(|line| line.0[lane]).collect();
+                let limbs: Vec<u64> = layout::limbs_of(&x, lane, LANES).collect();
                 let factors = [&operands[lane][i], &operands[lane][j]];
-                check_product(modulus, factors, &limbs, lanes::r_bits(modulus), 2);
+                check_product(modulus, factors, &limbs, kernel.r_bits(), 2);
             }
         }
     }
-}
-
-/// Every edge base of every edge modulus, with edge exponents in turn.
-fn edge_cases(inputs: &mut Inputs, sizes: &[u32]) -> Vec<Case> {
-    let mut cases = Vec::new();
-    for modulus in sizes.iter().flat_map(|&bits| inputs.edge_moduli(bits)).collect::<Vec<_>>() {
-        for base in inputs.edge_residues(&modulus) {
-            let bits = *[0, 1, 4, 5, 6, 20, 63, 64, 65, 71].choose(&mut inputs.0).unwrap();
-            let exponents = [
-                vec![],
-                all_ones(bits),
-                all_ones(bits / 2),
-                inputs.uniform(bits),
-                inputs.uniform(bits),
-            ];
-            cases.push(Case::new(&modulus, &base, &exponents[cases.len() % 5], bits));
-        }
-    }
-    cases
-}
-
-fn check_powers(cases: &[Case], pow: impl FnOnce(&[Power<'_>]) -> Vec<Residue>) {
-    let jobs: Vec<_> = cases.iter().map(Case::job).collect();
-    let expected: Vec<_> = cases.iter().map(|case| case.expected.clone()).collect();
-    assert_eq!(pow(&jobs), expected, "{jobs:?}");
 }
 
 fn one_operand_powers_of_edge_operands<S: Simd>(s: S) {
-    for case in edge_cases(&mut Inputs::new(0), SINGLE_CLASSES.as_flattened()) {
-        check_powers(&[case], |jobs| vec![single::pow(s, &jobs[0])]);
-    }
+    SINGLE_CLASSES.iter().for_each(|class| suite::edge_powers(Ifma(s), 1, class));
 }
 
 fn lane_powers_of_edge_operands<S: Simd>(s: S) {
-    let mut inputs = Inputs::new(0);
-    for class in LANE_CLASSES {
-        let mut cases = edge_cases(&mut inputs, &class);
-        cases.shuffle(&mut inputs.0);
-        let mut rest = &cases[..];
-        for filled in [1, 2, 3, 4, 5, 6, 7, 8, 8, 8, 8, 4] {
-            check_powers(rest.split_off(..filled).unwrap(), |jobs| lanes::pow(s, jobs));
-        }
-    }
+    LANE_CLASSES.iter().for_each(|class| suite::edge_powers(Ifma(s), LANES, class));
 }
 
 fn full_length_exponents<S: Simd>(s: S) {
-    let mut inputs = Inputs::new(0);
-    for bits in [2048, 3072, 4096] {
-        let cases = [200, 331].map(|extra| {
-            let modulus = inputs.modulus(bits);
-            let base = inputs.residue(&modulus);
-            Case::new(&modulus, &base, &inputs.uniform(bits + extra), bits + extra)
-        });
-        check_powers(&cases, |jobs| lanes::pow(s, jobs));
-        check_powers(&cases, |jobs| jobs.iter().map(|job| single::pow(s, job)).collect());
+    for bits in [1024, 2048, 3072, 4096] {
+        suite::full_length_powers(Ifma(s), bits);
     }
 }
 
 fn mixed_batches_keep_their_order<S: Simd>(s: S) {
-    let mut inputs = Inputs::new(0);
-    for len in [0, 1, 9, 40, 100] {
-        let case = |_| {
-            let any = inputs.0.random_range(2048..=4096);
-            let size =
-                *[128, 1024, 2047, 2048, 2048, 2049, 3000, any, any].choose(&mut inputs.0).unwrap();
-            let (modulus, bits) = (inputs.modulus(size), inputs.0.random_range(60..66));
-            Case::new(&modulus, &inputs.residue(&modulus), &inputs.uniform(bits), bits)
-        };
-        check_powers(&(0..len).map(case).collect::<Vec<_>>(), |jobs| pow(s, jobs));
-    }
+    suite::mixed_batches(Ifma(s));
 }
 
 fn tables_and_scratch_are_wiped<S: Simd>(s: S) {
-    // Modulo 2^2048 - 1, Montgomery form only rotates a number, so tables show the mark too.
-    let modulus = &Modulus::new(&all_ones(2048)).unwrap();
-    let base = &modulus.residue(&[MARK; 256]).unwrap();
-    let exponent = &crate::Exponent::new(&[1], 20).unwrap();
-    let job = Power { modulus, base, exponent };
-    assert!(!frees_a_mark(|| single::pow(s, &job)));
-    assert!(!frees_a_mark(|| lanes::pow(s, &[job; LANES])));
+    suite::wiping(Ifma(s));
 }
 
 #[test]
 fn lanes_are_used_only_when_they_save_time() {
-    let pass_sizes = |sizes: &[(u32, u32)]| {
-        let operands = sizes.iter().map(|&(modulus_bits, exponent_bits)| {
-            let modulus = Modulus::new(&all_ones(modulus_bits)).unwrap();
-            (modulus.one(), modulus, crate::Exponent::new(&[], exponent_bits).unwrap())
-        });
-        let operands: Vec<_> = operands.collect();
-        let jobs =
-            operands.iter().map(|(base, modulus, exponent)| Power { modulus, base, exponent });
-        plan(&jobs.collect::<Vec<_>>()).iter().map(Vec::len).collect::<Vec<_>>()
-    };
+    let widths = suite::planned_widths::<Ifma<Model>>;
     for bits in [2048, 3072, 4096] {
         let share = (bits, bits + 200);
-        assert_eq!(pass_sizes(&[share; 5]), [1; 5]);
-        assert_eq!(pass_sizes(&[share; 17]), [8, 8, 1]);
-        assert_eq!(pass_sizes(&[&[share; 8][..], &[(bits, 20_000)]].concat()), [1, 8]);
+        assert_eq!(widths(&[share; 5]), [1; 5]);
+        assert_eq!(widths(&[share; 17]), [8, 8, 1]);
+        assert_eq!(widths(&[&[share; 8][..], &[(bits, 20_000)]].concat()), [1, 8]);
     }
-    assert_eq!(pass_sizes(&[[(2048, 2248), (4096, 2248)]; 4].concat()), [1; 8]);
-    assert_eq!(pass_sizes(&[(999, 999); 8]), [1; 8]);
-    assert_eq!(pass_sizes(&[(1024, 1024); 10]), [8, 1, 1]);
-    assert_eq!(pass_sizes(&[(1024, 1024); 3]), [3]);
+    assert_eq!(widths(&[[(2048, 2248), (4096, 2248)]; 4].concat()), [1; 8]);
+    assert_eq!(widths(&[(999, 999); 8]), []);
+    assert_eq!(widths(&[(1024, 1024); 10]), [8, 1, 1]);
+    assert_eq!(widths(&[(1024, 1024); 3]), [8]);
 }

@@ -4,8 +4,9 @@ use std::array;
 
 use super::field::{Element, Stored};
 use super::point::{Jacobian, StoredPoint};
-use crate::ifma::limb;
-use crate::ifma::simd::{LANES, Line, Simd, zero_lines};
+use crate::ifma::simd::{LANES, LIMB_BITS, Line, Simd};
+use crate::vector::zero_lines;
+use crate::words;
 
 /// The curve's `b` (SP 800-186, 3.2.1.3), least significant word first.
 const B: [u64; 4] =
@@ -16,7 +17,9 @@ const R_SQUARED: [u64; 4] =
 const ONE: [u64; 4] = [1, 0, 0, 0];
 
 pub(super) fn interleave(numbers: [[u64; 4]; LANES]) -> Stored {
-    array::from_fn(|index| Line(numbers.each_ref().map(|number| limb(number, index))))
+    array::from_fn(|i| {
+        Line(numbers.each_ref().map(|it| words::field(it, LIMB_BITS * i, LIMB_BITS)))
+    })
 }
 
 /// Makes a point of any `x` and `y` below `2^256`. Returns all ones in the lanes on the curve.

@@ -9,7 +9,8 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use crate::ifma::simd::{LIMB_BITS, LIMB_MASK, Line, Simd, unroll};
+use crate::ifma::simd::{LIMB_BITS, LIMB_MASK, Line, Simd};
+use crate::vector::unroll;
 
 pub(super) const LIMBS: usize = 5;
 const LIMB: u32 = LIMB_BITS as u32;

@@ -11,9 +11,10 @@ use zeroize::Zeroizing;
 
 use super::field::LIMBS;
 use super::point::{Jacobian, StoredPoint};
-use crate::ifma::simd::{LANES, Line, Simd, zero_lines};
-use crate::ifma::window::scan;
+use crate::ifma::simd::{LANES, Line, Simd};
+use crate::modexp::window::scan;
 use crate::p256::{ORDER, reduce_scalar, subtract};
+use crate::vector::zero_lines;
 use crate::words;
 
 const WINDOW: usize = 5;

@@ -12,8 +12,9 @@ use std::array;
 use self::field::{LIMBS, Stored};
 use self::ladder::Comb;
 use self::point::StoredPoint;
-use super::simd::{LANES, LIMB_BITS, Line, Simd, zero_lines};
+use super::simd::{LANES, LIMB_BITS, Line, Simd};
 use crate::p256::{PointError, Product, UNCOMPRESSED, to_words};
+use crate::vector::zero_lines;
 use crate::words;
 
 /// `p`, least significant word first.

@@ -5,13 +5,15 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::field::Element;
 use super::*;
+use crate::ifma::model::Model;
 use crate::ifma::simd::LIMB_MASK;
-use crate::ifma::tests::on_model_and_cpu;
 use crate::testing::Inputs;
 use crate::testing::curve::{self, Affine, Case, N, P, bad_points, bytes, point_with_small_y};
 use crate::testing::freed::{MARK, frees_a_mark};
+use crate::vector::model::on_model_and_cpu;
 
 on_model_and_cpu!(
+    crate::ifma::Avx512:
     field_operations_hold_at_their_bounds,
     scalars_that_break_incomplete_formulas,
     every_digit_in_every_window,
@@ -54,7 +56,9 @@ fn field_operations_hold_at_their_bounds<S: Simd>(s: S) {
         values.push(U320::from_be_slice(&inputs.runs(320)).shr(61));
     }
     let stored = |values: [U320; LANES]| -> Stored {
-        array::from_fn(|i| Line(values.map(|v| crate::ifma::limb(v.as_words(), i))))
+        array::from_fn(|i| {
+            Line(values.map(|v| words::field(v.as_words(), LIMB_BITS * i, LIMB_BITS)))
+        })
     };
     let residue = |value: U320| curve::Element::new(&value.rem(&P.to_nz().unwrap()));
     let over_r = residue(U320::ONE.shl(260)).invert_vartime().unwrap();

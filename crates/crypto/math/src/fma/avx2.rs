@@ -1,0 +1,161 @@
+//! [`Floats`] on the real instructions.
+#![allow(unsafe_code)]
+
+use std::arch::asm;
+use std::arch::x86_64::*;
+use std::mem::transmute;
+use std::ops::Range;
+
+use super::floats::{Floats, Line, Sums, TILE};
+use crate::vector::{Vectors, intrinsics};
+
+/// Proof that the CPU and the operating system support AVX2 and FMA.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub(crate) fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+    }
+}
+
+impl Vectors for Avx2 {
+    type Vector = __m256d;
+    type Line = Line;
+
+    #[inline(always)]
+    fn run(self, kernel: impl FnOnce()) {
+        #[target_feature(enable = "avx2,fma")]
+        fn entry_point(kernel: impl FnOnce()) {
+            kernel();
+        }
+        // SAFETY: `self` exists only if `detect` found the features.
+        unsafe { entry_point(kernel) }
+    }
+
+    #[inline(always)]
+    fn load(self, line: &Line) -> __m256d {
+        // SAFETY: both types are 32 bytes, of which any pattern is valid.
+        unsafe { transmute::<Line, __m256d>(*line) }
+    }
+
+    #[inline(always)]
+    fn store(self, vector: __m256d) -> Line {
+        // SAFETY: both types are 32 bytes, of which any pattern is valid.
+        unsafe { transmute::<__m256d, Line>(vector) }
+    }
+
+    intrinsics! {
+        fn splat(value: u64) -> __m256d = _mm256_set1_pd(f64::from_bits(value));
+        fn and(a: __m256d, b: __m256d) -> __m256d = _mm256_and_pd(a, b);
+        fn or(a: __m256d, b: __m256d) -> __m256d = _mm256_or_pd(a, b);
+        fn add(a: __m256d, b: __m256d) -> __m256d =
+            _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(a), _mm256_castpd_si256(b)));
+        fn hidden_equal(a: __m256d, b: __m256d) -> __m256d = equal(a, b);
+    }
+}
+
+impl Floats for Avx2 {
+    #[inline(always)]
+    fn repeat(self, lanes: &[u64]) -> __m256d {
+        self.load(&match *lanes {
+            [a] => Line([a, a, a, a]),
+            [a, b] => Line([a, b, a, b]),
+            [a, b, c, d] => Line([a, b, c, d]),
+            _ => unreachable!("the lanes do not fill a vector"),
+        })
+    }
+
+    intrinsics! {
+        fn shift_up(below: __m256d, vector: __m256d, lanes: usize) -> __m256d = {
+            let middle = _mm256_permute2f128_pd::<0x21>(below, vector);
+            match lanes {
+                0 => vector,
+                1 => _mm256_shuffle_pd::<0b0101>(middle, vector),
+                2 => middle,
+                3 => _mm256_shuffle_pd::<0b0101>(below, middle),
+                _ => below,
+            }
+        };
+        fn rounded_sum(a: __m256d, b: __m256d) -> __m256d = _mm256_add_pd(a, b);
+        fn sum(a: __m256d, b: __m256d) -> __m256d = _mm256_add_pd(a, b);
+        fn difference(a: __m256d, b: __m256d) -> __m256d = _mm256_sub_pd(a, b);
+        fn product(a: __m256d, b: __m256d) -> __m256d = _mm256_mul_pd(a, b);
+        fn mul_add(a: __m256d, b: __m256d, c: __m256d) -> __m256d = _mm256_fmadd_pd(a, b, c);
+    }
+
+    #[inline(always)]
+    fn add_row<const STRIDE: usize>(
+        self,
+        sums: &mut Sums<__m256d>,
+        which: Range<usize>,
+        factor: __m256d,
+        lines: &[Line],
+    ) {
+        assert!(STRIDE * (TILE - 1) < lines.len());
+        macro_rules! each {
+            ($($i:literal)*) => {$(
+                if which.contains(&$i) {
+                    // SAFETY: `self` exists only if `detect` found the features, and the assertion
+                    // covers the line that is read.
+                    (sums.high[$i], sums.low[$i]) = unsafe {
+                        add_product::<STRIDE, $i>(sums.high[$i], sums.low[$i], factor, lines.as_ptr())
+                    };
+                }
+            )*};
+        }
+        each!(0 1 2 3 4 5);
+    }
+}
+
+/// Adds `factor·lines[STRIDE·INDEX]` to `high`, and what that rounds off to `low`.
+///
+/// Given intrinsics, the compiler puts off the additions to `low` until their terms spill, and loads
+/// the line into a register. Each costs about a fifth of the speed.
+///
+/// # Safety
+///
+/// That line must be readable.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+unsafe fn add_product<const STRIDE: usize, const INDEX: usize>(
+    mut high: __m256d,
+    mut low: __m256d,
+    factor: __m256d,
+    lines: *const Line,
+) -> (__m256d, __m256d) {
+    // SAFETY: the caller vouches for the one line that is read, and only registers are written.
+    unsafe {
+        asm!(
+            "vmovapd {rest}, {high}",
+            "vfmadd231pd {high}, {factor}, [{lines} + {offset}]",
+            "vsubpd {rest}, {rest}, {high}",
+            "vfmadd231pd {rest}, {factor}, [{lines} + {offset}]",
+            "vaddpd {low}, {low}, {rest}",
+            high = inout(ymm_reg) high,
+            low = inout(ymm_reg) low,
+            rest = out(ymm_reg) _,
+            factor = in(ymm_reg) factor,
+            lines = in(reg) lines,
+            offset = const STRIDE * INDEX * size_of::<Line>(),
+            options(readonly, nostack, preserves_flags),
+        );
+    }
+    (high, low)
+}
+
+/// In assembly, so that the optimiser does not know the result for a mask.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn equal(mut a: __m256d, b: __m256d) -> __m256d {
+    // SAFETY: the instruction is part of AVX2, and touches only these registers.
+    unsafe {
+        asm!(
+            "vpcmpeqq {0}, {0}, {1}",
+            inout(ymm_reg) a,
+            in(ymm_reg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    a
+}

@@ -1,0 +1,80 @@
+//! The operations on four doubles that the kernel is written in.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::slice;
+
+use zeroize::DefaultIsZeroes;
+
+use crate::vector::{VectorLine, Vectors};
+
+pub(crate) const LANES: usize = 4;
+/// The sums that are formed at once. They take 12 of the 16 registers.
+pub(super) const TILE: usize = 6;
+
+/// The bits of four doubles in memory.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+pub(crate) struct Line(pub(super) [u64; LANES]);
+
+impl DefaultIsZeroes for Line {}
+
+impl VectorLine for Line {
+    const LANES: usize = LANES;
+
+    fn lanes(&self) -> &[u64] {
+        &self.0
+    }
+
+    fn lanes_mut(&mut self) -> &mut [u64] {
+        &mut self.0
+    }
+}
+
+/// The lanes of all `lines` in a row.
+#[inline(always)]
+pub(super) fn flatten(lines: &[Line]) -> &[u64] {
+    // SAFETY: a line is an array of `LANES` words with no padding, and the borrow is kept.
+    unsafe { slice::from_raw_parts(lines.as_ptr().cast(), LANES * lines.len()) }
+}
+
+/// Sums of products, each held exactly as `high + low`.
+///
+/// `high` includes a bias, which keeps it among the doubles that are one limb's radix apart. So
+/// adding a product to it rounds off the product's low limb, which goes to `low` instead.
+pub(crate) struct Sums<V> {
+    pub(super) high: [V; TILE],
+    pub(super) low: [V; TILE],
+}
+
+/// Operations on four doubles, which round to nearest.
+///
+/// Every value is zero or at least `2^-47` in size, so none takes a CPU's slow path for subnormals.
+pub(crate) trait Floats: Vectors<Line = Line> {
+    /// Repeats one, two or four `lanes` to fill a vector.
+    fn repeat(self, lanes: &[u64]) -> Self::Vector;
+    /// Moves `vector` up by as many as four `lanes`, filling in from the top of `below`.
+    fn shift_up(self, below: Self::Vector, vector: Self::Vector, lanes: usize) -> Self::Vector;
+
+    /// `a + b`, which may be rounded. The results of the next four must be exact.
+    fn rounded_sum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn difference(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn product(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a·b + c`.
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+
+    /// Adds `factor·lines[STRIDE·i]` to sum `i`, for each `i` in `which`.
+    fn add_row<const STRIDE: usize>(
+        self,
+        sums: &mut Sums<Self::Vector>,
+        which: Range<usize>,
+        factor: Self::Vector,
+        lines: &[Line],
+    );
+
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self::Vector {
+        self.splat(value.to_bits())
+    }
+}

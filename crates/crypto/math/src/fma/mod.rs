@@ -1,0 +1,49 @@
+//! Constant-time exponentiation on AVX2 with FMA, in signed limbs that are held in doubles.
+//! See `docs/design/kernels.md`.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod columns;
+mod floats;
+mod kernel;
+mod limbs;
+#[cfg(test)]
+mod model;
+#[cfg(test)]
+mod tests;
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) use avx2::Avx2;
+use floats::Floats;
+pub(crate) use floats::LANES;
+use kernel::Folding;
+use limbs::Format;
+
+use crate::modexp::{Kernels, window};
+use crate::{Modulus, Power, Residue};
+
+/// The kernels for four operands, two and one.
+#[derive(Clone, Copy)]
+pub(crate) struct Fma<S>(pub(crate) S);
+
+impl<S: Floats> Kernels for Fma<S> {
+    const WIDTHS: &[usize] = &[4, 2, 1];
+
+    fn class(modulus: &Modulus) -> usize {
+        let Format { bits, reduced } = Format::of(modulus);
+        bits << 8 | reduced
+    }
+
+    fn cost(width: usize, modulus: &Modulus) -> usize {
+        let n = Format::of(modulus).len();
+        width * n * n + 300
+    }
+
+    fn pass(self, width: usize, jobs: &[Power<'_>]) -> Vec<Residue> {
+        match LANES / width {
+            1 => window::pow(jobs, |moduli| Folding::<S, 1>::new(self.0, moduli)),
+            2 => window::pow(jobs, |moduli| Folding::<S, 2>::new(self.0, moduli)),
+            _ => window::pow(jobs, |moduli| Folding::<S, 4>::new(self.0, moduli)),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! [`Floats`] in plain Rust.
+//!
+//! It is stricter than the hardware: it panics if it loses a bit that the kernel means to keep.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use super::floats::{Floats, LANES, Line, Sums};
+use crate::vector::model::Integers;
+
+pub(super) type Model = Integers<Line, LANES>;
+
+type Vector = [u64; LANES];
+
+impl Floats for Model {
+    #[inline(never)]
+    fn repeat(self, lanes: &[u64]) -> Vector {
+        from_fn(|i| lanes[i % lanes.len()])
+    }
+
+    #[inline(never)]
+    fn shift_up(self, below: Vector, vector: Vector, lanes: usize) -> Vector {
+        from_fn(|i| [below, vector].as_flattened()[LANES + i - lanes])
+    }
+
+    #[inline(never)]
+    fn rounded_sum(self, a: Vector, b: Vector) -> Vector {
+        each([a, b], |[a, b]| a + b)
+    }
+
+    #[inline(never)]
+    fn sum(self, a: Vector, b: Vector) -> Vector {
+        each([a, b], |[a, b]| exact_sum(a, b))
+    }
+
+    #[inline(never)]
+    fn difference(self, a: Vector, b: Vector) -> Vector {
+        each([a, b], |[a, b]| exact_sum(a, -b))
+    }
+
+    #[inline(never)]
+    fn product(self, a: Vector, b: Vector) -> Vector {
+        each([a, b], |[a, b]| exact_product(a, b))
+    }
+
+    #[inline(never)]
+    fn mul_add(self, a: Vector, b: Vector, c: Vector) -> Vector {
+        each([a, b, c], |[a, b, c]| exact_sum(exact_product(a, b), c))
+    }
+
+    #[inline(never)]
+    fn add_row<const STRIDE: usize>(
+        self,
+        sums: &mut Sums<Vector>,
+        which: Range<usize>,
+        factor: Vector,
+        lines: &[Line],
+    ) {
+        for (i, lane) in which.flat_map(|i| (0..LANES).map(move |lane| (i, lane))) {
+            let (high, low) = (&mut sums.high[i][lane], &mut sums.low[i][lane]);
+            let [a, b, old] = [factor[lane], lines[STRIDE * i].0[lane], *high].map(f64::from_bits);
+            let new = a.mul_add(b, old);
+            // With one exponent they differ exactly, and the rest is below half the radix.
+            assert_eq!(new.to_bits() >> 52, *high >> 52, "a high sum has left its range");
+            *low = exact_sum(f64::from_bits(*low), a.mul_add(b, old - new)).to_bits();
+            *high = new.to_bits();
+        }
+    }
+}
+
+fn each<const N: usize>(vectors: [Vector; N], operation: impl Fn([f64; N]) -> f64) -> Vector {
+    from_fn(|i| operation(vectors.map(|vector| f64::from_bits(vector[i]))).to_bits())
+}
+
+fn exact_sum(a: f64, b: f64) -> f64 {
+    let sum = a + b;
+    assert!(sum - a == b && sum - b == a, "a sum was rounded");
+    sum
+}
+
+fn exact_product(a: f64, b: f64) -> f64 {
+    assert!(a.mul_add(b, -(a * b)) == 0.0, "a product was rounded");
+    a * b
+}
