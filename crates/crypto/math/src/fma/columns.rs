@@ -1,22 +1,22 @@
 //! The sums of a tile of neighbouring columns of a product, held in registers.
 //!
-//! A vector holds `SPAN` neighbouring limbs of each of `4/SPAN` numbers, so a tile has `6·SPAN`
+//! A vector holds `SPAN` neighbouring limbs of each of `N` numbers, so a tile has `6·SPAN`
 //! columns. A *row* is one limb of one factor times the limbs of the other that fall in the tile.
 
 use std::ops::Range;
 
-use super::floats::{Floats, LANES, Line, Sums, TILE, flatten};
+use super::floats::{Floats, LANES, Line, Sums, TILE};
 use crate::vector::unroll;
 
-/// The factors of a product, which have `len` limbs each.
-pub(super) struct Factors<'a> {
-    pub(super) x: &'a [Line],
-    /// Line `i` holds the other factor's limbs from `i - MARGIN` up. For a square they are doubled.
+/// The factors of a product.
+pub(super) struct Factors<'a, const N: usize> {
+    /// The limbs of one, of which there is an odd number.
+    pub(super) limbs: &'a [[u64; N]],
+    /// Line `i` holds the other's limbs from `i - MARGIN` up. For a square they are doubled.
     pub(super) shifted: &'a [Line],
-    pub(super) len: isize,
 }
 
-pub(super) struct Columns<S: Floats, const SPAN: usize> {
+pub(super) struct Columns<S: Floats, const N: usize, const SPAN: usize> {
     s: S,
     sums: Sums<S::Vector>,
     radix: Radix,
@@ -41,12 +41,12 @@ impl Radix {
 
 const BIAS_IN_RADIXES: f64 = (3u64 << 51) as f64;
 
-impl<S: Floats, const SPAN: usize> Columns<S, SPAN> {
+impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
     pub(super) const COUNT: usize = TILE * SPAN;
     /// The zero limbs on each side of a factor, into which a row may reach.
     pub(super) const MARGIN: usize = Self::COUNT;
-    /// The lanes that hold one limb of every number.
-    const LIMB: usize = LANES / SPAN;
+    /// The shifted lines from a row's first to its last.
+    const REACH: usize = SPAN * (TILE - 1) + 1;
 
     #[inline(always)]
     pub(super) fn new(s: S, radix: Radix) -> Self {
@@ -54,82 +54,83 @@ impl<S: Floats, const SPAN: usize> Columns<S, SPAN> {
         Self { s, sums: Sums { high: [bias; TILE], low: [zero; TILE] }, radix, below: [zero; 3] }
     }
 
-    /// Adds the columns from `first` up of a product.
+    /// Adds a product's columns below `end`, in its low half.
     #[inline(always)]
-    pub(super) fn add_product(&mut self, factors: &Factors<'_>, first: isize) {
-        let full_end = first + SPAN as isize;
-        self.add_leading_rows(factors, first, full_end.min(factors.len));
-        if full_end < factors.len {
-            unroll!(for i in 0..TILE => if i > 0 {
-                let start = first + (SPAN * i) as isize;
-                let rows = start.max(0)..factors.len.min(start + SPAN as isize);
-                self.add_rows(factors, first, rows, i..TILE);
-            });
-        }
-    }
-
-    /// Adds the columns from an odd `first` up of a square, forming each product of two limbs once.
-    #[inline(always)]
-    pub(super) fn add_square(&mut self, factors: &Factors<'_>, first: isize) {
-        let (s, diagonal) = (self.s, (first + 1) >> 1);
-        self.add_leading_rows(factors, first, diagonal);
-        // Each further row starts at its own limb's square, which must not count twice.
-        unroll!(for i in 0..TILE => unroll!(for place in 0..SPAN => {
-            let column = SPAN * i + place;
-            let row = diagonal + column as isize / 2;
-            if column % 2 == 1 && (0..factors.len).contains(&row) {
-                let limb = s.repeat(&flatten(factors.x)[Self::LIMB * row as usize..][..Self::LIMB]);
-                let lines = &factors.shifted[(Self::MARGIN as isize + first - row) as usize..];
-                let mut weights = Line::default();
-                unroll!(for lane in 0..LANES => {
-                    let above = (lane / Self::LIMB + 1).saturating_sub(place).min(2);
-                    weights.0[lane] = (above as f64 / 2.0).to_bits();
-                });
-                s.add_row::<SPAN>(&mut self.sums, i..i + 1, s.product(limb, s.load(&weights)), lines);
-                s.add_row::<SPAN>(&mut self.sums, i + 1..TILE, limb, lines);
+    pub(super) fn add_low_product(&mut self, factors: &Factors<'_, N>, end: usize) {
+        // The last rows begin inside the tile. In the lowest tile, some of them do not exist.
+        let partial = Self::COUNT - SPAN;
+        let lines = &factors.shifted[Self::MARGIN + 1 - Self::COUNT..];
+        self.add_full_rows(&factors.limbs[..end.saturating_sub(partial)], &lines[partial..]);
+        let lines = &lines[..partial + Self::REACH];
+        unroll!(for i in 0..TILE - 1 => unroll!(for place in 0..SPAN => {
+            let from_end = partial - (SPAN * i + place);
+            if let Some(limb) = factors.limbs.get(end.wrapping_sub(from_end)) {
+                self.add_row(i + 1..TILE, limb, &lines[from_end - 1..]);
             }
         }));
     }
 
-    /// Adds the rows below `end`, all of which reach the tile's lowest column.
+    /// Adds the rows below `end` of the columns that begin `start` limbs into a product's high half.
     #[inline(always)]
-    fn add_leading_rows(&mut self, factors: &Factors<'_>, first: isize, end: isize) {
-        // The first row that reaches the vector `i`.
-        let reaching = |i: usize| first + (SPAN * i) as isize + 1 - factors.len;
-        if reaching(TILE - 1) > 0 {
-            unroll!(for i in 0..TILE - 1 => {
-                let rows = reaching(i).max(0)..reaching(i + 1).min(end);
-                self.add_rows(factors, first, rows, 0..i + 1);
-            });
+    pub(super) fn add_high_product(&mut self, factors: &Factors<'_, N>, start: usize, end: usize) {
+        // The first rows end inside the tile.
+        let partial = Self::COUNT - SPAN;
+        let (limbs, top) = (&factors.limbs[start + 1..end], Self::MARGIN + factors.limbs.len());
+        let lines = &factors.shifted[top - partial..][..partial + Self::REACH];
+        unroll!(for i in 0..TILE - 1 => unroll!(for place in 0..SPAN => {
+            let row = SPAN * i + place;
+            let Some(limb) = limbs.get(row) else { return };
+            self.add_row(0..i + 1, limb, &lines[partial - 1 - row..]);
+        }));
+        self.add_full_rows(&limbs[partial..], &factors.shifted[top - limbs.len()..]);
+    }
+
+    /// Adds a square's columns below an odd `end`, forming each product of two limbs once.
+    #[inline(always)]
+    pub(super) fn add_square(&mut self, factors: &Factors<'_, N>, end: usize) {
+        let (s, half, len) = (self.s, Self::COUNT / 2, factors.limbs.len());
+        // The last `half` rows before this one have their own limb's square in the tile.
+        let end_row = end.div_ceil(2);
+        let lines = &factors.shifted[Self::MARGIN - Self::COUNT + end_row..];
+        match end > len {
+            true => self.add_high_product(factors, end - Self::COUNT - len, len.min(end_row - half)),
+            false => self.add_full_rows(&factors.limbs[..end_row.saturating_sub(half)], &lines[half..]),
         }
-        self.add_rows(factors, first, reaching(TILE - 1).max(0)..end, 0..TILE);
+        let lines = &lines[..half + Self::REACH];
+        unroll!(for i in 0..TILE => unroll!(for place in 0..SPAN => {
+            let (column, from_end) = (SPAN * i + place, half - (SPAN * i + place) / 2);
+            if column % 2 == 1 && let Some(limb) = factors.limbs.get(end_row.wrapping_sub(from_end)) {
+                // The square must not count twice, and the lower limbs have had their rows.
+                let mut weights = Line::default();
+                unroll!(for lane in 0..LANES => {
+                    let halves = (lane / N + 1).saturating_sub(place).min(2);
+                    weights.0[lane] = (halves as f64 / 2.0).to_bits();
+                });
+                let weighted = s.product(s.repeat(limb), s.load(&weights));
+                s.add_row::<SPAN>(&mut self.sums, i..i + 1, weighted, &lines[from_end - 1..]);
+                self.add_row(i + 1..TILE, limb, &lines[from_end - 1..]);
+            }
+        }));
+    }
+
+    /// The last of `limbs` has its row at the start of `lines`, and each earlier one a line further.
+    #[inline(always)]
+    fn add_full_rows(&mut self, limbs: &[[u64; N]], lines: &[Line]) {
+        let lines = &lines[..limbs.len() + Self::REACH - 1];
+        for (limb, lines) in limbs.iter().rev().zip(lines.windows(Self::REACH)) {
+            self.add_row(0..TILE, limb, lines);
+        }
     }
 
     #[inline(always)]
-    fn add_rows(
-        &mut self,
-        factors: &Factors<'_>,
-        first: isize,
-        rows: Range<isize>,
-        which: Range<usize>,
-    ) {
-        if rows.is_empty() {
-            return;
-        }
-        let (s, reach) = (self.s, SPAN * (TILE - 1) + 1);
-        let limbs =
-            &flatten(factors.x)[Self::LIMB * rows.start as usize..Self::LIMB * rows.end as usize];
-        let lowest = (Self::MARGIN as isize + first + 1 - rows.end) as usize;
-        let lines = &factors.shifted[lowest..][..rows.len() + reach - 1];
-        for (limb, lines) in limbs.chunks_exact(Self::LIMB).zip(lines.windows(reach).rev()) {
-            s.add_row::<SPAN>(&mut self.sums, which.clone(), s.repeat(limb), lines);
-        }
+    fn add_row(&mut self, which: Range<usize>, limb: &[u64; N], lines: &[Line]) {
+        self.s.add_row::<SPAN>(&mut self.sums, which, self.s.repeat(limb), lines);
     }
 
-    /// Adds each limb of `digits` times its row of `table`, of which `width` lines are not zero.
+    /// Adds each of `digits` times its row of `table`, of which `width` lines are not zero.
     #[inline(always)]
-    pub(super) fn add_folds(&mut self, digits: &[u64], table: &[[Line; TILE]], width: usize) {
-        for (digit, lines) in digits.chunks_exact(Self::LIMB).zip(table) {
+    pub(super) fn add_folds(&mut self, digits: &[[u64; N]], table: &[[Line; TILE]], width: usize) {
+        for (digit, lines) in digits.iter().zip(table) {
             self.s.add_row::<1>(&mut self.sums, 0..width, self.s.repeat(digit), lines);
         }
     }
@@ -172,6 +173,6 @@ impl<S: Floats, const SPAN: usize> Columns<S, SPAN> {
     /// Moves a stream of vectors up by one limb.
     #[inline(always)]
     fn move_up(&mut self, vector: S::Vector, stream: usize) -> S::Vector {
-        self.s.shift_up(std::mem::replace(&mut self.below[stream], vector), vector, Self::LIMB)
+        self.s.shift_up(std::mem::replace(&mut self.below[stream], vector), vector, N)
     }
 }

@@ -31,11 +31,11 @@ impl VectorLine for Line {
     }
 }
 
-/// The lanes of all `lines` in a row.
+/// The limbs of `N` interleaved numbers, lowest first.
 #[inline(always)]
-pub(super) fn flatten(lines: &[Line]) -> &[u64] {
+pub(super) fn limbs<const N: usize>(lines: &[Line]) -> &[[u64; N]] {
     // SAFETY: a line is an array of `LANES` words with no padding, and the borrow is kept.
-    unsafe { slice::from_raw_parts(lines.as_ptr().cast(), LANES * lines.len()) }
+    unsafe { slice::from_raw_parts(lines.as_ptr().cast(), LANES * lines.len()) }.as_chunks().0
 }
 
 /// Sums of products, each held exactly as `high + low`.

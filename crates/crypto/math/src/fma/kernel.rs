@@ -1,7 +1,9 @@
 //! Products modulo `N` of one, two or four pairs of numbers, each with its own `N`.
 
+use std::ops::Range;
+
 use super::columns::{Columns, Factors, Radix};
-use super::floats::{Floats, LANES, Line, TILE, flatten};
+use super::floats::{Floats, LANES, Line, TILE, limbs};
 use super::limbs::Format;
 use crate::modexp::layout;
 use crate::modexp::window::{self, Kernel};
@@ -9,10 +11,13 @@ use crate::vector::{Lines, unroll, zero_lines};
 use crate::words::Words;
 use crate::{Modulus, Residue};
 
-/// The kernel whose vectors hold `SPAN` limbs of each number.
-pub(super) struct Folding<S, const SPAN: usize> {
+/// The kernel whose vectors hold `SPAN` limbs of each of `N` numbers.
+pub(super) struct Folding<S, const N: usize, const SPAN: usize> {
     s: S,
     format: Format,
+    radix: Radix,
+    /// One for each tile of a product.
+    folds: Vec<Folds>,
     /// The fold table in tiles: the highest tile of every row, then the next lower, and so on.
     pub(super) table: Lines<Line>,
     /// See [`Factors::shifted`].
@@ -21,9 +26,17 @@ pub(super) struct Folding<S, const SPAN: usize> {
     digits: Lines<Line>,
 }
 
-impl<S: Floats, const SPAN: usize> Kernel for Folding<S, SPAN> {
+/// The digits that fold into one tile.
+struct Folds {
+    /// Those that meet the table's highest tile, which may be narrow, and then the others.
+    digits: [Range<usize>; 2],
+    /// The table's row for the first of them.
+    row: usize,
+}
+
+impl<S: Floats, const N: usize, const SPAN: usize> Kernel for Folding<S, N, SPAN> {
     type Line = Line;
-    const OPERANDS: usize = LANES / SPAN;
+    const OPERANDS: usize = N;
     const WINDOW: usize = if SPAN == 1 { 4 } else { 5 };
 
     fn lines(&self) -> usize {
@@ -67,10 +80,10 @@ impl<S: Floats, const SPAN: usize> Kernel for Folding<S, SPAN> {
     }
 }
 
-impl<S: Floats, const SPAN: usize> Folding<S, SPAN> {
+impl<S: Floats, const N: usize, const SPAN: usize> Folding<S, N, SPAN> {
     /// The limbs in a tile.
-    const BLOCK: usize = Columns::<S, SPAN>::COUNT;
-    const MARGIN: usize = Columns::<S, SPAN>::MARGIN;
+    const BLOCK: usize = Columns::<S, N, SPAN>::COUNT;
+    const MARGIN: usize = Columns::<S, N, SPAN>::MARGIN;
 
     pub(super) fn new(s: S, moduli: &[&Modulus]) -> Self {
         let format = Format::of(moduli[0]);
@@ -90,9 +103,19 @@ impl<S: Floats, const SPAN: usize> Folding<S, SPAN> {
         };
         let tables = Vec::from_iter(moduli.iter().map(tiled_table));
         let lines = TILE * format.len().div_ceil(Self::BLOCK);
+        let low_half = SPAN * lines;
+        let folds = (0..2 * low_half).step_by(Self::BLOCK).map(|start| {
+            // The digit just below the tile meets the table's last row.
+            let to = start.min(low_half);
+            let from = start.saturating_sub(padded).max(low_half - format.len()).min(to);
+            let split = (start + Self::BLOCK).saturating_sub(padded).clamp(from, to);
+            Folds { digits: [from..split, split..to], row: (from + padded).saturating_sub(start) }
+        });
         Self {
             s,
             format,
+            radix: Radix::new(format.bits),
+            folds: folds.collect(),
             table: layout::interleave(&tables, padded * TILE),
             shifted: zero_lines(SPAN * lines + 3 * Self::MARGIN),
             digits: zero_lines(lines),
@@ -116,38 +139,33 @@ impl<S: Floats, const SPAN: usize> Folding<S, SPAN> {
     /// Replaces `x` with its product with the shifted factor, over `R`.
     #[inline(always)]
     fn reduced_product<const IS_SQUARE: bool>(&mut self, x: &mut [Line]) {
-        let Self { s, format, table, shifted, digits } = self;
-        let (block, limb, len) = (Self::BLOCK, LANES / SPAN, format.len());
-        let (table, tiles) = (table.as_chunks::<TILE>().0, digits.len() / TILE);
-        // The low half ends with a tile, so it begins with this many empty columns.
-        let empty = tiles * block - len;
-        let top_width = format.reduced.div_ceil(SPAN) - (table.len() / block - 1) * TILE;
-        let mut columns = Columns::<S, SPAN>::new(*s, Radix::new(format.bits));
-        for tile in 0..2 * tiles {
-            let (start, factors) = (tile * block, Factors { x, shifted, len: len as isize });
-            match IS_SQUARE {
-                true => columns.add_square(&factors, start as isize - empty as isize),
-                false => columns.add_product(&factors, start as isize - empty as isize),
+        let Self { s, format, radix, folds, table, shifted, digits } = self;
+        let (len, table, tiles) = (format.len(), table.as_chunks::<TILE>().0, folds.len() / 2);
+        let top_width = (format.reduced.div_ceil(SPAN) - 1) % TILE + 1;
+        let mut columns = Columns::<S, N, SPAN>::new(*s, *radix);
+        for (tile, Folds { digits: [top, rest], row }) in folds.iter().enumerate() {
+            // The low half ends with a tile, so the first may begin with empty columns.
+            let end = len + Self::BLOCK * (tile + 1) - Self::BLOCK * tiles;
+            let factors = Factors { limbs: &limbs(x)[..len], shifted };
+            if IS_SQUARE {
+                columns.add_square(&factors, end);
+            } else if tile < tiles {
+                columns.add_low_product(&factors, end);
+            } else {
+                columns.add_high_product(&factors, end - Self::BLOCK - len, len);
             }
             if 2 * len > 62 {
                 columns.settle();
             }
 
-            // The digit just below this tile meets the table's last row.
-            let oldest = start as isize - table.len() as isize;
-            let from = oldest.max(empty as isize) as usize;
-            let to = start.min(tiles * block);
-            if from < to {
-                let split = (oldest + block as isize).clamp(from as isize, to as isize) as usize;
-                let rows = &table[(from as isize - oldest) as usize..];
-                let (top_rows, rows) = rows.split_at(split - from);
-                let (top, rest) =
-                    flatten(digits)[limb * from..limb * to].split_at(limb * (split - from));
+            let (mut rows, known) = (&table[*row..], limbs(digits));
+            if !top.is_empty() {
+                let top_rows = rows.split_off(..top.len()).expect("each digit has a row");
                 unroll!(for i in 0..TILE => if top_width == i + 1 {
-                    columns.add_folds(top, top_rows, i + 1);
+                    columns.add_folds(&known[top.clone()], top_rows, i + 1);
                 });
-                columns.add_folds(rest, rows, TILE);
             }
+            columns.add_folds(&known[rest.clone()], rows, TILE);
 
             // No later tile reads the limbs of `x` that this one replaces.
             let out = if tile < tiles {

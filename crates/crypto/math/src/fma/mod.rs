@@ -40,10 +40,10 @@ impl<S: Floats> Kernels for Fma<S> {
     }
 
     fn pass(self, width: usize, jobs: &[Power<'_>]) -> Vec<Residue> {
-        match LANES / width {
-            1 => window::pow(jobs, |moduli| Folding::<S, 1>::new(self.0, moduli)),
-            2 => window::pow(jobs, |moduli| Folding::<S, 2>::new(self.0, moduli)),
-            _ => window::pow(jobs, |moduli| Folding::<S, 4>::new(self.0, moduli)),
+        match width {
+            1 => window::pow(jobs, |moduli| Folding::<S, 1, 4>::new(self.0, moduli)),
+            2 => window::pow(jobs, |moduli| Folding::<S, 2, 2>::new(self.0, moduli)),
+            _ => window::pow(jobs, |moduli| Folding::<S, 4, 1>::new(self.0, moduli)),
         }
     }
 }

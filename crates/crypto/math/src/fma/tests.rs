@@ -49,10 +49,10 @@ fn largest_operand(modulus: &Modulus, mut is_negative: impl FnMut(usize) -> bool
 }
 
 fn products_of_the_largest_operands_stay_in_bounds<S: Floats>(s: S) {
-    fn check<S: Floats, const SPAN: usize>(s: S, moduli: &[Modulus], inputs: &mut Inputs) {
-        let (count, format) = (LANES / SPAN, Format::of(&moduli[0]));
-        let moduli = Vec::from_iter(&moduli[LANES - count..]);
-        let mut kernel = Folding::<S, SPAN>::new(s, &moduli);
+    fn check<S: Floats, const N: usize, const SPAN: usize>(s: S, moduli: &[Modulus], inputs: &mut Inputs) {
+        let format = Format::of(&moduli[0]);
+        let moduli = Vec::from_iter(&moduli[LANES - N..]);
+        let mut kernel = Folding::<S, N, SPAN>::new(s, &moduli);
         let operands = [0, 1, 2, 3].map(|signs| {
             let mut is_negative = |i| [false, true, i % 2 == 0, inputs.0.random()][signs];
             let limbs = moduli.iter().map(|modulus| largest_operand(modulus, &mut is_negative));
@@ -68,9 +68,9 @@ fn products_of_the_largest_operands_stay_in_bounds<S: Floats>(s: S) {
             }
             for (index, modulus) in moduli.iter().enumerate() {
                 let [a, b, product] = [a, operands.get(j).unwrap_or(a), &x]
-                    .map(|lines| format.decode(modulus, layout::limbs_of(lines, index, count)));
+                    .map(|lines| format.decode(modulus, layout::limbs_of(lines, index, N)));
                 assert_eq!(modulus.mul(&product, &modulus.reduce(&r)), modulus.mul(&a, &b));
-                let limbs = layout::limbs_of(&x, index, count).map(|it| f64::from_bits(it).abs());
+                let limbs = layout::limbs_of(&x, index, N).map(|it| f64::from_bits(it).abs());
                 let limbs = Vec::from_iter(limbs);
                 let (low, high) = limbs.split_at(format.reduced);
                 assert!(low.iter().all(|&limb| limb <= 2f64.powi(format.bits as i32 - 1) + CARRY));
@@ -82,7 +82,7 @@ fn products_of_the_largest_operands_stay_in_bounds<S: Floats>(s: S) {
     let mut inputs = Inputs::new(0);
     for class in classes() {
         let moduli = inputs.edge_moduli(*class.end());
-        for check in [check::<S, 1>, check::<S, 2>, check::<S, 4>] {
+        for check in [check::<S, 1, 4>, check::<S, 2, 2>, check::<S, 4, 1>] {
             check(s, &moduli, &mut inputs);
         }
     }
