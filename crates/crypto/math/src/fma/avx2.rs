@@ -7,6 +7,7 @@ use std::mem::transmute;
 use std::ops::Range;
 
 use super::floats::{Floats, Line, Sums, TILE};
+use super::rows;
 use crate::vector::{Vectors, intrinsics};
 
 /// Proof that the CPU and the operating system support AVX2 and FMA.
@@ -99,49 +100,29 @@ impl Floats for Avx2 {
                     // SAFETY: `self` exists only if `detect` found the features, and the assertion
                     // covers the line that is read.
                     (sums.high[$i], sums.low[$i]) = unsafe {
-                        add_product::<STRIDE, $i>(sums.high[$i], sums.low[$i], factor, lines.as_ptr())
+                        rows::add_product::<STRIDE, $i>(sums.high[$i], sums.low[$i], factor, lines.as_ptr())
                     };
                 }
             )*};
         }
         each!(0 1 2 3 4 5);
     }
-}
 
-/// Adds `factor·lines[STRIDE·INDEX]` to `high`, and what that rounds off to `low`.
-///
-/// Given intrinsics, the compiler puts off the additions to `low` until their terms spill, and loads
-/// the line into a register. Each costs about a fifth of the speed.
-///
-/// # Safety
-///
-/// That line must be readable.
-#[inline]
-#[target_feature(enable = "avx2,fma")]
-unsafe fn add_product<const STRIDE: usize, const INDEX: usize>(
-    mut high: __m256d,
-    mut low: __m256d,
-    factor: __m256d,
-    lines: *const Line,
-) -> (__m256d, __m256d) {
-    // SAFETY: the caller vouches for the one line that is read, and only registers are written.
-    unsafe {
-        asm!(
-            "vmovapd {rest}, {high}",
-            "vfmadd231pd {high}, {factor}, [{lines} + {offset}]",
-            "vsubpd {rest}, {rest}, {high}",
-            "vfmadd231pd {rest}, {factor}, [{lines} + {offset}]",
-            "vaddpd {low}, {low}, {rest}",
-            high = inout(ymm_reg) high,
-            low = inout(ymm_reg) low,
-            rest = out(ymm_reg) _,
-            factor = in(ymm_reg) factor,
-            lines = in(reg) lines,
-            offset = const STRIDE * INDEX * size_of::<Line>(),
-            options(readonly, nostack, preserves_flags),
-        );
+    #[inline(always)]
+    fn add_rows<const N: usize, const STRIDE: usize, const STEP: isize>(
+        self,
+        sums: &mut Sums<__m256d>,
+        factors: &[[u64; N]],
+        lines: &[Line],
+    ) {
+        let Some(last) = factors.len().checked_sub(1) else { return };
+        let furthest = STEP.unsigned_abs() * last;
+        assert!(furthest + STRIDE * (TILE - 1) < lines.len());
+        let first = lines.as_ptr().wrapping_add(if STEP < 0 { furthest } else { 0 });
+        // SAFETY: `self` exists only if `detect` found the features, `factors` is not empty, and the
+        // assertion covers every row.
+        unsafe { rows::add_products::<N, STRIDE, STEP>(sums, factors, first) }
     }
-    (high, low)
 }
 
 /// In assembly, so that the optimiser does not know the result for a mask.

@@ -3,6 +3,8 @@
 //! A vector holds `SPAN` neighbouring limbs of each of `N` numbers, so a tile has `6·SPAN`
 //! columns. A *row* is one limb of one factor times the limbs of the other that fall in the tile.
 
+use std::hint::black_box;
+use std::mem;
 use std::ops::Range;
 
 use super::floats::{Floats, LANES, Line, Sums, TILE};
@@ -16,32 +18,39 @@ pub(super) struct Factors<'a, const N: usize> {
     pub(super) shifted: &'a [Line],
 }
 
-pub(super) struct Columns<S: Floats, const N: usize, const SPAN: usize> {
+pub(super) struct Columns<'a, S: Floats, const N: usize, const SPAN: usize> {
     s: S,
     sums: Sums<S::Vector>,
-    radix: Radix,
-    /// What the last tile left for this one: high halves of the product and of the fold, and carries.
-    below: [S::Vector; 3],
+    carries: &'a mut Carries,
 }
 
-/// Constants for one width of limb.
-#[derive(Clone, Copy)]
-pub(super) struct Radix {
+/// What only the end of a tile needs.
+///
+/// It is reached through `black_box`, or the compiler would keep it in registers and spill the sums.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Carries {
     /// The middle of the doubles that are one radix apart.
-    bias: f64,
-    inverse: f64,
+    bias: Line,
+    radix_inverse: Line,
+    /// The last vectors of high halves and of carries, whose top limbs belong to the next.
+    below: [Line; 2],
+    /// What [`Columns::settle`] has moved out of this tile and into the next.
+    settled: Line,
 }
 
-impl Radix {
+impl Carries {
+    /// For the start of a product, in limbs of `bits`.
     pub(super) fn new(bits: usize) -> Self {
         let radix = (1u64 << bits) as f64;
-        Self { bias: BIAS_IN_RADIXES * radix, inverse: 1.0 / radix }
+        let [bias, radix_inverse] =
+            [BIAS_IN_RADIXES * radix, 1.0 / radix].map(|it| Line([it.to_bits(); LANES]));
+        Self { bias, radix_inverse, ..Self::default() }
     }
 }
 
 const BIAS_IN_RADIXES: f64 = (3u64 << 51) as f64;
 
-impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
+impl<'a, S: Floats, const N: usize, const SPAN: usize> Columns<'a, S, N, SPAN> {
     pub(super) const COUNT: usize = TILE * SPAN;
     /// The zero limbs on each side of a factor, into which a row may reach.
     pub(super) const MARGIN: usize = Self::COUNT;
@@ -49,9 +58,9 @@ impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
     const REACH: usize = SPAN * (TILE - 1) + 1;
 
     #[inline(always)]
-    pub(super) fn new(s: S, radix: Radix) -> Self {
-        let (zero, bias) = (s.constant(0.0), s.constant(radix.bias));
-        Self { s, sums: Sums { high: [bias; TILE], low: [zero; TILE] }, radix, below: [zero; 3] }
+    pub(super) fn new(s: S, carries: &'a mut Carries) -> Self {
+        let sums = Sums { high: [s.load(&carries.bias); TILE], low: [s.constant(0.0); TILE] };
+        Self { s, sums, carries }
     }
 
     /// Adds a product's columns below `end`, in its low half.
@@ -93,8 +102,12 @@ impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
         let end_row = end.div_ceil(2);
         let lines = &factors.shifted[Self::MARGIN - Self::COUNT + end_row..];
         match end > len {
-            true => self.add_high_product(factors, end - Self::COUNT - len, len.min(end_row - half)),
-            false => self.add_full_rows(&factors.limbs[..end_row.saturating_sub(half)], &lines[half..]),
+            true => {
+                self.add_high_product(factors, end - Self::COUNT - len, len.min(end_row - half))
+            }
+            false => {
+                self.add_full_rows(&factors.limbs[..end_row.saturating_sub(half)], &lines[half..])
+            }
         }
         let lines = &lines[..half + Self::REACH];
         unroll!(for i in 0..TILE => unroll!(for place in 0..SPAN => {
@@ -116,10 +129,7 @@ impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
     /// The last of `limbs` has its row at the start of `lines`, and each earlier one a line further.
     #[inline(always)]
     fn add_full_rows(&mut self, limbs: &[[u64; N]], lines: &[Line]) {
-        let lines = &lines[..limbs.len() + Self::REACH - 1];
-        for (limb, lines) in limbs.iter().rev().zip(lines.windows(Self::REACH)) {
-            self.add_row(0..TILE, limb, lines);
-        }
+        self.s.add_rows::<N, SPAN, -1>(&mut self.sums, limbs, lines);
     }
 
     #[inline(always)]
@@ -130,6 +140,13 @@ impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
     /// Adds each of `digits` times its row of `table`, of which `width` lines are not zero.
     #[inline(always)]
     pub(super) fn add_folds(&mut self, digits: &[[u64; N]], table: &[[Line; TILE]], width: usize) {
+        if width == TILE {
+            return self.s.add_rows::<N, 1, { TILE as isize }>(
+                &mut self.sums,
+                digits,
+                table.as_flattened(),
+            );
+        }
         for (digit, lines) in digits.iter().zip(table) {
             self.s.add_row::<1>(&mut self.sums, 0..width, self.s.repeat(digit), lines);
         }
@@ -138,10 +155,13 @@ impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
     /// Moves the high halves into the low sums of the next columns, to make room for more products.
     #[inline(always)]
     pub(super) fn settle(&mut self) {
+        let (s, sums, carries) = (self.s, &mut self.sums, black_box(&mut *self.carries));
+        let mut below = s.constant(0.0);
         unroll!(for i in 0..TILE => {
-            let high = self.take_high(i, 0);
-            self.sums.low[i] = self.s.sum(self.sums.low[i], high);
+            let high = move_up::<S, N>(s, &mut below, take_high(s, &mut sums.high[i], carries));
+            sums.low[i] = s.sum(sums.low[i], high);
         });
+        carries.settled = s.store(s.shift_up(below, s.constant(0.0), N));
     }
 
     /// Writes the columns as limbs, and starts on the next tile.
@@ -149,30 +169,32 @@ impl<S: Floats, const N: usize, const SPAN: usize> Columns<S, N, SPAN> {
     /// A carry moves up by one limb and no further, so a limb may exceed half the radix by as much.
     #[inline(always)]
     pub(super) fn finish(&mut self, out: &mut [Line; TILE]) {
-        let s = self.s;
-        let (bias, inverse) = (s.constant(self.radix.bias), s.constant(self.radix.inverse));
+        let (s, sums, carries) = (self.s, &mut self.sums, black_box(&mut *self.carries));
+        let (bias, inverse) = (s.load(&carries.bias), s.load(&carries.radix_inverse));
+        let (mut high_below, mut carry_below) =
+            (s.load(&carries.below[0]), s.load(&carries.below[1]));
         unroll!(for i in 0..TILE => {
-            let (low, high) = (self.sums.low[i], self.take_high(i, 1));
+            let low = mem::replace(&mut sums.low[i], s.constant(0.0));
+            let high = move_up::<S, N>(s, &mut high_below, take_high(s, &mut sums.high[i], carries));
             // The column may be too long for a double, but its carry need only be near.
             let carry = s.difference(s.rounded_sum(s.rounded_sum(low, high), bias), bias);
             let limb = s.sum(s.difference(low, carry), high);
-            out[i] = s.store(s.mul_add(self.move_up(carry, 2), inverse, limb));
-            self.sums.low[i] = s.constant(0.0);
+            out[i] = s.store(s.mul_add(move_up::<S, N>(s, &mut carry_below, carry), inverse, limb));
         });
+        carries.below = [s.store(high_below), s.store(carry_below)];
+        sums.low[0] = s.load(&mem::take(&mut carries.settled));
     }
+}
 
-    /// Empties the high sum `i`, and returns the high halves that belong to its columns.
-    #[inline(always)]
-    fn take_high(&mut self, i: usize, stream: usize) -> S::Vector {
-        let (s, Radix { bias, inverse }) = (self.s, self.radix);
-        let high = s.mul_add(self.sums.high[i], s.constant(inverse), s.constant(-BIAS_IN_RADIXES));
-        self.sums.high[i] = s.constant(bias);
-        self.move_up(high, stream)
-    }
+/// Empties a high sum, and returns it in radixes, as the next column up counts it.
+#[inline(always)]
+fn take_high<S: Floats>(s: S, high: &mut S::Vector, carries: &Carries) -> S::Vector {
+    let high = mem::replace(high, s.load(&carries.bias));
+    s.mul_add(high, s.load(&carries.radix_inverse), s.constant(-BIAS_IN_RADIXES))
+}
 
-    /// Moves a stream of vectors up by one limb.
-    #[inline(always)]
-    fn move_up(&mut self, vector: S::Vector, stream: usize) -> S::Vector {
-        self.s.shift_up(std::mem::replace(&mut self.below[stream], vector), vector, N)
-    }
+/// Moves a stream of vectors up by one limb. `below` holds the one before.
+#[inline(always)]
+fn move_up<S: Floats, const N: usize>(s: S, below: &mut S::Vector, vector: S::Vector) -> S::Vector {
+    s.shift_up(mem::replace(below, vector), vector, N)
 }

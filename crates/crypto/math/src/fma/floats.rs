@@ -73,6 +73,15 @@ pub(crate) trait Floats: Vectors<Line = Line> {
         lines: &[Line],
     );
 
+    /// Adds a row to all the sums for each of `factors`. The rows begin `STEP` lines apart,
+    /// and the first or, for a negative `STEP`, the last begins with `lines`.
+    fn add_rows<const N: usize, const STRIDE: usize, const STEP: isize>(
+        self,
+        sums: &mut Sums<Self::Vector>,
+        factors: &[[u64; N]],
+        lines: &[Line],
+    );
+
     #[inline(always)]
     fn constant(self, value: f64) -> Self::Vector {
         self.splat(value.to_bits())

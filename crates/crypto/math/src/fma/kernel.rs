@@ -1,8 +1,21 @@
 //! Products modulo `N` of one, two or four pairs of numbers, each with its own `N`.
+//!
+//! Let `β = 2^b` be the radix and `n` the limbs of an operand, so that `R = β^n`. The product is formed
+//! a tile of columns at a time. Each finished tile of its low half, of `k ≤ 24` limbs `t[i]`, folds into
+//! the columns above it as the sum of `t[i]·(β^(i - k) mod N)`. Unlike Montgomery's digits, these
+//! limbs do not wait for each other.
+//!
+//! Values. An operand is at most `16βN` in size, and `64βN ≤ R`. So the product over `R` is at most
+//! `4βN`. The last tile's fold adds `k·(β/2)·N`, less what the table's rows fall short of `N`.
+//!
+//! Sums. A limb is at most `β/2 + 256` in size, and a high sum has room for `2^(53 - b)` products of
+//! limbs of `β/2`, which is more than `n`. A low sum gains `β/2` from each of `2n` products and, when it
+//! is settled, `β/4` from each of `n` high halves. That is within `2^53` for `n ≤ 49` limbs of 47 bits,
+//! and for `n ≤ 101` of 46.
 
 use std::ops::Range;
 
-use super::columns::{Columns, Factors, Radix};
+use super::columns::{Carries, Columns, Factors};
 use super::floats::{Floats, LANES, Line, TILE, limbs};
 use super::limbs::Format;
 use crate::modexp::layout;
@@ -11,11 +24,15 @@ use crate::vector::{Lines, unroll, zero_lines};
 use crate::words::Words;
 use crate::{Modulus, Residue};
 
+/// The products of two limbs that a high sum always has room for.
+const MAX_TERMS: usize = 63;
+
 /// The kernel whose vectors hold `SPAN` limbs of each of `N` numbers.
 pub(super) struct Folding<S, const N: usize, const SPAN: usize> {
     s: S,
     format: Format,
-    radix: Radix,
+    /// As they are at the start of each product.
+    carries: Carries,
     /// One for each tile of a product.
     folds: Vec<Folds>,
     /// The fold table in tiles: the highest tile of every row, then the next lower, and so on.
@@ -32,12 +49,14 @@ struct Folds {
     digits: [Range<usize>; 2],
     /// The table's row for the first of them.
     row: usize,
+    /// Whether the product's terms and these together could overflow a high sum.
+    is_crowded: bool,
 }
 
 impl<S: Floats, const N: usize, const SPAN: usize> Kernel for Folding<S, N, SPAN> {
     type Line = Line;
     const OPERANDS: usize = N;
-    const WINDOW: usize = if SPAN == 1 { 4 } else { 5 };
+    const WINDOW: usize = 5;
 
     fn lines(&self) -> usize {
         self.digits.len()
@@ -109,12 +128,18 @@ impl<S: Floats, const N: usize, const SPAN: usize> Folding<S, N, SPAN> {
             let to = start.min(low_half);
             let from = start.saturating_sub(padded).max(low_half - format.len()).min(to);
             let split = (start + Self::BLOCK).saturating_sub(padded).clamp(from, to);
-            Folds { digits: [from..split, split..to], row: (from + padded).saturating_sub(start) }
+            let from_middle =
+                if start < low_half { low_half - start - Self::BLOCK } else { start - low_half };
+            Folds {
+                digits: [from..split, split..to],
+                row: (from + padded).saturating_sub(start),
+                is_crowded: format.len() - from_middle + (to - from) > MAX_TERMS,
+            }
         });
         Self {
             s,
             format,
-            radix: Radix::new(format.bits),
+            carries: Carries::new(format.bits),
             folds: folds.collect(),
             table: layout::interleave(&tables, padded * TILE),
             shifted: zero_lines(SPAN * lines + 3 * Self::MARGIN),
@@ -139,11 +164,12 @@ impl<S: Floats, const N: usize, const SPAN: usize> Folding<S, N, SPAN> {
     /// Replaces `x` with its product with the shifted factor, over `R`.
     #[inline(always)]
     fn reduced_product<const IS_SQUARE: bool>(&mut self, x: &mut [Line]) {
-        let Self { s, format, radix, folds, table, shifted, digits } = self;
+        let Self { s, format, carries, folds, table, shifted, digits } = self;
         let (len, table, tiles) = (format.len(), table.as_chunks::<TILE>().0, folds.len() / 2);
         let top_width = (format.reduced.div_ceil(SPAN) - 1) % TILE + 1;
-        let mut columns = Columns::<S, N, SPAN>::new(*s, *radix);
-        for (tile, Folds { digits: [top, rest], row }) in folds.iter().enumerate() {
+        let mut carries = *carries;
+        let mut columns = Columns::<S, N, SPAN>::new(*s, &mut carries);
+        for (tile, Folds { digits: [top, rest], row, is_crowded }) in folds.iter().enumerate() {
             // The low half ends with a tile, so the first may begin with empty columns.
             let end = len + Self::BLOCK * (tile + 1) - Self::BLOCK * tiles;
             let factors = Factors { limbs: &limbs(x)[..len], shifted };
@@ -154,7 +180,7 @@ impl<S: Floats, const N: usize, const SPAN: usize> Folding<S, N, SPAN> {
             } else {
                 columns.add_high_product(&factors, end - Self::BLOCK - len, len);
             }
-            if 2 * len > 62 {
+            if *is_crowded {
                 columns.settle();
             }
 

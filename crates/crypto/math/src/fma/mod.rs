@@ -9,6 +9,8 @@ mod kernel;
 mod limbs;
 #[cfg(test)]
 mod model;
+#[cfg(target_arch = "x86_64")]
+mod rows;
 #[cfg(test)]
 mod tests;
 
@@ -36,7 +38,8 @@ impl<S: Floats> Kernels for Fma<S> {
 
     fn cost(width: usize, modulus: &Modulus) -> usize {
         let n = Format::of(modulus).len();
-        width * n * n + 300
+        // Fitted to times on Zen 3. The second term is the carries and the ends of rows.
+        width * n * n + 15 * n
     }
 
     fn pass(self, width: usize, jobs: &[Power<'_>]) -> Vec<Residue> {

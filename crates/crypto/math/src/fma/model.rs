@@ -5,7 +5,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::floats::{Floats, LANES, Line, Sums};
+use super::floats::{Floats, LANES, Line, Sums, TILE};
 use crate::vector::model::Integers;
 
 pub(super) type Model = Integers<Line, LANES>;
@@ -64,6 +64,19 @@ impl Floats for Model {
             assert_eq!(new.to_bits() >> 52, *high >> 52, "a high sum has left its range");
             *low = exact_sum(f64::from_bits(*low), a.mul_add(b, old - new)).to_bits();
             *high = new.to_bits();
+        }
+    }
+
+    fn add_rows<const N: usize, const STRIDE: usize, const STEP: isize>(
+        self,
+        sums: &mut Sums<Vector>,
+        factors: &[[u64; N]],
+        lines: &[Line],
+    ) {
+        for (index, factor) in factors.iter().enumerate() {
+            let row = if STEP < 0 { factors.len() - 1 - index } else { index };
+            let lines = &lines[STEP.unsigned_abs() * row..];
+            self.add_row::<STRIDE>(sums, 0..TILE, self.repeat(factor), lines);
         }
     }
 }

@@ -49,7 +49,11 @@ fn largest_operand(modulus: &Modulus, mut is_negative: impl FnMut(usize) -> bool
 }
 
 fn products_of_the_largest_operands_stay_in_bounds<S: Floats>(s: S) {
-    fn check<S: Floats, const N: usize, const SPAN: usize>(s: S, moduli: &[Modulus], inputs: &mut Inputs) {
+    fn check<S: Floats, const N: usize, const SPAN: usize>(
+        s: S,
+        moduli: &[Modulus],
+        inputs: &mut Inputs,
+    ) {
         let format = Format::of(&moduli[0]);
         let moduli = Vec::from_iter(&moduli[LANES - N..]);
         let mut kernel = Folding::<S, N, SPAN>::new(s, &moduli);
