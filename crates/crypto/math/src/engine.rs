@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::fma::{self, Avx2, Fma};
 #[cfg(target_arch = "x86_64")]
 use crate::ifma::{self, Avx512, Ifma};
-#[cfg(target_arch = "x86_64")]
-use crate::modexp;
 use crate::p256::{Point, PointError, Product, comb};
 use crate::{Exponent, Modulus, Residue};
+#[cfg(target_arch = "x86_64")]
+use crate::{modexp, p256_lanes};
 
 /// Fewer do not repay the cost of building the tables for their point.
 const MIN_SCALARS_FOR_TABLES: usize = 64;
@@ -121,9 +121,11 @@ impl Engine {
     /// A bad point fails alone. A zero scalar gives 65 zero bytes.
     pub fn p256_mul(self, jobs: &[Product<'_>]) -> Vec<Result<[u8; 65], PointError>> {
         match self.0 {
+            Kind::Portable => jobs.iter().map(Product::on_aws_lc).collect(),
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(cpu) => ifma::p256::mul(cpu, jobs),
-            _ => jobs.iter().map(Product::on_aws_lc).collect(),
+            Kind::Ifma(cpu) => p256_lanes::mul(Ifma(cpu), jobs),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(cpu) => p256_lanes::mul(Fma(cpu), jobs),
         }
     }
 
@@ -137,7 +139,13 @@ impl Engine {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(cpu) if scalars.len() >= MIN_SCALARS_FOR_TABLES => {
-                ifma::p256::mul_base(cpu, point, scalars)
+                p256_lanes::mul_base(Ifma(cpu), point, scalars)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(cpu)
+                if scalars.len() >= MIN_SCALARS_FOR_TABLES && *base != Point::generator() =>
+            {
+                p256_lanes::mul_base(Fma(cpu), point, scalars)
             }
             _ if *base == Point::generator() => {
                 let product = |scalar| Point::mul_generator(scalar).encode().unwrap_or([0; 65]);

@@ -25,6 +25,8 @@ mod modexp;
 mod modulus;
 pub mod nist;
 pub mod p256;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+mod p256_lanes;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

@@ -38,13 +38,18 @@ pub(crate) fn field(words: &[u64], start: usize, width: usize) -> u64 {
 /// Joins limbs of `width` bits into `len` words, which must be enough for the value.
 pub(crate) fn pack(limbs: impl Iterator<Item = u64>, width: usize, len: usize) -> Words {
     let mut words = zero(len);
+    pack_into(&mut words, limbs, width);
+    words
+}
+
+/// As [`pack`], into words that are zero.
+pub(crate) fn pack_into(words: &mut [u64], limbs: impl Iterator<Item = u64>, width: usize) {
     for (start, limb) in (0..).step_by(width).zip(limbs) {
         let pair = u128::from(limb) << (start % 64);
         for (word, part) in words.iter_mut().skip(start / 64).zip([pair, pair >> 64]) {
             *word |= part as u64;
         }
     }
-    words
 }
 
 /// `-1/odd` modulo `2^64`. Each of Newton's steps doubles the three bits that start out right.

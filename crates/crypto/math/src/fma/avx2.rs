@@ -52,6 +52,8 @@ impl Vectors for Avx2 {
         fn or(a: __m256d, b: __m256d) -> __m256d = _mm256_or_pd(a, b);
         fn add(a: __m256d, b: __m256d) -> __m256d =
             _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(a), _mm256_castpd_si256(b)));
+        fn select(mask: __m256d, a: __m256d, b: __m256d) -> __m256d =
+            _mm256_or_pd(_mm256_and_pd(mask, a), _mm256_andnot_pd(mask, b));
         fn hidden_equal(a: __m256d, b: __m256d) -> __m256d = equal(a, b);
     }
 }
@@ -93,14 +95,18 @@ impl Floats for Avx2 {
         factor: __m256d,
         lines: &[Line],
     ) {
-        assert!(STRIDE * (TILE - 1) < lines.len());
+        if which.is_empty() {
+            return;
+        }
+        assert!(STRIDE * (which.len() - 1) < lines.len());
+        let origin = lines.as_ptr().wrapping_sub(STRIDE * which.start);
         macro_rules! each {
             ($($i:literal)*) => {$(
                 if which.contains(&$i) {
                     // SAFETY: `self` exists only if `detect` found the features, and the assertion
                     // covers the line that is read.
                     (sums.high[$i], sums.low[$i]) = unsafe {
-                        rows::add_product::<STRIDE, $i>(sums.high[$i], sums.low[$i], factor, lines.as_ptr())
+                        rows::add_product::<STRIDE, $i>(sums.high[$i], sums.low[$i], factor, origin)
                     };
                 }
             )*};

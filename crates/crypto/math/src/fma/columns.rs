@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::mem;
 use std::ops::Range;
 
-use super::floats::{Floats, LANES, Line, Sums, TILE};
+use super::floats::{BIAS_IN_RADIXES, Floats, LANES, Line, Sums, TILE};
 use crate::vector::unroll;
 
 /// The factors of a product.
@@ -29,7 +29,6 @@ pub(super) struct Columns<'a, S: Floats, const N: usize, const SPAN: usize> {
 /// It is reached through `black_box`, or the compiler would keep it in registers and spill the sums.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Carries {
-    /// The middle of the doubles that are one radix apart.
     bias: Line,
     radix_inverse: Line,
     /// The last vectors of high halves and of carries, whose top limbs belong to the next.
@@ -47,8 +46,6 @@ impl Carries {
         Self { bias, radix_inverse, ..Self::default() }
     }
 }
-
-const BIAS_IN_RADIXES: f64 = (3u64 << 51) as f64;
 
 impl<'a, S: Floats, const N: usize, const SPAN: usize> Columns<'a, S, N, SPAN> {
     pub(super) const COUNT: usize = TILE * SPAN;
@@ -120,7 +117,7 @@ impl<'a, S: Floats, const N: usize, const SPAN: usize> Columns<'a, S, N, SPAN> {
                     weights.0[lane] = (halves as f64 / 2.0).to_bits();
                 });
                 let weighted = s.product(s.repeat(limb), s.load(&weights));
-                s.add_row::<SPAN>(&mut self.sums, i..i + 1, weighted, &lines[from_end - 1..]);
+                s.add_row::<SPAN>(&mut self.sums, i..i + 1, weighted, &lines[from_end - 1 + SPAN * i..]);
                 self.add_row(i + 1..TILE, limb, &lines[from_end - 1..]);
             }
         }));
@@ -134,7 +131,10 @@ impl<'a, S: Floats, const N: usize, const SPAN: usize> Columns<'a, S, N, SPAN> {
 
     #[inline(always)]
     fn add_row(&mut self, which: Range<usize>, limb: &[u64; N], lines: &[Line]) {
-        self.s.add_row::<SPAN>(&mut self.sums, which, self.s.repeat(limb), lines);
+        if !which.is_empty() {
+            let lines = &lines[SPAN * which.start..];
+            self.s.add_row::<SPAN>(&mut self.sums, which, self.s.repeat(limb), lines);
+        }
     }
 
     /// Adds each of `digits` times its row of `table`, of which `width` lines are not zero.

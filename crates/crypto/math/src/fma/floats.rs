@@ -11,6 +11,8 @@ use crate::vector::{VectorLine, Vectors};
 pub(crate) const LANES: usize = 4;
 /// The sums that are formed at once. They take 12 of the 16 registers.
 pub(super) const TILE: usize = 6;
+/// The middle of the doubles that are 1 apart. Times a radix, it is the bias of [`Sums`].
+pub(super) const BIAS_IN_RADIXES: f64 = (3u64 << 51) as f64;
 
 /// The bits of four doubles in memory.
 #[derive(Clone, Copy, Default)]
@@ -49,7 +51,7 @@ pub(crate) struct Sums<V> {
 
 /// Operations on four doubles, which round to nearest.
 ///
-/// Every value is zero or at least `2^-47` in size, so none takes a CPU's slow path for subnormals.
+/// Every value is zero or at least `2^-48` in size, so none takes a CPU's slow path for subnormals.
 pub(crate) trait Floats: Vectors<Line = Line> {
     /// Repeats one, two or four `lanes` to fill a vector.
     fn repeat(self, lanes: &[u64]) -> Self::Vector;
@@ -64,7 +66,7 @@ pub(crate) trait Floats: Vectors<Line = Line> {
     /// `a·b + c`.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
 
-    /// Adds `factor·lines[STRIDE·i]` to sum `i`, for each `i` in `which`.
+    /// Adds `factor` times every `STRIDE`th line, from the first, to the sums in `which`.
     fn add_row<const STRIDE: usize>(
         self,
         sums: &mut Sums<Self::Vector>,

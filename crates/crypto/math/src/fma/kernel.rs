@@ -5,8 +5,8 @@
 //! the columns above it as the sum of `t[i]·(β^(i - k) mod N)`. Unlike Montgomery's digits, these
 //! limbs do not wait for each other.
 //!
-//! Values. An operand is at most `16βN` in size, and `64βN ≤ R`. So the product over `R` is at most
-//! `4βN`. The last tile's fold adds `k·(β/2)·N`, less what the table's rows fall short of `N`.
+//! Values. An operand is at most `16βN` in size, and `128βN ≤ R`. So the product over `R` is at most
+//! `2βN`. The last tile's fold adds about `k·(β/2)·N`, and earlier ones far less: under `15βN` in all.
 //!
 //! Sums. A limb is at most `β/2 + 256` in size, and a high sum has room for `2^(53 - b)` products of
 //! limbs of `β/2`, which is more than `n`. A low sum gains `β/2` from each of `2n` products and, when it
@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use super::columns::{Carries, Columns, Factors};
 use super::floats::{Floats, LANES, Line, TILE, limbs};
-use super::limbs::Format;
+use super::limbs::{Format, balance};
 use crate::modexp::layout;
 use crate::modexp::window::{self, Kernel};
 use crate::vector::{Lines, unroll, zero_lines};
@@ -112,7 +112,7 @@ impl<S: Floats, const N: usize, const SPAN: usize> Folding<S, N, SPAN> {
             let mut rows = layout::fold_table(modulus, format.bits, format.reduced, Self::BLOCK);
             let mut tiled = crate::words::zero(padded * Self::BLOCK);
             for (index, row) in rows.chunks_exact_mut(format.reduced).enumerate() {
-                format.balance(row);
+                balance(row, format.bits);
                 let tiles = tiled.rchunks_exact_mut(Self::BLOCK * Self::BLOCK);
                 for (limbs, tile) in row.chunks(Self::BLOCK).zip(tiles) {
                     tile[index * Self::BLOCK..][..limbs.len()].copy_from_slice(limbs);

@@ -1,4 +1,4 @@
-//! Constant-time exponentiation on AVX2 with FMA, in signed limbs that are held in doubles.
+//! Constant-time exponentiation and P-256 on AVX2 with FMA, in signed limbs that are held in doubles.
 //! See `docs/design/kernels.md`.
 
 #[cfg(target_arch = "x86_64")]
@@ -8,7 +8,8 @@ mod floats;
 mod kernel;
 mod limbs;
 #[cfg(test)]
-mod model;
+pub(crate) mod model;
+mod p256;
 #[cfg(target_arch = "x86_64")]
 mod rows;
 #[cfg(test)]
@@ -16,15 +17,14 @@ mod tests;
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use avx2::Avx2;
-use floats::Floats;
-pub(crate) use floats::LANES;
+pub(crate) use floats::{Floats, LANES};
 use kernel::Folding;
 use limbs::Format;
 
 use crate::modexp::{Kernels, window};
 use crate::{Modulus, Power, Residue};
 
-/// The kernels for four operands, two and one.
+/// The kernels for four powers, two and one, and the field for four points.
 #[derive(Clone, Copy)]
 pub(crate) struct Fma<S>(pub(crate) S);
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::floats::{Floats, LANES, Line, Sums, TILE};
 use crate::vector::model::Integers;
 
-pub(super) type Model = Integers<Line, LANES>;
+pub(crate) type Model = Integers<Line, LANES>;
 
 type Vector = [u64; LANES];
 
@@ -56,14 +56,13 @@ impl Floats for Model {
         factor: Vector,
         lines: &[Line],
     ) {
-        for (i, lane) in which.flat_map(|i| (0..LANES).map(move |lane| (i, lane))) {
-            let (high, low) = (&mut sums.high[i][lane], &mut sums.low[i][lane]);
-            let [a, b, old] = [factor[lane], lines[STRIDE * i].0[lane], *high].map(f64::from_bits);
-            let new = a.mul_add(b, old);
-            // With one exponent they differ exactly, and the rest is below half the radix.
-            assert_eq!(new.to_bits() >> 52, *high >> 52, "a high sum has left its range");
-            *low = exact_sum(f64::from_bits(*low), a.mul_add(b, old - new)).to_bits();
-            *high = new.to_bits();
+        for (index, i) in which.enumerate() {
+            let (a, b, old) = (factor, lines[STRIDE * index].0, sums.high[i]);
+            let new = each([a, b, old], |[a, b, old]| a.mul_add(b, old));
+            // With one exponent they differ exactly, and the rest is at most half the radix.
+            assert!(new.map(|it| it >> 52) == old.map(|it| it >> 52), "a high sum left its range");
+            let rest = each([a, b, old, new], |[a, b, old, new]| a.mul_add(b, old - new));
+            (sums.high[i], sums.low[i]) = (new, self.sum(sums.low[i], rest));
         }
     }
 

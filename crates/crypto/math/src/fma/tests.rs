@@ -94,7 +94,7 @@ fn products_of_the_largest_operands_stay_in_bounds<S: Floats>(s: S) {
 
 /// The classes of the usual keys and their primes, and those on each side of the change of radix.
 fn powers_of_edge_operands<S: Floats>(s: S) {
-    let sizes = [1024, 1536, 2048, 2250, 2251, 3072, 4096];
+    let sizes = [1024, 1536, 2048, 2249, 2250, 3072, 4096];
     for class in classes().iter().filter(|class| sizes.iter().any(|bits| class.contains(bits))) {
         for &width in Fma::<S>::WIDTHS {
             suite::edge_powers(Fma(s), width, &[*class.start(), *class.end()]);

@@ -55,6 +55,8 @@ impl Vectors for Avx512 {
         fn add(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi64(a, b);
         fn and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
         fn or(a: __m512i, b: __m512i) -> __m512i = _mm512_or_si512(a, b);
+        fn select(mask: __m512i, a: __m512i, b: __m512i) -> __m512i =
+            _mm512_ternarylogic_epi64::<0xca>(mask, a, b);
     }
 }
 
@@ -73,8 +75,6 @@ impl Simd for Avx512 {
 
     intrinsics! {
         fn sub(a: __m512i, b: __m512i) -> __m512i = _mm512_sub_epi64(a, b);
-        fn select(mask: __m512i, a: __m512i, b: __m512i) -> __m512i =
-            _mm512_ternarylogic_epi64::<0xca>(mask, a, b);
         fn carry(a: __m512i) -> __m512i = _mm512_srli_epi64::<{ LIMB_BITS as u32 }>(a);
         fn add_low(sum: __m512i, a: __m512i, b: __m512i) -> __m512i =
             _mm512_madd52lo_epu64(sum, a, b);

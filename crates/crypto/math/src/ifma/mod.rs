@@ -5,8 +5,8 @@
 mod avx512;
 mod lanes;
 #[cfg(test)]
-mod model;
-pub(crate) mod p256;
+pub(crate) mod model;
+mod p256;
 mod simd;
 mod single;
 #[cfg(test)]
@@ -14,13 +14,12 @@ mod tests;
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use avx512::Avx512;
-pub(crate) use simd::LANES;
-use simd::Simd;
+pub(crate) use simd::{LANES, Simd};
 
 use crate::modexp::{Kernels, window};
 use crate::{Modulus, Power, Residue};
 
-/// The kernels for eight operands and for one.
+/// The kernels for eight powers and for one, and the field for eight points.
 #[derive(Clone, Copy)]
 pub(crate) struct Ifma<S>(pub(crate) S);
 

@@ -7,7 +7,7 @@ use std::array::from_fn;
 use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Simd};
 use crate::vector::model::{Integers, signed_sum};
 
-pub(super) type Model = Integers<Line, LANES>;
+pub(crate) type Model = Integers<Line, LANES>;
 
 type Vector = [u64; LANES];
 
@@ -26,11 +26,6 @@ impl Simd for Model {
     #[inline(never)]
     fn shift_right<const BITS: u32>(self, a: Vector) -> Vector {
         a.map(|lane| (lane as i64 >> BITS) as u64)
-    }
-
-    #[inline(never)]
-    fn select(self, mask: Vector, a: Vector, b: Vector) -> Vector {
-        from_fn(|i| mask[i] & a[i] | !mask[i] & b[i])
     }
 
     #[inline(never)]

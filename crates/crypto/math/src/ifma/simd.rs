@@ -37,8 +37,6 @@ pub(crate) trait Simd: Vectors<Line = Line> {
     fn shift_left<const BITS: u32>(self, a: Self::Vector) -> Self::Vector;
     /// Keeps the sign.
     fn shift_right<const BITS: u32>(self, a: Self::Vector) -> Self::Vector;
-    /// The bits of `a` where `mask` has ones, and those of `b` elsewhere.
-    fn select(self, mask: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The bits above the low 52, of lanes that are not negative.
     fn carry(self, a: Self::Vector) -> Self::Vector;
     /// `sum` plus the low 52 bits of `a·b`. Only the low 52 bits of each factor count.

@@ -38,6 +38,8 @@ pub(crate) trait Vectors: Copy {
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// The bits of `a` where `mask` has ones, and those of `b` elsewhere.
+    fn select(self, mask: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// All ones in the lanes that are equal.
     ///
     /// If it knew this for a mask, the optimiser could load only the chosen lanes.

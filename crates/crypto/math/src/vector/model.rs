@@ -53,6 +53,11 @@ impl<L: VectorLine, const N: usize> Vectors for Integers<L, N> {
     }
 
     #[inline(never)]
+    fn select(self, mask: [u64; N], a: [u64; N], b: [u64; N]) -> [u64; N] {
+        from_fn(|i| mask[i] & a[i] | !mask[i] & b[i])
+    }
+
+    #[inline(never)]
     fn hidden_equal(self, a: [u64; N], b: [u64; N]) -> [u64; N] {
         from_fn(|i| if a[i] == b[i] { u64::MAX } else { 0 })
     }

@@ -1,120 +1,267 @@
-//! Eight multiplications on P-256 at once, from bytes to bytes, each with its own secret scalar.
+//! Eight numbers modulo `p = 2^256 - 2^224 + 2^192 + 2^96 - 1`, in five signed limbs each.
+//!
+//! Montgomery's `R` is `2^260`, just over `16p`. Sums and differences work limb by limb, and carries
+//! wait until a number becomes a factor, which must lie in `0..=16p` for its limbs to have 52 bits.
 
-mod affine;
-mod field;
-mod ladder;
-mod point;
 #[cfg(test)]
 mod tests;
 
 use std::array;
+use std::ops::{Add, Mul, Sub};
 
-use self::field::{LIMBS, Stored};
-use self::ladder::Comb;
-use self::point::StoredPoint;
-use super::simd::{LANES, LIMB_BITS, Line, Simd};
-use crate::p256::{PointError, Product, UNCOMPRESSED, to_words};
-use crate::vector::zero_lines;
+use super::Ifma;
+use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Simd};
+use crate::modexp::window;
+use crate::p256_lanes::field::{self, Element as _, Field, Linear, MAX_LANES, Plain};
+use crate::vector::unroll;
 use crate::words;
 
-/// `p`, least significant word first.
-const PRIME: [u64; 4] = [u64::MAX, 0xffff_ffff, 0, 0xffff_ffff_0000_0001];
+const LIMBS: usize = 5;
+const LIMB: u32 = LIMB_BITS as u32;
+const P: [u64; LIMBS] = [LIMB_MASK, (1 << 44) - 1, 0, 1 << 36, (1 << 48) - (1 << 16)];
+/// `R/p`, rounded down.
+const HEADROOM: i64 = 16;
 
-/// More than the frames below [`mul`] take, in which points and digits are left.
-const STACK_BYTES: usize = 32 * 1024;
+/// An [`Element`] in memory, carried.
+type Stored = [Line; LIMBS];
+type Element<S> = Number<S, LIMBS>;
+/// Products, not yet reduced. Several can share one reduction.
+type Wide<S> = Number<S, { 2 * LIMBS }>;
 
-type Outcome = Result<[u8; 65], PointError>;
-
-/// A job whose coordinates are below `p`.
-struct Job<'a> {
-    index: usize,
-    coordinates: [[u64; 4]; 2],
-    scalar: &'a [u8; 32],
+#[derive(Clone, Copy)]
+pub(crate) struct Number<S: Simd, const N: usize> {
+    s: S,
+    limbs: [S::Vector; N],
+    bounds: Bounds,
 }
 
-pub(crate) fn mul<S: Simd>(s: S, products: &[Product<'_>]) -> Vec<Outcome> {
-    let mut outcomes = vec![Err(PointError::NotOnCurve); products.len()];
-    let mut jobs = Vec::with_capacity(products.len());
-    for (index, product) in products.iter().enumerate() {
-        match coordinates(product) {
-            Ok(coordinates) => jobs.push(Job { index, coordinates, scalar: product.scalar }),
-            Err(error) => outcomes[index] = Err(error),
+/// What is known of a number from the formula alone.
+#[derive(Clone, Copy)]
+struct Bounds {
+    /// The value lies in `low..=high` times `p`, or times `p²` if it is [`Wide`].
+    low: i64,
+    high: i64,
+    /// No limb's magnitude exceeds this many times `2^52`. Only carried numbers have 1.
+    weight: i64,
+}
+
+impl Bounds {
+    #[inline(always)]
+    fn new(low: i64, high: i64, weight: i64) -> Self {
+        assert!(weight < 1 << (63 - LIMB), "a limb could overflow");
+        Self { low, high, weight }
+    }
+
+    #[inline(always)]
+    fn carried(high: i64) -> Self {
+        assert!(high <= HEADROOM, "the top limb could pass 52 bits");
+        Self::new(0, high, 1)
+    }
+
+    /// A column sums at most nine halves of limb products.
+    #[inline(always)]
+    fn of_product(a: Self, b: Self) -> Self {
+        assert!(a.weight == 1 && b.weight == 1, "a factor was not carried");
+        Self::new(0, a.high * b.high, 9)
+    }
+}
+
+impl<S: Simd> Field for Ifma<S> {
+    type Line = Line;
+    type Stored = Stored;
+    type Element = Element<S>;
+
+    const MIN_POINTS: usize = 2;
+    const R_SQUARED: Plain = [
+        0x0000_0000_0000_0300,
+        0xffff_fbff_ffff_ff00,
+        0xffff_ffff_ffff_feff,
+        0x0000_04ff_ffff_fdff,
+    ];
+
+    #[inline(always)]
+    fn run(self, kernel: impl FnOnce()) {
+        self.0.run(kernel);
+    }
+
+    fn interleave(of_lane: impl Fn(usize) -> Plain) -> Stored {
+        let numbers: [Plain; LANES] = array::from_fn(of_lane);
+        array::from_fn(|i| Line(numbers.map(|it| words::field(&it, LIMB_BITS * i, LIMB_BITS))))
+    }
+
+    fn canonical(self, stored: &Stored) -> [Plain; MAX_LANES] {
+        let (mut reduced, mut numbers) = (Stored::default(), [Plain::default(); MAX_LANES]);
+        self.run(
+            #[inline(always)]
+            || Element::load(self, stored, HEADROOM).canonical().store(&mut reduced, 1),
+        );
+        for (lane, number) in numbers.iter_mut().enumerate() {
+            words::pack_into(number, reduced.iter().map(|line| line.0[lane]), LIMB_BITS);
         }
+        numbers
     }
-    // A pass costs the same however few lanes are filled, which is more than one job on AWS-LC.
-    if jobs.len() % LANES == 1
-        && let Some(Job { index, .. }) = jobs.pop()
-    {
-        outcomes[index] = products[index].on_aws_lc();
-    }
-    if !jobs.is_empty() {
-        in_lanes(s, &jobs, None, &mut outcomes);
-        zeroize::zeroize_stack::<STACK_BYTES>();
-    }
-    outcomes
-}
 
-/// As [`mul`], for one public point.
-pub(crate) fn mul_base<S: Simd>(s: S, point: &[u8], scalars: &[&[u8; 32]]) -> Vec<Outcome> {
-    let coordinates = match coordinates(&Product { point, scalar: &[0; 32] }) {
-        Ok(coordinates) => coordinates,
-        Err(error) => return vec![Err(error); scalars.len()],
-    };
-    let ([x, y], mut base) =
-        (coordinates.map(|it| affine::interleave([it; LANES])), Default::default());
-    affine::lift(s, &mut base, &x, &y);
-    let jobs = scalars.iter().enumerate().map(|(index, scalar)| Job { index, coordinates, scalar });
-    let mut outcomes = vec![Err(PointError::NotOnCurve); scalars.len()];
-    in_lanes(s, &jobs.collect::<Vec<_>>(), Some(&Comb::new(s, base)), &mut outcomes);
-    zeroize::zeroize_stack::<STACK_BYTES>();
-    outcomes
-}
-
-fn coordinates(product: &Product<'_>) -> Result<[[u64; 4]; 2], PointError> {
-    let coordinates = product.coordinates()?.map(to_words);
-    let reduced = coordinates.iter().all(|number| words::is_below(number, &PRIME).into());
-    reduced.then_some(coordinates).ok_or(PointError::NotOnCurve)
-}
-
-/// Sets the outcomes of the jobs that are on the curve.
-#[inline(never)]
-fn in_lanes<S: Simd>(s: S, jobs: &[Job<'_>], comb: Option<&Comb>, outcomes: &mut [Outcome]) {
-    let mut points = zero_lines(jobs.len().div_ceil(LANES) * 3 * LIMBS);
-    let points: &mut [StoredPoint] = points.as_chunks_mut().0.as_chunks_mut().0;
-    for (point, jobs) in points.iter_mut().zip(jobs.chunks(LANES)) {
-        // Spare lanes repeat a job.
-        let lanes: [&Job<'_>; LANES] = array::from_fn(|lane| &jobs[lane % jobs.len()]);
-        let [x, y] = [0, 1].map(|axis| affine::interleave(lanes.map(|job| job.coordinates[axis])));
-        let on_curve = affine::lift(s, point, &x, &y);
-        let scalars = lanes.map(|job| job.scalar);
-        let is_identity = match comb {
-            Some(comb) => comb.multiply(s, point, scalars),
-            None => ladder::multiply(s, point, scalars),
-        };
-        // Only these lanes can have a zero `Z`, and a multiple of a bad point must never leave.
-        affine::blank(s, point, &is_identity);
-        affine::blank(s, point, &Line(on_curve.0.map(|mask| !mask)));
-        for (lane, job) in jobs.iter().enumerate().filter(|&(lane, _)| on_curve.0[lane] != 0) {
-            let mut sec1 = [0; 65];
-            sec1[0] = UNCOMPRESSED & !is_identity.0[lane] as u8;
-            outcomes[job.index] = Ok(sec1);
-        }
-    }
-    affine::normalise(s, points);
-    for ([x, y, _], jobs) in points.iter().zip(jobs.chunks(LANES)) {
-        for (lane, job) in jobs.iter().enumerate() {
-            if let Ok(sec1) = &mut outcomes[job.index] {
-                write_lane(&mut sec1[1..33], x, lane);
-                write_lane(&mut sec1[33..], y, lane);
-            }
-        }
+    fn scan(self, out: &mut [Stored], table: &[Stored], indexes: &Line) {
+        window::scan::<S, LIMBS>(self.0, out.as_flattened_mut(), table.as_flattened(), indexes);
     }
 }
 
-/// Word `i` of a number starts `12i` bits into its limb `i`.
-fn write_lane(be: &mut [u8], number: &Stored, lane: usize) {
-    for (i, bytes) in be.rchunks_mut(8).enumerate() {
-        let (low, high, skip) = (number[i].0[lane], number[i + 1].0[lane], (64 - LIMB_BITS) * i);
-        bytes.copy_from_slice(&(low >> skip | high << (LIMB_BITS - skip)).to_be_bytes());
+impl<S: Simd> field::Element<Ifma<S>> for Element<S> {
+    type Wide = Wide<S>;
+
+    #[inline(always)]
+    fn load(Ifma(s): Ifma<S>, stored: &Stored, high: i64) -> Self {
+        let mut limbs = [s.splat(0); LIMBS];
+        unroll!(for i in 0..LIMBS => limbs[i] = s.load(&stored[i]));
+        Self { s, limbs, bounds: Bounds::carried(high) }
+    }
+
+    #[inline(always)]
+    fn store(self, out: &mut Stored, high: i64) {
+        assert!(self.bounds.weight == 1 && self.bounds.high <= high, "too large to store");
+        unroll!(for i in 0..LIMBS => out[i] = self.s.store(self.limbs[i]));
+    }
+
+    #[inline(always)]
+    fn square(self) -> Wide<S> {
+        let (s, a) = (self.s, self.limbs);
+        let mut limbs = [s.splat(0); 2 * LIMBS];
+        unroll!(for i in 0..LIMBS => unroll!(for j in 0..LIMBS => if i < j {
+            limbs[i + j] = s.add_low(limbs[i + j], a[i], a[j]);
+            limbs[i + j + 1] = s.add_high(limbs[i + j + 1], a[i], a[j]);
+        }));
+        unroll!(for i in 0..LIMBS => {
+            limbs[2 * i] = s.add_low(s.shift_left::<1>(limbs[2 * i]), a[i], a[i]);
+            limbs[2 * i + 1] = s.add_high(s.shift_left::<1>(limbs[2 * i + 1]), a[i], a[i]);
+        });
+        Wide { s, limbs, bounds: Bounds::of_product(self.bounds, self.bounds) }
+    }
+
+    /// Makes a factor: adds the multiple of `p` that rules out a negative value, then carries.
+    #[inline(always)]
+    fn carry(self) -> Self {
+        let Self { s, mut limbs, bounds } = self;
+        let offset = -bounds.low.min(0);
+        let Bounds { high, .. } = Bounds::new(0, bounds.high + offset, bounds.weight + offset + 1);
+        unroll!(for i in 0..LIMBS => limbs[i] = s.add(limbs[i], s.splat(P[i] * offset as u64)));
+        Self { s, limbs: propagate(s, limbs), bounds: Bounds::carried(high) }
+    }
+
+    /// A congruent number in `0..=2p`, carried.
+    ///
+    /// Let `t` be the top limb over `2^48`, rounded down, so `|t| ≤ 2^14`. The value is
+    /// `t·2^256 + r`, where the lower limbs put `r` within `2^219` of `0..2^256`. Taking `t·p` away
+    /// leaves `r + t·(2^256 - p)`, and that is less than `2^239` above `2^256`. It would be
+    /// negative only for a `t` below 1, which adding `(2 - low)·p` first rules out.
+    #[inline(always)]
+    fn fold(self) -> Self {
+        let Self { s, mut limbs, bounds } = self;
+        let offset = 2 - bounds.low.min(0);
+        assert!(bounds.weight + offset < 1 << 10, "too large to fold");
+        unroll!(for i in 0..LIMBS => limbs[i] = s.add(limbs[i], s.splat(P[i] * offset as u64)));
+        let t = s.shift_right::<48>(limbs[4]);
+        limbs[0] = s.add(limbs[0], t);
+        limbs[1] = s.sub(limbs[1], s.shift_left::<44>(t));
+        limbs[3] = s.sub(limbs[3], s.shift_left::<36>(t));
+        limbs[4] = s.add(s.and(limbs[4], s.splat((1 << 48) - 1)), s.shift_left::<16>(t));
+        Self { s, limbs: propagate(s, limbs), bounds: Bounds::carried(2) }
+    }
+
+    #[inline(always)]
+    fn when(mut self, mask: &Line, otherwise: Self) -> Self {
+        let (s, mask, a, b) = (self.s, self.s.load(mask), self.bounds, otherwise.bounds);
+        unroll!(for i in 0..LIMBS => {
+            self.limbs[i] = s.select(mask, self.limbs[i], otherwise.limbs[i]);
+        });
+        self.bounds = Bounds::new(a.low.min(b.low), a.high.max(b.high), a.weight.max(b.weight));
+        self
+    }
+}
+
+impl<S: Simd> Element<S> {
+    /// The congruent number below `p`. What `fold` leaves is strictly below `2p`.
+    #[inline(always)]
+    fn canonical(self) -> Self {
+        let (s, folded) = (self.s, self.fold());
+        let mut less = folded;
+        unroll!(for i in 0..LIMBS => less.limbs[i] = s.sub(less.limbs[i], s.splat(P[i])));
+        less.limbs = propagate(s, less.limbs);
+        let negative = s.store(s.opaque(s.shift_right::<63>(less.limbs[4])));
+        Self { bounds: Bounds::carried(1), ..folded.when(&negative, less) }
+    }
+}
+
+/// Brings all limbs but the top one into `0..2^52`.
+#[inline(always)]
+fn propagate<S: Simd>(s: S, mut limbs: [S::Vector; LIMBS]) -> [S::Vector; LIMBS] {
+    unroll!(for i in 0..LIMBS - 1 => {
+        limbs[i + 1] = s.add(limbs[i + 1], s.shift_right::<LIMB>(limbs[i]));
+        limbs[i] = s.and(limbs[i], s.splat(LIMB_MASK));
+    });
+    limbs
+}
+
+impl<S: Simd> field::Wide<Ifma<S>> for Wide<S> {
+    /// Montgomery's reduction: `(self + q·p)/R` for some `q` in `0..R`, not carried.
+    ///
+    /// As `p` is -1 modulo `2^52`, a limb's low bits are its own digit of `q`. Dropping them and
+    /// adding that digit times `p + 1`, which has three limbs that are not zero, adds digit times
+    /// `p`. A column gains at most six halves of products and a carry.
+    #[inline(always)]
+    fn reduce(self) -> Element<S> {
+        let Self { s, limbs: mut t, bounds: Bounds { low, high, weight } } = self;
+        let p_plus_one = [(1, P[1] + 1), (3, P[3]), (4, P[4])];
+        unroll!(for i in 0..LIMBS => {
+            unroll!(for term in 0..3 => {
+                let (j, limb) = (i + p_plus_one[term].0, s.splat(p_plus_one[term].1));
+                t[j] = s.add_low(t[j], t[i], limb);
+                t[j + 1] = s.add_high(t[j + 1], t[i], limb);
+            });
+            t[i + 1] = s.add(t[i + 1], s.shift_right::<LIMB>(t[i]));
+        });
+        let (low, high) = (low.div_euclid(HEADROOM), (high + HEADROOM - 1) / HEADROOM + 1);
+        let bounds = Bounds::new(low, high, weight + 7);
+        Element { s, limbs: [t[5], t[6], t[7], t[8], t[9]], bounds }
+    }
+}
+
+impl<S: Simd> Mul for Element<S> {
+    type Output = Wide<S>;
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Wide<S> {
+        let (s, a, b) = (self.s, self.limbs, other.limbs);
+        // Separate sums for the two halves shorten the chains of dependent instructions.
+        let (mut limbs, mut high) = ([s.splat(0); 2 * LIMBS], [s.splat(0); 2 * LIMBS]);
+        unroll!(for i in 0..LIMBS => unroll!(for j in 0..LIMBS => {
+            limbs[i + j] = s.add_low(limbs[i + j], a[i], b[j]);
+            high[i + j + 1] = s.add_high(high[i + j + 1], a[i], b[j]);
+        }));
+        unroll!(for i in 0..2 * LIMBS => limbs[i] = s.add(limbs[i], high[i]));
+        Wide { s, limbs, bounds: Bounds::of_product(self.bounds, other.bounds) }
+    }
+}
+
+impl<S: Simd, const N: usize> Linear for Number<S, N> {}
+
+impl<S: Simd, const N: usize> Add for Number<S, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(mut self, other: Self) -> Self {
+        let (a, b) = (self.bounds, other.bounds);
+        unroll!(for i in 0..N => self.limbs[i] = self.s.add(self.limbs[i], other.limbs[i]));
+        Self { bounds: Bounds::new(a.low + b.low, a.high + b.high, a.weight + b.weight), ..self }
+    }
+}
+
+impl<S: Simd, const N: usize> Sub for Number<S, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(mut self, other: Self) -> Self {
+        let (a, b) = (self.bounds, other.bounds);
+        unroll!(for i in 0..N => self.limbs[i] = self.s.sub(self.limbs[i], other.limbs[i]));
+        Self { bounds: Bounds::new(a.low - b.high, a.high - b.low, a.weight + b.weight), ..self }
     }
 }

@@ -1,35 +1,34 @@
-//! Eight points in Jacobian coordinates and Montgomery form, with `W = 2Y` in place of `Y`.
+//! A point to each lane, in Jacobian coordinates and Montgomery form, with `W = 2Y` in place of `Y`.
 //!
 //! The formulas are `dbl-2001-b` and `add-2007-bl` of Bernstein and Lange's Explicit-Formulas
-//! Database. Keeping `2Y` absorbs most of their small factors, for which `R` leaves little room.
-//! A comment such as `≤ 4` bounds a value in multiples of `p`.
+//! Database. Keeping `2Y` absorbs most of their small factors, for which a field may have no room.
+//! A comment such as `≤ 4` bounds a value in multiples of `p`, on IFMA's field, which has the least.
 
-use super::field::{Element, Stored};
-use crate::ifma::simd::Simd;
+use super::field::{Element, Field, Linear, Wide};
 
 /// `X`, `W` and `Z`, which are at most [`HIGH`] times `p`.
-pub(super) type StoredPoint = [Stored; 3];
+pub(super) type StoredPoint<F> = [<F as Field>::Stored; 3];
 pub(super) const HIGH: [i64; 3] = [2, 4, 2];
 
 #[derive(Clone, Copy)]
-pub(super) struct Jacobian<S: Simd> {
-    pub(super) x: Element<S>,
-    pub(super) w: Element<S>,
-    pub(super) z: Element<S>,
+pub(super) struct Jacobian<F: Field> {
+    pub(super) x: F::Element,
+    pub(super) w: F::Element,
+    pub(super) z: F::Element,
 }
 
-impl<S: Simd> Jacobian<S> {
+impl<F: Field> Jacobian<F> {
     #[inline(always)]
-    pub(super) fn load(s: S, [x, w, z]: &StoredPoint) -> Self {
+    pub(super) fn load(f: F, [x, w, z]: &StoredPoint<F>) -> Self {
         Self {
-            x: Element::load(s, x, HIGH[0]),
-            w: Element::load(s, w, HIGH[1]),
-            z: Element::load(s, z, HIGH[2]),
+            x: F::Element::load(f, x, HIGH[0]),
+            w: F::Element::load(f, w, HIGH[1]),
+            z: F::Element::load(f, z, HIGH[2]),
         }
     }
 
     #[inline(always)]
-    pub(super) fn store(self, [x, w, z]: &mut StoredPoint) {
+    pub(super) fn store(self, [x, w, z]: &mut StoredPoint<F>) {
         self.x.store(x, HIGH[0]);
         self.w.store(w, HIGH[1]);
         self.z.store(z, HIGH[2]);
@@ -73,12 +72,13 @@ impl<S: Simd> Jacobian<S> {
     }
 
     #[inline(always)]
-    pub(super) fn negate_when(self, s: S, mask: S::Vector) -> Self {
-        Self { w: (Element::zero(s) - self.w).carry().when(mask, self.w), ..self }
+    pub(super) fn negate_when(self, f: F, mask: &F::Line) -> Self {
+        let zero = F::Element::load(f, &F::Stored::default(), 0);
+        Self { w: (zero - self.w).carry().when(mask, self.w), ..self }
     }
 
     #[inline(always)]
-    pub(super) fn when(self, mask: S::Vector, otherwise: Self) -> Self {
+    pub(super) fn when(self, mask: &F::Line, otherwise: Self) -> Self {
         Self {
             x: self.x.when(mask, otherwise.x),
             w: self.w.when(mask, otherwise.w),
