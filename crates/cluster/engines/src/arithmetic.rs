@@ -29,12 +29,16 @@ pub(crate) trait Arithmetic: Send + Sync {
 
 impl Arithmetic for quorate_math::Engine {
     fn pow(&self, jobs: &[Power<'_>]) -> Vec<Residue> {
-        let least = if jobs[0].modulus.bits() < FULL_BITS { 3 } else { 1 };
-        in_lanes(*self, jobs, least, quorate_math::Engine::pow)
+        quorate_math::Engine::pow(*self, jobs)
     }
 
+    /// Fills one pass, since a vector engine would hand a point or two to AWS-LC, and be no second
+    /// opinion on it.
     fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded> {
-        in_lanes(*self, jobs, 2, quorate_math::Engine::p256_mul)
+        let padded = jobs.iter().cycle().take(jobs.len().max(Arithmetic::lanes(self)));
+        let mut products = self.p256_mul(&Vec::from_iter(padded.copied()));
+        products.truncate(jobs.len());
+        products
     }
 
     fn lanes(&self) -> usize {
@@ -44,22 +48,6 @@ impl Arithmetic for quorate_math::Engine {
     fn retire(&self) {
         quorate_math::Engine::retire(*self);
     }
-}
-
-/// Runs jobs so that the engine itself does them. With fewer than `least` jobs, IFMA would hand
-/// them to AWS-LC, and be no second opinion on it.
-fn in_lanes<J: Copy, T>(
-    engine: quorate_math::Engine,
-    jobs: &[J],
-    least: usize,
-    run: fn(quorate_math::Engine, &[J]) -> Vec<T>,
-) -> Vec<T> {
-    if jobs.len() >= least || engine.lanes() == 1 {
-        return run(engine, jobs);
-    }
-    let mut results = run(engine, &Vec::from_iter(jobs.iter().cycle().take(least).copied()));
-    results.truncate(jobs.len());
-    results
 }
 
 impl Engine for dyn Arithmetic {

@@ -13,7 +13,7 @@ use crate::reference::Reference;
 use crate::scheduler::Scheduler;
 use crate::{Fraction, Hsm, Report, Scrutiny, Withheld, self_test};
 
-const NAMES: [&str; 3] = ["avx512-ifma", "aws-lc", Reference::NAME];
+const NAMES: [&str; 4] = ["avx512-ifma", "avx2-fma", "aws-lc", Reference::NAME];
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 /// An HSM is tested this often, so that one that is gone is missed before it is needed.
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -52,8 +52,7 @@ impl Pool {
             return Err(StartError::UnknownEngine);
         }
         let native = |it: Engine| (it.name(), Arc::new(it) as Arc<dyn Arithmetic>);
-        let mut engines = vec![native(Engine::detect()), native(Engine::portable())];
-        engines.dedup_by_key(|(name, _)| *name);
+        let mut engines = Vec::from_iter(Engine::available().map(native));
         engines.push((Reference::NAME, Arc::new(Reference)));
         let excluded =
             engines.extract_if(.., |(name, _)| settings.excluded.iter().any(|it| it == name));

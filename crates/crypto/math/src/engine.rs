@@ -2,13 +2,16 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 #[cfg(target_arch = "x86_64")]
-use crate::fma::{self, Avx2, Fma};
+use crate::fma::{Avx2, Fma};
 #[cfg(target_arch = "x86_64")]
-use crate::ifma::{self, Avx512, Ifma};
+use crate::ifma::{Avx512, Ifma};
 use crate::p256::{Point, PointError, Product, comb};
 use crate::{Exponent, Modulus, Residue};
 #[cfg(target_arch = "x86_64")]
-use crate::{modexp, p256_lanes};
+use crate::{
+    modexp::{self, Kernels},
+    p256_lanes,
+};
 
 /// Fewer do not repay the cost of building the tables for their point.
 const MIN_SCALARS_FOR_TABLES: usize = 64;
@@ -92,12 +95,19 @@ impl Engine {
 
     /// How many waiting jobs are worth passing to [`Engine::pow`] or [`Engine::p256_mul`] at once.
     pub fn lanes(self) -> usize {
+        self.widths()[0]
+    }
+
+    /// The numbers of powers that have a kernel of their own, from the most down.
+    ///
+    /// Each costs less for a power than the next. [`Engine::pow`] makes up other numbers from these.
+    pub fn widths(self) -> &'static [usize] {
         match self.0 {
-            Kind::Portable => 1,
+            Kind::Portable => &[1],
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(_) => ifma::LANES,
+            Kind::Ifma(_) => Ifma::<Avx512>::WIDTHS,
             #[cfg(target_arch = "x86_64")]
-            Kind::Fma(_) => fma::LANES,
+            Kind::Fma(_) => Fma::<Avx2>::WIDTHS,
         }
     }
 
@@ -136,22 +146,18 @@ impl Engine {
         scalars: &[&[u8; 32]],
     ) -> Vec<Result<[u8; 65], PointError>> {
         let point = &base.encode().expect("the base is not the identity");
+        let wants_tables = scalars.len() >= MIN_SCALARS_FOR_TABLES;
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(cpu) if scalars.len() >= MIN_SCALARS_FOR_TABLES => {
-                p256_lanes::mul_base(Ifma(cpu), point, scalars)
-            }
-            #[cfg(target_arch = "x86_64")]
-            Kind::Fma(cpu)
-                if scalars.len() >= MIN_SCALARS_FOR_TABLES && *base != Point::generator() =>
-            {
-                p256_lanes::mul_base(Fma(cpu), point, scalars)
-            }
+            Kind::Ifma(cpu) if wants_tables => p256_lanes::mul_base(Ifma(cpu), point, scalars),
+            // AWS-LC's own table beats all but IFMA.
             _ if *base == Point::generator() => {
                 let product = |scalar| Point::mul_generator(scalar).encode().unwrap_or([0; 65]);
                 scalars.iter().map(|scalar| Ok(product(scalar))).collect()
             }
-            _ if scalars.len() >= MIN_SCALARS_FOR_TABLES => comb::mul_base(point, scalars),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(cpu) if wants_tables => p256_lanes::mul_base(Fma(cpu), point, scalars),
+            _ if wants_tables => comb::mul_base(point, scalars),
             _ => self.p256_mul(
                 &scalars.iter().map(|scalar| Product { point, scalar }).collect::<Vec<_>>(),
             ),

@@ -17,7 +17,7 @@ mod tests;
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use avx2::Avx2;
-pub(crate) use floats::{Floats, LANES};
+pub(crate) use floats::Floats;
 use kernel::Folding;
 use limbs::Format;
 

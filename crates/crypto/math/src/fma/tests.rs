@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use rand::RngExt;
 
+use super::floats::LANES;
 use super::limbs::EXCESS_BITS;
 use super::model::Model;
 use super::*;

@@ -14,7 +14,8 @@ mod tests;
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use avx512::Avx512;
-pub(crate) use simd::{LANES, Simd};
+use simd::LANES;
+pub(crate) use simd::Simd;
 
 use crate::modexp::{Kernels, window};
 use crate::{Modulus, Power, Residue};

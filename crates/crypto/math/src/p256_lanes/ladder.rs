@@ -27,12 +27,12 @@ const TABLE_LEN: usize = 1 << (WINDOW - 1);
 const DIGITS: usize = 255 / WINDOW;
 
 /// Entry `i` is `2i + 1` times a point.
-type Table<F> = [StoredPoint<F>; TABLE_LEN];
+type Table<F> = Zeroizing<Vec<StoredPoint<F>>>;
 
 /// Multiplies `point`. A lane whose scalar is zero, or whose point is off the curve, is left with
 /// meaningless coordinates.
 pub(super) fn multiply<F: Field>(f: F, point: &mut StoredPoint<F>, scalars: &Scalars<F>) {
-    let table = Zeroizing::new(odd_multiples(f, point));
+    let table = odd_multiples(f, point);
     for position in (0..DIGITS).rev() {
         double(f, point, WINDOW);
         add_digit(f, point, &table, scalars, position);
@@ -118,7 +118,7 @@ fn add_digit<F: Field>(
 }
 
 fn odd_multiples<F: Field>(f: F, point: &StoredPoint<F>) -> Table<F> {
-    let (mut table, mut twice) = ([*point; TABLE_LEN], *point);
+    let (mut table, mut twice) = (Zeroizing::new(vec![*point; TABLE_LEN]), *point);
     double(f, &mut twice, 1);
     for i in 1..TABLE_LEN {
         table[i] = table[i - 1];

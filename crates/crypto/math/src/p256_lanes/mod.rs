@@ -21,7 +21,7 @@ use crate::words;
 const PRIME: Plain = [u64::MAX, 0xffff_ffff, 0, 0xffff_ffff_0000_0001];
 
 /// More than the frames below [`mul`] take, in which points and digits are left.
-const STACK_BYTES: usize = 64 * 1024;
+const STACK_BYTES: usize = 32 * 1024;
 
 type Outcome = Result<[u8; 65], PointError>;
 

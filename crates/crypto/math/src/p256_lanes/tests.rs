@@ -71,13 +71,14 @@ fn scalars_that_break_incomplete_formulas<F: Field>(f: F) {
     check(f, &cases);
 }
 
-/// Six bits that stand alone, which make any digit, and scalars made of long runs.
+/// Odd scalars with five other bits, which make any one digit, and scalars made of long runs.
 fn every_digit_in_every_window<F: Field>(f: F) {
     let mut inputs = Inputs::new(2);
     let point = Affine::random(&mut inputs);
-    let alone = |shift| (1..=64u8).map(move |digit| bytes(&U256::from(digit).shl(shift)));
+    let alone =
+        |shift| (0..32u8).map(move |bits| bytes(&(U256::from(bits).shl(shift) | U256::ONE)));
     let runs = (0..64).map(|_| inputs.runs(256).try_into().unwrap());
-    let scalars = (0..256).step_by(5).flat_map(alone).chain(runs);
+    let scalars = (1..256).step_by(5).flat_map(alone).chain(runs);
     check(f, &scalars.map(|k| by_aws_lc(point, k)).collect::<Vec<_>>());
 }
 

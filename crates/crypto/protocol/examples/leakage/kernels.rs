@@ -20,7 +20,8 @@ struct Secrets {
 }
 
 pub(crate) fn rsa(trials: &mut Trials, engine: Engine) {
-    for bits in [2048, 3072, 4096] {
+    // The smallest stands for the primes of a whole key.
+    for bits in [1024, 2048, 3072, 4096] {
         let modulus = &random_modulus(bits);
         let secrets = |is_fixed| {
             let (base, exponent) =
@@ -31,9 +32,9 @@ pub(crate) fn rsa(trials: &mut Trials, engine: Engine) {
                 last_byte: exponent[EXPONENT_LEN - 1],
             }
         };
-        for lanes in [1, 8].into_iter().filter(|&lanes| lanes <= engine.lanes()) {
+        for &lanes in engine.widths() {
             trials.run(
-                &format!("{}, RSA-{bits}, {lanes} at a time", engine.name()),
+                &format!("{}, {bits} bits, {lanes} at a time", engine.name()),
                 |is_fixed| Vec::from_iter((0..lanes).map(|_| secrets(is_fixed))),
                 |all| {
                     let jobs = all.iter().map(|it| Power {
@@ -80,7 +81,7 @@ pub(crate) fn p256(trials: &mut Trials, engine: Engine) {
     }
 }
 
-/// The fixed number is one, which keeps a ladder at the identity until its last step.
+/// The fixed number is one, whose leading zeros show in a ladder that waits at the identity.
 fn number(len: usize, is_fixed: bool) -> Vec<u8> {
     let mut be = vec![0; len];
     match is_fixed {

@@ -18,9 +18,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     let mut trials = Trials::new(Duration::from_secs(seconds));
-    let mut engines = vec![Engine::detect(), Engine::portable()];
-    engines.dedup_by_key(|engine| engine.name());
-    for engine in engines {
+    for engine in Engine::available() {
         kernels::rsa(&mut trials, engine);
         kernels::p256(&mut trials, engine);
     }

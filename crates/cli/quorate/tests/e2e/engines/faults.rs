@@ -147,7 +147,10 @@ fn a_wrong_pin_is_tried_once_and_other_mistakes_are_named() {
         ("cross_check = 1.5", "from 0 to 1"),
         ("cross_check = nan", "from 0 to 1"),
         ("exclude_engines = ['ifma']", "takes names from"),
-        ("exclude_engines = ['avx512-ifma', 'aws-lc', 'rust-crypto']", "every engine is excluded"),
+        (
+            "exclude_engines = ['avx512-ifma', 'avx2-fma', 'aws-lc', 'rust-crypto']",
+            "every engine is excluded",
+        ),
         (&table("flaky").repeat(2), "a label of its own"),
         (&(table("flaky") + "pin = '1234'"), "unknown field"),
     ] {

@@ -87,7 +87,7 @@ impl Section {
 }
 
 fn has_ifma() -> bool {
-    Engine::detect().lanes() > 1
+    Engine::detect().name() == "avx512-ifma"
 }
 
 /// One sample of a figure from each round.
