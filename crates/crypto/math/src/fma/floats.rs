@@ -4,9 +4,7 @@
 use std::ops::Range;
 use std::slice;
 
-use zeroize::DefaultIsZeroes;
-
-use crate::vector::{VectorLine, Vectors};
+use crate::vector::{Vectors, vector_line};
 
 pub(crate) const LANES: usize = 4;
 /// The sums that are formed at once. They take 12 of the 16 registers.
@@ -14,24 +12,7 @@ pub(super) const TILE: usize = 6;
 /// The middle of the doubles that are 1 apart. Times a radix, it is the bias of [`Sums`].
 pub(super) const BIAS_IN_RADIXES: f64 = (3u64 << 51) as f64;
 
-/// The bits of four doubles in memory.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(32))]
-pub(crate) struct Line(pub(super) [u64; LANES]);
-
-impl DefaultIsZeroes for Line {}
-
-impl VectorLine for Line {
-    const LANES: usize = LANES;
-
-    fn lanes(&self) -> &[u64] {
-        &self.0
-    }
-
-    fn lanes_mut(&mut self) -> &mut [u64] {
-        &mut self.0
-    }
-}
+vector_line!(LANES, 32);
 
 /// The limbs of `N` interleaved numbers, lowest first.
 #[inline(always)]

@@ -13,19 +13,15 @@
 //! is settled, `β/4` from each of `n` high halves. That is within `2^53` for `n ≤ 49` limbs of 47 bits,
 //! and for `n ≤ 101` of 46.
 
-use std::ops::Range;
-
 use super::columns::{Carries, Columns, Factors};
 use super::floats::{Floats, LANES, Line, TILE, limbs};
-use super::limbs::{Format, balance};
+use super::folds::{self, Folds};
+use super::limbs::Format;
 use crate::modexp::layout;
 use crate::modexp::window::{self, Kernel};
 use crate::vector::{Lines, unroll, zero_lines};
 use crate::words::Words;
 use crate::{Modulus, Residue};
-
-/// The products of two limbs that a high sum always has room for.
-const MAX_TERMS: usize = 63;
 
 /// The kernel whose vectors hold `SPAN` limbs of each of `N` numbers.
 pub(super) struct Folding<S, const N: usize, const SPAN: usize> {
@@ -35,22 +31,12 @@ pub(super) struct Folding<S, const N: usize, const SPAN: usize> {
     carries: Carries,
     /// One for each tile of a product.
     folds: Vec<Folds>,
-    /// The fold table in tiles: the highest tile of every row, then the next lower, and so on.
-    pub(super) table: Lines<Line>,
+    /// Every modulus's [`folds::table`], interleaved.
+    table: Lines<Line>,
     /// See [`Factors::shifted`].
     shifted: Lines<Line>,
     /// The limbs of a product's low half, as they are folded.
     digits: Lines<Line>,
-}
-
-/// The digits that fold into one tile.
-struct Folds {
-    /// Those that meet the table's highest tile, which may be narrow, and then the others.
-    digits: [Range<usize>; 2],
-    /// The table's row for the first of them.
-    row: usize,
-    /// Whether the product's terms and these together could overflow a high sum.
-    is_crowded: bool,
 }
 
 impl<S: Floats, const N: usize, const SPAN: usize> Kernel for Folding<S, N, SPAN> {
@@ -105,43 +91,18 @@ impl<S: Floats, const N: usize, const SPAN: usize> Folding<S, N, SPAN> {
     const MARGIN: usize = Columns::<S, N, SPAN>::MARGIN;
 
     pub(super) fn new(s: S, moduli: &[&Modulus]) -> Self {
+        const { assert!(N * SPAN == LANES) };
         let format = Format::of(moduli[0]);
         assert!(moduli.iter().all(|modulus| Format::of(modulus) == format));
-        let padded = format.reduced.next_multiple_of(Self::BLOCK);
-        let tiled_table = |modulus: &&Modulus| {
-            let mut rows = layout::fold_table(modulus, format.bits, format.reduced, Self::BLOCK);
-            let mut tiled = crate::words::zero(padded * Self::BLOCK);
-            for (index, row) in rows.chunks_exact_mut(format.reduced).enumerate() {
-                balance(row, format.bits);
-                let tiles = tiled.rchunks_exact_mut(Self::BLOCK * Self::BLOCK);
-                for (limbs, tile) in row.chunks(Self::BLOCK).zip(tiles) {
-                    tile[index * Self::BLOCK..][..limbs.len()].copy_from_slice(limbs);
-                }
-            }
-            tiled
-        };
-        let tables = Vec::from_iter(moduli.iter().map(tiled_table));
+        let tables =
+            Vec::from_iter(moduli.iter().map(|modulus| folds::table(modulus, Self::BLOCK)));
         let lines = TILE * format.len().div_ceil(Self::BLOCK);
-        let low_half = SPAN * lines;
-        let folds = (0..2 * low_half).step_by(Self::BLOCK).map(|start| {
-            // The digit just below the tile meets the table's last row.
-            let to = start.min(low_half);
-            let from = start.saturating_sub(padded).max(low_half - format.len()).min(to);
-            let split = (start + Self::BLOCK).saturating_sub(padded).clamp(from, to);
-            let from_middle =
-                if start < low_half { low_half - start - Self::BLOCK } else { start - low_half };
-            Folds {
-                digits: [from..split, split..to],
-                row: (from + padded).saturating_sub(start),
-                is_crowded: format.len() - from_middle + (to - from) > MAX_TERMS,
-            }
-        });
         Self {
             s,
             format,
             carries: Carries::new(format.bits),
-            folds: folds.collect(),
-            table: layout::interleave(&tables, padded * TILE),
+            folds: folds::schedule(format, Self::BLOCK),
+            table: layout::interleave(&tables, tables[0].len() / SPAN),
             shifted: zero_lines(SPAN * lines + 3 * Self::MARGIN),
             digits: zero_lines(lines),
         }

@@ -5,6 +5,7 @@
 mod avx2;
 mod columns;
 mod floats;
+mod folds;
 mod kernel;
 mod limbs;
 #[cfg(test)]

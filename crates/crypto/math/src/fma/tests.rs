@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rand::RngExt;
 
-use super::floats::LANES;
+use super::floats::{LANES, TILE};
 use super::limbs::EXCESS_BITS;
 use super::model::Model;
 use super::*;
@@ -89,6 +89,31 @@ fn products_of_the_largest_operands_stay_in_bounds<S: Floats>(s: S) {
         let moduli = inputs.edge_moduli(*class.end());
         for check in [check::<S, 1, 4>, check::<S, 2, 2>, check::<S, 4, 1>] {
             check(s, &moduli, &mut inputs);
+        }
+    }
+}
+
+/// No operands can make every digit as large as it may be, so this counts each column's terms.
+#[test]
+fn every_column_has_room_for_the_worst_case() {
+    for class in classes() {
+        let format = Format::of(&Modulus::new(&all_ones(*class.end())).unwrap());
+        let (len, radix) = (format.len(), 2f64.powi(format.bits as i32));
+        let limb = radix / 2.0 + CARRY;
+        for block in [TILE, 2 * TILE, 4 * TILE] {
+            let empty = len.next_multiple_of(block) - len;
+            for (tile, folds) in folds::schedule(format, block).iter().enumerate() {
+                let in_column = |column| {
+                    (0..len).filter(|i| (empty + i..empty + i + len).contains(&column)).count()
+                };
+                let product =
+                    (tile * block..(tile + 1) * block).map(in_column).max().unwrap() as f64;
+                let folded = folds.digits.iter().map(|digits| digits.len() as f64).sum::<f64>();
+                let at_once = if folds.is_crowded { product.max(folded) } else { product + folded };
+                assert!(at_once * (limb * limb + radix) < 2f64.powi(51) * radix, "{format:?}");
+                let settled = len as f64 * (limb * limb / radix + 1.0);
+                assert!((product + folded) * radix / 2.0 + settled < 2f64.powi(53), "{format:?}");
+            }
         }
     }
 }

@@ -1,32 +1,13 @@
 //! The vector operations that the kernels are written in.
 
-use zeroize::DefaultIsZeroes;
-
-use crate::vector::{self, VectorLine, Vectors};
+use crate::vector::{self, Vectors, vector_line};
 
 pub(crate) const LANES: usize = 8;
 /// The width of IFMA's multiplier.
 pub(super) const LIMB_BITS: usize = 52;
 pub(super) const LIMB_MASK: u64 = (1 << LIMB_BITS) - 1;
 
-/// A vector in memory: one cache line.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(64))]
-pub(crate) struct Line(pub(super) [u64; LANES]);
-
-impl DefaultIsZeroes for Line {}
-
-impl VectorLine for Line {
-    const LANES: usize = LANES;
-
-    fn lanes(&self) -> &[u64] {
-        &self.0
-    }
-
-    fn lanes_mut(&mut self) -> &mut [u64] {
-        &mut self.0
-    }
-}
+vector_line!(LANES, 64);
 
 pub(super) type Lines = vector::Lines<Line>;
 

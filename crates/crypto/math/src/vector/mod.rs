@@ -13,6 +13,33 @@ pub(crate) trait VectorLine: DefaultIsZeroes {
     fn lanes_mut(&mut self) -> &mut [u64];
 }
 
+/// Defines `Line`, a [`VectorLine`] of `$lanes` that takes `$bytes`.
+macro_rules! vector_line {
+    ($lanes:expr, $bytes:literal) => {
+        /// A vector in memory.
+        #[derive(Clone, Copy, Default)]
+        #[repr(C, align($bytes))]
+        pub(crate) struct Line(pub(super) [u64; $lanes]);
+
+        const _: () = assert!(8 * $lanes == $bytes);
+
+        impl zeroize::DefaultIsZeroes for Line {}
+
+        impl $crate::vector::VectorLine for Line {
+            const LANES: usize = $lanes;
+
+            fn lanes(&self) -> &[u64] {
+                &self.0
+            }
+
+            fn lanes_mut(&mut self) -> &mut [u64] {
+                &mut self.0
+            }
+        }
+    };
+}
+pub(crate) use vector_line;
+
 pub(crate) type Lines<L> = Zeroizing<Box<[L]>>;
 
 pub(crate) fn zero_lines<L: VectorLine>(len: usize) -> Lines<L> {
