@@ -8,8 +8,10 @@ MINUTES ?= 30
 YEARS ?= 10
 DEEPER ?= 1
 WALKS ?= 500
+ARM = aarch64-unknown-linux-gnu
+CRATES ?= quorate-math quorate-protocol quorate-envelope quorate-keyfile
 
-.PHONY: build package tarball check-cargo-install demo test test-slow test-future lint simulate model soak leakage fuzz bench
+.PHONY: build package tarball check-cargo-install demo test test-slow test-future test-arm lint simulate model soak leakage fuzz bench
 
 build:
 	$(CARGO) build --locked --release $(SHIPPED)
@@ -42,6 +44,15 @@ test-slow:
 test-future:
 	FAKETIME_FORCE_MONOTONIC_FIX=0 $(CARGO) test --locked --workspace --no-fail-fast \
 		--config 'target."cfg(unix)".runner = "faketime -m --exclude-monotonic -f +$(YEARS)y"' -- $(ONLY)
+
+# make test-arm [CRATES=quorate-math] [ONLY=inverse]
+# Needs `rustup target add aarch64-unknown-linux-gnu`, and Debian's qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
+# It leaves out the models of the x86-64 kernels, which Arm never runs.
+test-arm:
+	$(CARGO) test --locked --no-fail-fast --target $(ARM) $(CRATES:%=-p %) \
+		--config 'target.$(ARM).linker = "aarch64-linux-gnu-gcc"' \
+		--config 'target.$(ARM).runner = "qemu-aarch64 -L /usr/aarch64-linux-gnu"' \
+		-- $(ONLY) --skip on_model $(SKIP:%=--skip %)
 
 lint:
 	$(CARGO) fmt --all --check
