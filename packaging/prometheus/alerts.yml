@@ -99,7 +99,7 @@ groups:
           summary: "an engine of {{ $labels.instance }} has computed a wrong result"
           runbook: operate/monitoring.md#alarms
 
-      # The extra minute is for short epochs, which a pairwise ECDSA set-up holds back.
+      # The extra minute keeps short epochs from raising it at every hiccup.
       - alert: QuorateRefreshStalled
         expr: >
           max by (job, committee) (

@@ -23,6 +23,14 @@ impl Client {
         Ok(Self { cluster: Cluster::open(home)? })
     }
 
+    /// Has the arithmetic of long batches run in [`tokio::task::block_in_place`], so that it delays no
+    /// other task. Use it only where that is allowed: on a multi-threaded runtime, outside any `LocalSet`.
+    #[must_use]
+    pub fn offloading_batches(self) -> Self {
+        self.cluster.offload_batches();
+        self
+    }
+
     /// Finds a usable key. After the first call this asks the nodes only about unknown names.
     pub async fn key(&self, name: &str) -> Result<Key, Error> {
         self.find(name, None).await

@@ -36,6 +36,8 @@ const SYNC_GRACE: Duration = Duration::from_millis(100);
 const OWED_SYNC_GRACE: Duration = Duration::from_secs(2);
 const DELIVER_TIMEOUT: Duration = Duration::from_secs(4);
 const LONG_SYNC_GRACE: Duration = Duration::from_secs(5);
+/// This many points take a millisecond or more, beside which a change of thread costs little.
+const LONG_BATCH: usize = 32;
 
 /// What a client's clones and keys share: its identity, its catalog and its channels.
 #[derive(Debug)]
@@ -55,6 +57,7 @@ pub(crate) struct Cluster {
     channels: Mutex<HashMap<NodeId, [Arc<NodeChannel>; 2]>>,
     pub(crate) fast_paths: FastPaths,
     tried_to_sync: AtomicBool,
+    offloads_batches: AtomicBool,
     behind: Arc<Notify>,
 }
 
@@ -73,6 +76,7 @@ impl Cluster {
             channels: Mutex::default(),
             fast_paths: FastPaths::default(),
             tried_to_sync: AtomicBool::new(false),
+            offloads_batches: AtomicBool::new(false),
             behind: Arc::default(),
         });
         tokio::spawn(follow(Arc::downgrade(&cluster), cluster.behind.clone()));
@@ -81,6 +85,18 @@ impl Cluster {
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         self.catalog.read().unwrap().clone()
+    }
+
+    pub(crate) fn offload_batches(&self) {
+        self.offloads_batches.store(true, Ordering::Relaxed);
+    }
+
+    /// Does arithmetic on so many points.
+    pub(crate) fn compute<T>(&self, points: usize, work: impl FnOnce() -> T) -> T {
+        match points >= LONG_BATCH && self.offloads_batches.load(Ordering::Relaxed) {
+            true => tokio::task::block_in_place(work),
+            false => work(),
+        }
     }
 
     pub(crate) fn with_ledger<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {

@@ -60,7 +60,9 @@ impl Key {
 
         let mut secrets = Vec::new().into_iter();
         if !good.is_empty() {
-            let exchange = Exchange::begin(key, &good, &mut rand::rng())?;
+            let exchange = self
+                .cluster
+                .compute(good.len(), || Exchange::begin(key, &good, &mut rand::rng()))?;
             let input = Input::Derive(exchange.points().to_vec());
             let solved = self.solve(Operation::Derive, input, (key, &exchange)).await?;
             secrets = solved.root.into_secrets().into_iter();

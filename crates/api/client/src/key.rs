@@ -59,8 +59,7 @@ impl Key {
         Ok(unblinder.finish(solved.root, padding)?)
     }
 
-    /// Sets how long each call may take, up to an hour. The default is five seconds, and 15 for an
-    /// ECDSA key, whose nodes may have to set up the general path first.
+    /// Sets how long each call may take, up to an hour. The default is five seconds.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.min(MAX_TIMEOUT), ..self }

@@ -23,9 +23,10 @@ impl Key {
     pub async fn oprf_batch(&self, inputs: &[&[u8]]) -> Result<Vec<Secret>, Error> {
         let key = self.usable_for(Operation::Oprf, self.facts.public.as_curve())?;
         let suite = Suite::of(key.curve())?;
-        let points = inputs.iter().map(|input| suite.hash_to_group(input));
-        let points = points.collect::<Result<Vec<_>, _>>()?;
-        let exchange = Exchange::evaluate(key, &points, &mut rand::rng())?;
+        let exchange = self.cluster.compute(inputs.len(), || {
+            let points = inputs.iter().map(|input| suite.hash_to_group(input));
+            Exchange::evaluate(key, &points.collect::<Result<Vec<_>, _>>()?, &mut rand::rng())
+        })?;
         let elements = self.multiply(exchange).await?;
         let outputs = inputs.iter().zip(&elements).map(|(input, it)| suite.finalize(input, it));
         Ok(outputs.collect::<Result<_, _>>()?)
@@ -46,7 +47,10 @@ impl Key {
     /// RFC 9497's `BlindEvaluate` for 1 to 1,024 elements, verified. It serves storage keys too.
     pub async fn blind_evaluate(&self, elements: Vec<Element>) -> Result<Vec<Vec<u8>>, Error> {
         let points: Vec<_> = elements.into_iter().map(|Element(point)| point).collect();
-        let exchange = Exchange::proxy(self.blind_key()?, &points, &mut rand::rng())?;
+        let key = self.blind_key()?;
+        let exchange = self
+            .cluster
+            .compute(points.len(), || Exchange::proxy(key, &points, &mut rand::rng()))?;
         Ok(self.multiply(exchange).await?.iter().map(|it| it.expose().to_vec()).collect())
     }
 

@@ -32,7 +32,8 @@ impl Key {
     async fn unwrap(&self, wraps: &[&Wrap]) -> Result<Vec<Option<DataKey>>, Error> {
         let key = self.usable_for(Operation::Storage, self.facts.public.as_curve())?;
         let points: Vec<_> = wraps.iter().map(|wrap| wrap.point()).collect();
-        let request = Unwrapping::begin(key.curve(), &points, &mut rand::rng())?;
+        let blind = || Unwrapping::begin(key.curve(), &points, &mut rand::rng());
+        let request = self.cluster.compute(points.len(), blind)?;
         let input = Input::Storage(request.points().to_vec());
         let Solved { root, by } = self.solve(Operation::Storage, input, (key, &request)).await?;
         let secrets = root.into_secrets();
@@ -42,7 +43,8 @@ impl Key {
         if !doubtful.is_empty() {
             let peers = doubtful.iter().map(|at| Peer::from_raw(key.curve(), points[*at], None));
             let peers = peers.collect::<Result<Vec<_>, _>>()?;
-            let exchange = Exchange::evaluate(key, &peers, &mut rand::rng())?;
+            let blind = || Exchange::evaluate(key, &peers, &mut rand::rng());
+            let exchange = self.cluster.compute(peers.len(), blind)?;
             for (at, secret) in doubtful.iter().zip(self.multiply(exchange).await?) {
                 keys[*at] = wraps[*at].open(&secret);
             }

@@ -52,7 +52,7 @@ pub use crate::tokens::{AccessTokens, TokenInfo};
 pub async fn run(home: &Home, metrics: Option<SocketAddr>, stop: impl Future) -> Result<(), Error> {
     let mut reloads = Reloads::listen();
     quorate_monitor::return_large_blocks();
-    let mut doors = Doors::new(home.clone(), Client::open(home)?);
+    let mut doors = Doors::new(home.clone(), Client::open(home)?.offloading_batches());
     let _lock = FolderLock::acquire(home.dir())?;
     doors.load(metrics)?;
     info!("the agent is listening on {}", address(home)?);

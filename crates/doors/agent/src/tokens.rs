@@ -1,11 +1,13 @@
 //! Tokens, each the right to use one key, several or all, through one door of this agent.
 //!
-//! A token is a file in the agent's folder, named by its hash. The file is read at every use, so
+//! A token is a file in the agent's folder, named by its hash. The file is looked up at every use, so
 //! removing it revokes the token at once, and reading the folder reveals no token.
 
+use std::collections::HashMap;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use quorate_agent_proto::AccessToken;
@@ -25,8 +27,11 @@ const ID_LEN: usize = 16;
 /// Stands in a record for the name of the key. A reference never has it.
 pub(crate) const ALL_KEYS: &str = "*";
 const BEARER_PREFIX: &str = "quorate-";
-/// A record is read at every use, so it stays short.
+/// A PIN's keys are searched at every use, so they stay few.
 pub(crate) const MAX_PIN_KEYS: usize = 100;
+
+/// With more in use than this, records are read again from time to time.
+const MAX_PARSED: usize = 4096;
 
 /// The door that a token opens. Each knows only its own tokens, so a reference file stays useless
 /// from another host.
@@ -54,7 +59,14 @@ impl KeySet {
 
 /// The folder of an agent's access tokens.
 #[derive(Clone, Debug)]
-pub struct AccessTokens(PathBuf);
+pub struct AccessTokens {
+    dir: PathBuf,
+    /// The records that have been read, by the name of their file.
+    parsed: Arc<Mutex<HashMap<String, Parsed>>>,
+}
+
+/// A record, after the inode, length and time of change that tell whether its file is still the same.
+type Parsed = ((u64, u64, i64, i64), Arc<Record>);
 
 /// What `quorate token list` shows of one token.
 #[derive(Clone, Debug, Serialize)]
@@ -68,7 +80,7 @@ pub struct TokenInfo {
     pub unix_time: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     version: u32,
     pub(crate) key: String,
@@ -82,7 +94,7 @@ pub(crate) struct Record {
     unix_time: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 struct HexId(#[serde(serialize_with = "to_hex", deserialize_with = "from_hex")] [u8; 16]);
 
@@ -102,7 +114,11 @@ impl Record {
 impl AccessTokens {
     /// The tokens of the agent with this home.
     pub fn of(agent: &Home) -> Self {
-        Self(agent.dir().join("tokens"))
+        Self::in_folder(agent.dir().join("tokens"))
+    }
+
+    fn in_folder(dir: PathBuf) -> Self {
+        Self { dir, parsed: Arc::default() }
     }
 
     /// Every token, oldest first.
@@ -120,7 +136,7 @@ impl AccessTokens {
     pub fn revoke(&self, id: &str) -> Result<(), Error> {
         let found = self.files()?.into_iter().find(|(each, _)| each.eq_ignore_ascii_case(id));
         let (_, path) = found.ok_or(Error::UnknownToken)?;
-        Ok(fs::remove_file(&path).and_then(|()| fs::File::open(&self.0)?.sync_all()).at(&path)?)
+        Ok(fs::remove_file(&path).and_then(|()| fs::File::open(&self.dir)?.sync_all()).at(&path)?)
     }
 
     /// Issues a token for the HTTP door, for one key or for all, and returns it with its id.
@@ -164,23 +180,36 @@ impl AccessTokens {
     }
 
     fn store(&self, kind: Kind, record: &Record) -> Result<(AccessToken, String), FileError> {
-        if !self.0.exists() {
+        if !self.dir.exists() {
             // The agent's folder keeps others out, and this one may be made by root.
-            quorate_fs::create_private_dir(&self.0)?;
-            fs::set_permissions(&self.0, Permissions::from_mode(0o755)).at(&self.0)?;
+            quorate_fs::create_private_dir(&self.dir)?;
+            fs::set_permissions(&self.dir, Permissions::from_mode(0o755)).at(&self.dir)?;
         }
         let token = AccessToken::from_bytes(rand::random());
         let name = file_name(kind, &token);
-        quorate_fs::write_toml(&self.0.join(&name), record, quorate_fs::PUBLIC)?;
+        quorate_fs::write_toml(&self.dir.join(&name), record, quorate_fs::PUBLIC)?;
         Ok((token, name[..ID_LEN].into()))
     }
 
-    pub(crate) fn find(&self, kind: Kind, token: &AccessToken) -> Result<Record, FileError> {
-        read(&self.0.join(file_name(kind, token)))
+    pub(crate) fn find(&self, kind: Kind, token: &AccessToken) -> Result<Arc<Record>, FileError> {
+        let name = file_name(kind, token);
+        let path = self.dir.join(&name);
+        let file = fs::metadata(&path).at(&path)?;
+        let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        if let Some((_, record)) = self.parsed.lock().unwrap().get(&name).filter(|it| it.0 == stamp)
+        {
+            return Ok(record.clone());
+        }
+        let (record, mut parsed) = (Arc::new(read(&path)?), self.parsed.lock().unwrap());
+        if parsed.len() >= MAX_PARSED {
+            parsed.clear();
+        }
+        parsed.insert(name, (stamp, record.clone()));
+        Ok(record)
     }
 
     pub(crate) fn keys_of_pin(&self, token: &AccessToken) -> Result<KeySet, FileError> {
-        let Record { key, key_ids, .. } = self.find(Kind::Pin, token)?;
+        let Record { key, key_ids, .. } = &*self.find(Kind::Pin, token)?;
         Ok(match key == ALL_KEYS {
             true => KeySet::All,
             false => KeySet::Only(key_ids.iter().map(|id| id.0).collect()),
@@ -188,9 +217,9 @@ impl AccessTokens {
     }
 
     fn files(&self) -> Result<Vec<(String, PathBuf)>, FileError> {
-        let entries = match fs::read_dir(&self.0).at(&self.0) {
+        let entries = match fs::read_dir(&self.dir).at(&self.dir) {
             Err(error) if error.is_absent() => return Ok(Vec::new()),
-            entries => entries?.collect::<Result<Vec<_>, _>>().at(&self.0)?,
+            entries => entries?.collect::<Result<Vec<_>, _>>().at(&self.dir)?,
         };
         let with_id = |entry: &fs::DirEntry| {
             let name =
@@ -267,7 +296,7 @@ mod tests {
     fn folder_with(text: &str) -> (tempfile::TempDir, AccessTokens) {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join(SAMPLE_NAME), text).unwrap();
-        let tokens = AccessTokens(dir.path().into());
+        let tokens = AccessTokens::in_folder(dir.path().into());
         (dir, tokens)
     }
 
@@ -280,6 +309,15 @@ mod tests {
         assert!(tokens.find(Kind::Bearer, &token).is_err());
         tokens.revoke(&tokens.list().unwrap()[0].id).unwrap();
         assert!(tokens.find(Kind::Reference, &token).is_err_and(|error| error.is_absent()));
+    }
+
+    #[test]
+    fn a_record_that_has_been_read_is_read_again_once_its_file_changes() {
+        let (dir, tokens) = folder_with(SAMPLE);
+        let find = || tokens.find(Kind::Reference, &AccessToken::from_bytes([7; 32])).unwrap();
+        assert!(Arc::ptr_eq(&find(), &find()));
+        fs::write(dir.path().join(SAMPLE_NAME), SAMPLE.replace("www", "mail")).unwrap();
+        assert_eq!(find().key, "mail");
     }
 
     #[test]

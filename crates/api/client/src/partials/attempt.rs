@@ -160,7 +160,9 @@ impl<'a, P: Problem> Attempt<'a, P> {
             !partial.sharing.is_empty() && (sharing.is_empty() || *sharing == partial.sharing);
         let placement = self.key.placements.iter().find(|at| at.number == partial.placement);
         let committee = &placement.filter(|_| is_on_topic)?.committee;
-        self.tally.add(*node, committee.index_of(*node)?, committee, partial);
+        let index = committee.index_of(*node)?;
+        let points = self.key.public.curve().map_or(1, |it| partial.value.len() / it.point_len());
+        self.call.key.cluster.compute(points, || self.tally.add(*node, index, committee, partial));
         Some(())
     }
 

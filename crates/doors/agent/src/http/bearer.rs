@@ -1,5 +1,7 @@
 //! Who may use which key through the HTTP door.
 
+use std::sync::Arc;
+
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
 use quorate_client::{Client, Error, Key};
@@ -16,7 +18,7 @@ const HINT: &str = "send `Authorization: Bearer TOKEN`; `quorate token create` m
 
 /// A request's token, found to be good.
 pub(super) struct Bearer {
-    record: Record,
+    record: Arc<Record>,
     pub(super) holder: Holder,
 }
 

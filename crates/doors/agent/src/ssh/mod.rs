@@ -38,7 +38,7 @@ const MAX_MESSAGE_LEN: usize = 256 << 10;
 /// The time allowed for a message that has begun. Between messages there is no limit, since sshd
 /// keeps its connection for as long as a session may exchange keys again.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(5);
-const SIGN_TIMEOUT: Duration = Duration::from_secs(15);
+const SIGN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Holds the usual request, so that it takes one read.
 const BUFFER_LEN: usize = 1024;
 /// A message to sign with Ed25519 goes whole to each node.

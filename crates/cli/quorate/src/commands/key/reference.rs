@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use quorate_agent::AccessTokens;
 use quorate_agent_proto::Reference;
+use quorate_client::Key;
 use quorate_client::admin::NewKey;
-use quorate_client::{Key, Operations};
 use quorate_fs::FolderLock;
 use quorate_objects::Irreplaceable;
-use quorate_types::SignatureAlgorithm;
 use tracing::{info, warn};
 use zeroize::Zeroizing;
 
@@ -17,17 +16,15 @@ use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::streams;
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(2);
-
 #[derive(clap::Args)]
 pub(crate) struct Args {
     name: String,
     /// Guard it as you guarded the key file [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// How long a program waits for a signature, from 100ms to 60s [default: 2s, for ECDSA 5s]
-    #[arg(long, value_parser = parse_timeout, value_name = "TIME")]
-    timeout: Option<Duration>,
+    /// How long a program waits for a signature, from 100ms to 60s
+    #[arg(long, value_parser = parse_timeout, value_name = "TIME", default_value = "2s")]
+    timeout: Duration,
     /// Replace the file even if it holds something other than this key or a reference
     #[arg(long)]
     force: bool,
@@ -40,12 +37,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Outcome {
         check_replaceable(path, &key)?;
     }
 
-    let is_for_ecdsa = match key.key_type().signature_algorithm() {
-        Some(SignatureAlgorithm::Ecdsa) => key.uses() == Operations::SIGN,
-        Some(SignatureAlgorithm::Rsa | SignatureAlgorithm::Ed25519) | None => false,
-    };
-    let timeout = args.timeout.unwrap_or(if is_for_ecdsa { key.timeout() } else { USUAL_TIMEOUT });
-    issue(context, &key, out, timeout, Reference::to_pem)
+    issue(context, &key, out, args.timeout, Reference::to_pem)
 }
 
 /// Makes a token for `key` at this host's agent, and writes it in the form that `render` gives.
