@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::Ed25519KeyPair;
 use quorate::failure::Outcome;
 use quorate_agent_proto::Reference;
-use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ED25519};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 
 use super::handshake::{Contenders, Program};
 use super::report::Target::AtMost;
@@ -32,7 +34,9 @@ struct Hogs(Arc<AtomicBool>);
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let rig = Rig::start().await?;
     let ecdsa = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(broken)?;
-    let ed25519 = KeyPair::generate_for(&PKCS_ED25519).map_err(broken)?;
+    // OpenSSL 3.0 cannot read the second version of PKCS#8, which rcgen would write.
+    let ed25519 = Ed25519KeyPair::generate_pkcs8v1(&SystemRandom::new()).map_err(broken)?;
+    let ed25519 = KeyPair::try_from(ed25519.as_ref()).map_err(broken)?;
     if let Err(skipped) =
         Contenders::start(&rig, Program::Nginx, &rig.whole_key, &rig.reference).await?
     {

@@ -1,6 +1,6 @@
 //! How long ECDSA handshakes take as a node fails just after a refresh.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use quorate::failure::Outcome;
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
@@ -53,13 +53,11 @@ async fn trial(
         Err(skipped) => return Ok(Err(skipped)),
     };
     let site = rig.client.key("site").await?;
-    let end = Instant::now() + effort.window(8000);
     let fault = async {
         sleep(effort.window(500)).await;
         site.refresh().await?;
         rig.nodes[victim].signal(signal)
     };
-    let (served, fault) =
-        tokio::join!(contenders.serve_split(CLIENTS, end - Instant::now()), fault);
-    fault.and(served.map(|served| Ok(served.slowest)))
+    let (slowest, fault) = tokio::join!(contenders.slowest(CLIENTS, effort.window(8000)), fault);
+    fault.and(slowest.map(Ok))
 }

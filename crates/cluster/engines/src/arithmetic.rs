@@ -19,8 +19,8 @@ pub(crate) trait Arithmetic: Send + Sync {
 
     fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded>;
 
-    fn lanes(&self) -> usize {
-        1
+    fn widths(&self) -> &'static [usize] {
+        &[1]
     }
 
     /// Ends its use outside the pool too.
@@ -35,14 +35,14 @@ impl Arithmetic for quorate_math::Engine {
     /// Fills one pass, since a vector engine would hand a point or two to AWS-LC, and be no second
     /// opinion on it.
     fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded> {
-        let padded = jobs.iter().cycle().take(jobs.len().max(Arithmetic::lanes(self)));
+        let padded = jobs.iter().cycle().take(jobs.len().max(self.lanes()));
         let mut products = self.p256_mul(&Vec::from_iter(padded.copied()));
         products.truncate(jobs.len());
         products
     }
 
-    fn lanes(&self) -> usize {
-        quorate_math::Engine::lanes(*self)
+    fn widths(&self) -> &'static [usize] {
+        quorate_math::Engine::widths(*self)
     }
 
     fn retire(&self) {

@@ -53,7 +53,7 @@ impl Arithmetic for Faulty {
         self.honest.mul(jobs).into_iter().map(spoil).collect()
     }
 
-    fn lanes(&self) -> usize {
-        self.honest.lanes()
+    fn widths(&self) -> &'static [usize] {
+        self.honest.widths()
     }
 }

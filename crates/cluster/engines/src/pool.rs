@@ -125,9 +125,9 @@ impl Pool {
         roots.flatten().unwrap_or_else(|| vec![Err(Withheld); jobs.len()])
     }
 
-    /// How many waiting jobs are worth passing in one call.
-    pub fn lanes(&self) -> usize {
-        self.preferred().map_or(1, |member| member.engine.lanes())
+    /// The numbers of powers for which the first engine in service has a kernel, from the most down.
+    pub fn widths(&self) -> &'static [usize] {
+        self.preferred().map_or(&[1], |member| member.engine.widths())
     }
 
     /// The first engine on the CPU that is in service.

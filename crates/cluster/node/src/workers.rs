@@ -20,6 +20,8 @@ pub(crate) struct Workers {
 }
 
 type Queue = (Mutex<FairQueue<Job>>, Condvar);
+/// How many jobs a worker can run in one pass, from the most down.
+type Widths = fn(&Pool) -> &'static [usize];
 
 /// A request that waits for a worker, which drops it after `deadline`.
 pub(crate) struct Job {
@@ -37,19 +39,19 @@ pub(crate) enum JobKind {
 
 impl Workers {
     pub(crate) fn start(pool: &Arc<Pool>, threads: usize, queue_len: usize) -> Self {
-        let start = |name: &str, threads, lanes: fn(&Pool) -> usize| {
+        let start = |name: &str, threads, widths: Widths| {
             let queue = Arc::new((Mutex::new(FairQueue::new(queue_len)), Condvar::new()));
             for _ in 0..threads {
                 let (pool, queue) = (pool.clone(), queue.clone());
                 let thread = std::thread::Builder::new().name(name.into());
-                thread.spawn(move || work(&pool, lanes, &queue)).expect("a thread can be started");
+                thread.spawn(move || work(&pool, widths, &queue)).expect("a thread can be started");
             }
             queue
         };
         let sessions = Some(pool.hsm_sessions()).filter(|sessions| *sessions > 0);
         Self {
-            queue: start("worker", threads, Pool::lanes),
-            hsm_queue: sessions.map(|sessions| start("hsm-worker", sessions, |_| 1)),
+            queue: start("worker", threads, Pool::widths),
+            hsm_queue: sessions.map(|sessions| start("hsm-worker", sessions, |_| &[1])),
         }
     }
 
@@ -71,22 +73,23 @@ impl Workers {
     }
 }
 
-fn take(lanes: usize, (queue, wake): &Queue) -> Vec<Job> {
+fn take(widths: &[usize], (queue, wake): &Queue) -> Vec<Job> {
     let mut queue = wake.wait_while(queue.lock().unwrap(), |queue| queue.len() == 0).unwrap();
-    // A pass through the lanes costs the same however few are filled. For an RSA share, with too few
-    // waiting to fill most of them, one at a time is faster and leaves work for the others.
-    let fills_lanes = queue.len() * 4 >= lanes * 3;
+    // A pass costs the same however few of its lanes are filled. So RSA shares take the widest that
+    // they mostly fill, and leave the rest to other workers.
+    let filled = widths.iter().find(|width| queue.len() * 4 >= *width * 3).unwrap_or(&1);
     let first = queue.pop().expect("the queue is not empty");
     let more = match &first.kind {
-        JobKind::Partial(work) if fills_lanes || !matches!(work.task, Task::Rsa(..)) => lanes - 1,
-        _ => 0,
+        JobKind::Partial(Work { task: Task::Rsa(..), .. }) => filled - 1,
+        JobKind::Partial(_) => widths[0] - 1,
+        JobKind::Alone(_) => 0,
     };
     [first].into_iter().chain(std::iter::from_fn(|| queue.pop()).take(more)).collect()
 }
 
-fn work(pool: &Pool, lanes: fn(&Pool) -> usize, queue: &Queue) {
+fn work(pool: &Pool, widths: Widths, queue: &Queue) {
     loop {
-        let jobs = take(lanes(pool), queue);
+        let jobs = take(widths(pool), queue);
         let now = Instant::now();
         let (mut batch, mut others) = (Vec::new(), Vec::new());
         for Job { kind, deadline, reply } in jobs {

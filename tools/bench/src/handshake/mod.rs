@@ -30,7 +30,6 @@ pub(super) struct Contenders<'a> {
 /// What a crowd of clients got from a server, and the microseconds of CPU for each handshake.
 pub(super) struct Served {
     pub(super) rate: f64,
-    pub(super) slowest: Duration,
     /// The server and the agent.
     pub(super) host_cpu: f64,
     pub(super) agent_cpu: f64,
@@ -110,17 +109,29 @@ impl<'a> Contenders<'a> {
         self.serve(&self.whole, clients, window).await
     }
 
+    /// The longest that any of a crowd waits for the server with the reference file.
+    pub(super) async fn slowest(&self, clients: u16, window: Duration) -> Outcome<Duration> {
+        Ok(self.crowd(&self.split, clients, window).await?.into_iter().max().unwrap_or_default())
+    }
+
+    async fn crowd(
+        &self,
+        server: &Server,
+        clients: u16,
+        window: Duration,
+    ) -> Outcome<Vec<Duration>> {
+        let (client, address, end) = (self.client.clone(), server.address, Instant::now() + window);
+        let crowd = tokio::task::spawn_blocking(move || client.crowd(address, clients, end));
+        crowd.await.map_err(broken)?.map_err(|error| server.blame(error))
+    }
+
     async fn serve(&self, server: &Server, clients: u16, window: Duration) -> Outcome<Served> {
         let host_cpu = || -> Outcome<_> { Ok(server.cpu()? + self.rig.agent.cpu()?) };
         let (host, agent, nodes) = (host_cpu()?, self.rig.agent.cpu()?, self.rig.node_cpu()?);
-        let (client, address, started) = (self.client.clone(), server.address, Instant::now());
-        let crowd =
-            tokio::task::spawn_blocking(move || client.crowd(address, clients, started + window));
-        let waits = crowd.await.map_err(broken)?.map_err(|error| server.blame(error))?;
-        let count = waits.len() as u32;
+        let started = Instant::now();
+        let count = self.crowd(server, clients, window).await?.len() as u32;
         Ok(Served {
             rate: f64::from(count) / started.elapsed().as_secs_f64(),
-            slowest: waits.into_iter().max().unwrap_or_default(),
             agent_cpu: micros((self.rig.agent.cpu()? - agent) / count),
             host_cpu: micros(host_cpu()?.saturating_sub(host) / count),
             node_cpu: micros((self.rig.node_cpu()? - nodes) / count),

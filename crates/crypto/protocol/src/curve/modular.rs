@@ -1,6 +1,6 @@
 //! Arithmetic modulo a group's order, at whatever width that has. Time never depends on a number.
 
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Mul, Neg};
 
 use crypto_bigint::modular::{ConstMontyForm, ConstMontyParams};
 use crypto_bigint::{Choice, CtLt, CtSelect, Uint};
@@ -9,15 +9,7 @@ use zeroize::{Zeroize, Zeroizing};
 /// A number that is copied freely and not wiped, for loops over thousands of them. Elsewhere use
 /// [`Scalar`](super::scalar::Scalar).
 pub(super) trait Modular:
-    Copy
-    + PartialEq
-    + Send
-    + Sync
-    + Zeroize
-    + Add<Output = Self>
-    + Sub<Output = Self>
-    + Mul<Output = Self>
-    + Neg<Output = Self>
+    Copy + PartialEq + Send + Sync + Zeroize + Mul<Output = Self> + Neg<Output = Self>
 {
     /// The bytes of the order. `R` is `2^(8·LEN)`.
     const LEN: usize;
@@ -38,6 +30,10 @@ pub(super) trait Modular:
     /// `(high·R + low)/R²`, for [`Self::LEN`] little-endian bytes of `low`. Random input gives a
     /// number within `2^-128` of uniform, for half a multiplication.
     fn from_uniform(low: &[u8], high: u128) -> Self;
+
+    /// Inlined, which makes them much quicker than `crypto-bigint`'s own.
+    fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
 
     /// The number if the lowest bit of `bit` is set, and otherwise zero.
     fn times_bit(&self, bit: u8) -> Self;
@@ -82,7 +78,21 @@ where
     fn from_uniform(low: &[u8], high: u128) -> Self {
         // Montgomery's reduction of any number below `R` is at most the order, and the sum reduces that.
         let low = Self::from_montgomery(read_le(low)).retrieve();
-        Self::from_montgomery(low) + Self::from_montgomery(Uint::from_u128(high))
+        Self::from_montgomery(low).plus(Self::from_montgomery(Uint::from_u128(high)))
+    }
+
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        let (sum, carry) = add(self.as_montgomery().as_words(), other.as_montgomery().as_words());
+        let (less, borrow) = subtract(&sum, M::PARAMS.modulus().as_ref().as_words());
+        Self::from_montgomery(restore(less, borrow & !carry, M::PARAMS.modulus().as_ref()))
+    }
+
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        let (less, borrow) =
+            subtract(self.as_montgomery().as_words(), other.as_montgomery().as_words());
+        Self::from_montgomery(restore(less, borrow, M::PARAMS.modulus().as_ref()))
     }
 
     #[inline]
@@ -93,6 +103,36 @@ where
     fn inverse(&self) -> Self {
         self.invert().unwrap_or(Self::ZERO)
     }
+}
+
+#[inline(always)]
+fn add<const LIMBS: usize>(a: &[u64; LIMBS], b: &[u64; LIMBS]) -> ([u64; LIMBS], bool) {
+    let (mut sum, mut carry) = ([0; LIMBS], false);
+    for at in 0..LIMBS {
+        (sum[at], carry) = a[at].carrying_add(b[at], carry);
+    }
+    (sum, carry)
+}
+
+#[inline(always)]
+fn subtract<const LIMBS: usize>(a: &[u64; LIMBS], b: &[u64; LIMBS]) -> ([u64; LIMBS], bool) {
+    let (mut difference, mut borrow) = ([0; LIMBS], false);
+    for at in 0..LIMBS {
+        (difference[at], borrow) = a[at].borrowing_sub(b[at], borrow);
+    }
+    (difference, borrow)
+}
+
+/// Adds the order to a number that has gone below zero.
+#[inline(always)]
+fn restore<const LIMBS: usize>(
+    words: [u64; LIMBS],
+    is_negative: bool,
+    order: &Uint<LIMBS>,
+) -> Uint<LIMBS> {
+    // Hidden from the optimiser, which might otherwise branch on it.
+    let mask = std::hint::black_box(u64::from(is_negative).wrapping_neg());
+    Uint::from_words(add(&words, &std::array::from_fn(|at| order.as_words()[at] & mask)).0)
 }
 
 fn read_be<const LIMBS: usize>(bytes: &[u8]) -> Uint<LIMBS> {
@@ -114,5 +154,31 @@ fn read_le<const LIMBS: usize>(bytes: &[u8]) -> Uint<LIMBS> {
 fn write_le<const LIMBS: usize>(number: &Uint<LIMBS>, out: &mut [u8]) {
     for (bytes, word) in out.as_chunks_mut().0[..LIMBS].iter_mut().zip(number.as_words()) {
         *bytes = word.to_le_bytes();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crypto_bigint::modular::{ConstMontyForm, ConstMontyParams};
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::curve::group::{Ed25519, Group, P256, P384};
+
+    fn check<M: ConstMontyParams<LIMBS>, const LIMBS: usize>(zero: ConstMontyForm<M, LIMBS>) {
+        let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let least = ConstMontyForm::from_montgomery(Uint::ONE);
+        let random = (0..20).map(|_| ConstMontyForm::new(&Uint::from_words(rng.random())));
+        let numbers = Vec::from_iter([zero, least, -least].into_iter().chain(random));
+        for (&a, &b) in numbers.iter().flat_map(|a| numbers.iter().map(move |b| (a, b))) {
+            assert_eq!((a.plus(b), a.minus(b)), (a + b, a - b));
+        }
+    }
+
+    #[test]
+    fn sums_and_differences_are_those_of_crypto_bigint() {
+        check(<P256 as Group>::Number::ZERO);
+        check(<P384 as Group>::Number::ZERO);
+        check(<Ed25519 as Group>::Number::ZERO);
     }
 }

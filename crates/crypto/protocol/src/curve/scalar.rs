@@ -134,7 +134,7 @@ impl<G: Group> Add for &Scalar<G> {
     type Output = Scalar<G>;
 
     fn add(self, other: Self) -> Scalar<G> {
-        Scalar(self.0 + other.0)
+        Scalar(self.0.plus(other.0))
     }
 }
 
@@ -142,7 +142,7 @@ impl<G: Group> Sub for &Scalar<G> {
     type Output = Scalar<G>;
 
     fn sub(self, other: Self) -> Scalar<G> {
-        Scalar(self.0 - other.0)
+        Scalar(self.0.minus(other.0))
     }
 }
 

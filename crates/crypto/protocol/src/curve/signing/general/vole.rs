@@ -70,7 +70,7 @@ impl<G: Vole> Bob<G> {
     ) -> (Self, Vec<u8>) {
         let (chosen, message) = extension::extend(sent, id, G::TRANSFERS, rng);
         let terms = G::gadget().iter().enumerate().map(|(row, g)| g.times_bit(chosen.choice(row)));
-        let factor = Scalar(terms.fold(G::Number::ZERO, |sum, term| sum + term));
+        let factor = Scalar(terms.fold(G::Number::ZERO, Modular::plus));
         (Self { chosen, factor }, message)
     }
 
@@ -81,11 +81,11 @@ impl<G: Vole> Bob<G> {
             (Pads::new(transcript), Zeroizing::new(Vec::with_capacity(rows.len())));
         for (index, (row, correction)) in rows.iter().zip(&theirs.rows).enumerate() {
             let (pads, choice) = (pads.of::<G>(index, *row), self.chosen.choice(index));
-            own.push(from_fn(|at| pads[at] + correction[at].times_bit(choice)));
+            own.push(from_fn(|at| pads[at].plus(correction[at].times_bit(choice))));
         }
         let check = Check::<G>::new(transcript, theirs.encoded);
         let folded = own.iter().enumerate().map(|(index, row)| {
-            check.fold(row) - theirs.response.times_bit(self.chosen.choice(index))
+            check.fold(row).minus(theirs.response.times_bit(self.chosen.choice(index)))
         });
         let holds = check.hash(folded).ct_eq(theirs.hash);
         Unchecked::new(weigh::<G>(&own), holds)
@@ -107,7 +107,7 @@ pub(super) fn multiply<G: Vole>(
     for (index, (row, out)) in rows.iter().zip(encoded.chunks_mut(3 * G::Number::LEN)).enumerate() {
         let [zero, one] = [*row, row ^ delta].map(|row| pads.of::<G>(index, row));
         for (at, out) in out.chunks_mut(G::Number::LEN).enumerate() {
-            (zero[at] - one[at] + inputs[at]).write_montgomery(out);
+            zero[at].minus(one[at]).plus(inputs[at]).write_montgomery(out);
         }
         own.push(zero);
     }
@@ -173,7 +173,7 @@ impl<G: Vole> Check<G> {
 
     /// `θ`.
     fn fold(&self, [first, second, mask]: &Row<G>) -> G::Number {
-        self.challenges[0] * *first + self.challenges[1] * *second + *mask
+        (self.challenges[0] * *first).plus(self.challenges[1] * *second).plus(*mask)
     }
 
     /// `μ`.
@@ -190,7 +190,7 @@ impl<G: Vole> Check<G> {
 fn weigh<G: Vole>(rows: &[Row<G>]) -> [Scalar<G>; 2] {
     [0, 1].map(|at| {
         let terms = G::gadget().iter().zip(rows).map(|(g, row)| *g * row[at]);
-        Scalar(terms.fold(G::Number::ZERO, |sum, term| sum + term))
+        Scalar(terms.fold(G::Number::ZERO, Modular::plus))
     })
 }
 
@@ -233,7 +233,7 @@ mod tests {
 
     fn shift<G: Vole>(message: &mut [u8], number: usize, by: G::Number) {
         let bytes = &mut message[number * G::Number::LEN..][..G::Number::LEN];
-        (G::Number::from_montgomery(bytes).unwrap() + by).write_montgomery(bytes);
+        G::Number::from_montgomery(bytes).unwrap().plus(by).write_montgomery(bytes);
     }
 
     #[test]
