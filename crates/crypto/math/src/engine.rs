@@ -6,11 +6,14 @@ use crate::fma::{Avx2, Fma};
 #[cfg(target_arch = "x86_64")]
 use crate::ifma::{Avx512, Ifma};
 use crate::p256::{Point, PointError, Product, comb};
-use crate::{Exponent, Modulus, Residue};
+use crate::{Exponent, Modulus, Residue, curve25519};
 #[cfg(target_arch = "x86_64")]
 use crate::{
+    curves::{
+        self,
+        field::{Modulo, Prime256, Prime25519},
+    },
     modexp::{self, Kernels},
-    p256_lanes,
 };
 
 /// Fewer do not repay the cost of building the tables for their point.
@@ -33,7 +36,7 @@ pub struct Power<'a> {
     pub exponent: &'a Exponent,
 }
 
-/// An implementation of constant-time exponentiation and P-256 that this CPU can run.
+/// An implementation of constant-time exponentiation and of products on curves that this CPU can run.
 #[derive(Clone, Copy, Debug)]
 pub struct Engine(Kind);
 
@@ -77,7 +80,7 @@ impl Engine {
         engines.filter(|engine| mask.split(',').all(|name| name.trim() != engine.name()))
     }
 
-    /// AWS-LC, which runs everywhere.
+    /// AWS-LC and `curve25519-dalek`, which run everywhere.
     pub fn portable() -> Self {
         Self(Kind::Portable)
     }
@@ -93,7 +96,7 @@ impl Engine {
         }
     }
 
-    /// How many waiting jobs are worth passing to [`Engine::pow`] or [`Engine::p256_mul`] at once.
+    /// How many waiting jobs are worth passing to [`Engine::pow`], or to a curve, at once.
     pub fn lanes(self) -> usize {
         self.widths()[0]
     }
@@ -133,9 +136,26 @@ impl Engine {
         match self.0 {
             Kind::Portable => jobs.iter().map(Product::on_aws_lc).collect(),
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(cpu) => p256_lanes::mul(Ifma(cpu), jobs),
+            Kind::Ifma(cpu) => curves::p256::mul(Modulo(Prime256, Ifma(cpu)), jobs),
             #[cfg(target_arch = "x86_64")]
-            Kind::Fma(cpu) => p256_lanes::mul(Fma(cpu), jobs),
+            Kind::Fma(cpu) => curves::p256::mul(Modulo(Prime256, Fma(cpu)), jobs),
+        }
+    }
+
+    /// Decodes, multiplies and encodes every point, in the order given.
+    ///
+    /// A point fails alone if it is not the canonical encoding of one, or is the identity of `group`.
+    pub fn curve25519_mul(
+        self,
+        group: curve25519::Group,
+        jobs: &[curve25519::Product<'_>],
+    ) -> Vec<Option<[u8; 32]>> {
+        match self.0 {
+            Kind::Portable => jobs.iter().map(|job| job.on_dalek(group)).collect(),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Ifma(cpu) => curves::edwards::mul(Modulo(Prime25519, Ifma(cpu)), group, jobs),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(cpu) => curves::edwards::mul(Modulo(Prime25519, Fma(cpu)), group, jobs),
         }
     }
 
@@ -149,14 +169,18 @@ impl Engine {
         let wants_tables = scalars.len() >= MIN_SCALARS_FOR_TABLES;
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(cpu) if wants_tables => p256_lanes::mul_base(Ifma(cpu), point, scalars),
+            Kind::Ifma(cpu) if wants_tables => {
+                curves::p256::mul_base(Modulo(Prime256, Ifma(cpu)), point, scalars)
+            }
             // AWS-LC's own table beats all but IFMA.
             _ if *base == Point::generator() => {
                 let product = |scalar| Point::mul_generator(scalar).encode().unwrap_or([0; 65]);
                 scalars.iter().map(|scalar| Ok(product(scalar))).collect()
             }
             #[cfg(target_arch = "x86_64")]
-            Kind::Fma(cpu) if wants_tables => p256_lanes::mul_base(Fma(cpu), point, scalars),
+            Kind::Fma(cpu) if wants_tables => {
+                curves::p256::mul_base(Modulo(Prime256, Fma(cpu)), point, scalars)
+            }
             _ if wants_tables => comb::mul_base(point, scalars),
             _ => self.p256_mul(
                 &scalars.iter().map(|scalar| Product { point, scalar }).collect::<Vec<_>>(),

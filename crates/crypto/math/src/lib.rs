@@ -13,6 +13,9 @@
 //! ```
 
 mod aws_lc;
+pub mod curve25519;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+mod curves;
 mod engine;
 mod exponent;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
@@ -25,8 +28,6 @@ mod modexp;
 mod modulus;
 pub mod nist;
 pub mod p256;
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
-mod p256_lanes;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

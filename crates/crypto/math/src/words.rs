@@ -45,17 +45,26 @@ pub(crate) fn pack(limbs: impl Iterator<Item = u64>, width: usize, len: usize) -
 /// As [`pack`], into words that are zero.
 pub(crate) fn pack_into(words: &mut [u64], limbs: impl Iterator<Item = u64>, width: usize) {
     for (start, limb) in (0..).step_by(width).zip(limbs) {
-        let pair = u128::from(limb) << (start % 64);
-        for (word, part) in words.iter_mut().skip(start / 64).zip([pair, pair >> 64]) {
-            *word |= part as u64;
-        }
+        deposit(words, start, limb);
+    }
+}
+
+/// Sets the bits of `limb` from bit `start` up. Bits past the end are dropped.
+pub(crate) fn deposit(words: &mut [u64], start: usize, limb: u64) {
+    let pair = u128::from(limb) << (start % 64);
+    for (word, part) in words.iter_mut().skip(start / 64).zip([pair, pair >> 64]) {
+        *word |= part as u64;
     }
 }
 
 /// `-1/odd` modulo `2^64`. Each of Newton's steps doubles the three bits that start out right.
-pub(crate) fn montgomery_factor(odd: u64) -> u64 {
-    let step = |x: u64, _| x.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(x)));
-    (0..5).fold(odd, step).wrapping_neg()
+pub(crate) const fn montgomery_factor(odd: u64) -> u64 {
+    let (mut inverse, mut bits) = (odd, 3);
+    while bits < 64 {
+        (inverse, bits) =
+            (inverse.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(inverse))), 2 * bits);
+    }
+    inverse.wrapping_neg()
 }
 
 /// Whether `a < b`, for numbers of one length.

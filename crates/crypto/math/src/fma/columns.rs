@@ -177,7 +177,7 @@ impl<'a, S: Floats, const N: usize, const SPAN: usize> Columns<'a, S, N, SPAN> {
             let low = mem::replace(&mut sums.low[i], s.constant(0.0));
             let high = move_up::<S, N>(s, &mut high_below, take_high(s, &mut sums.high[i], carries));
             // The column may be too long for a double, but its carry need only be near.
-            let carry = s.difference(s.rounded_sum(s.rounded_sum(low, high), bias), bias);
+            let carry = s.round(s.rounded_sum(low, high), bias);
             let limb = s.sum(s.difference(low, carry), high);
             out[i] = s.store(s.mul_add(move_up::<S, N>(s, &mut carry_below, carry), inverse, limb));
         });

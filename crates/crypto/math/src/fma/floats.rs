@@ -32,7 +32,7 @@ pub(crate) struct Sums<V> {
 
 /// Operations on four doubles, which round to nearest.
 ///
-/// Every value is zero or at least `2^-48` in size, so none takes a CPU's slow path for subnormals.
+/// Every value is zero or at least `2^-255` in size, so none takes a CPU's slow path for subnormals.
 pub(crate) trait Floats: Vectors<Line = Line> {
     /// Repeats one, two or four `lanes` to fill a vector.
     fn repeat(self, lanes: &[u64]) -> Self::Vector;
@@ -64,6 +64,12 @@ pub(crate) trait Floats: Vectors<Line = Line> {
         factors: &[[u64; N]],
         lines: &[Line],
     );
+
+    /// The nearest multiple of the radix that `bias` belongs to.
+    #[inline(always)]
+    fn round(self, a: Self::Vector, bias: Self::Vector) -> Self::Vector {
+        self.difference(self.rounded_sum(a, bias), bias)
+    }
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self::Vector {

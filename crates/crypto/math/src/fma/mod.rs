@@ -1,16 +1,16 @@
-//! Constant-time exponentiation and P-256 on AVX2 with FMA, in signed limbs that are held in doubles.
+//! Constant-time exponentiation and prime fields on AVX2 with FMA, in signed limbs that are held in doubles.
 //! See `docs/design/kernels.md`.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod columns;
+mod field;
 mod floats;
 mod folds;
 mod kernel;
 mod limbs;
 #[cfg(test)]
 pub(crate) mod model;
-mod p256;
 #[cfg(target_arch = "x86_64")]
 mod rows;
 #[cfg(test)]
@@ -25,7 +25,7 @@ use limbs::Format;
 use crate::modexp::{Kernels, window};
 use crate::{Modulus, Power, Residue};
 
-/// The kernels for four powers, two and one, and the field for four points.
+/// The kernels for four powers, two and one, and the fields for four points.
 #[derive(Clone, Copy)]
 pub(crate) struct Fma<S>(pub(crate) S);
 

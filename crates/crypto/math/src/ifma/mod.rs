@@ -1,12 +1,12 @@
-//! Constant-time exponentiation and P-256 on AVX-512 IFMA, in 52-bit limbs.
+//! Constant-time exponentiation and prime fields on AVX-512 IFMA, in 52-bit limbs.
 //! See `docs/design/kernels.md`.
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod field;
 mod lanes;
 #[cfg(test)]
 pub(crate) mod model;
-mod p256;
 mod simd;
 mod single;
 #[cfg(test)]
@@ -20,7 +20,7 @@ pub(crate) use simd::Simd;
 use crate::modexp::{Kernels, window};
 use crate::{Modulus, Power, Residue};
 
-/// The kernels for eight powers and for one, and the field for eight points.
+/// The kernels for eight powers and for one, and the fields for eight points.
 #[derive(Clone, Copy)]
 pub(crate) struct Ifma<S>(pub(crate) S);
 

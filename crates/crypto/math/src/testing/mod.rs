@@ -2,6 +2,7 @@
 
 pub(crate) mod curve;
 pub(crate) mod freed;
+pub(crate) mod primes;
 
 use crypto_bigint::modular::{BoxedMontyForm, BoxedMontyParams};
 use crypto_bigint::{BoxedUint, NonZero, Odd};

@@ -2,6 +2,7 @@
 //!
 //! Each control passes one byte of each secret to a routine that is meant for public values.
 
+use quorate_math::curve25519::{self, Group};
 use quorate_math::p256::{Point, Product};
 use quorate_math::{Engine, Exponent, Modulus, Power, Residue};
 use rand::{Rng, RngExt};
@@ -57,9 +58,6 @@ pub(crate) fn rsa(trials: &mut Trials, engine: Engine) {
 pub(crate) fn p256(trials: &mut Trials, engine: Engine) {
     let base = Point::mul_generator(&rand::rng().random());
     let point = &base.encode().expect("it is not the identity");
-    let scalars = |count, is_fixed| -> Vec<[u8; 32]> {
-        (0..count).map(|_| number(32, is_fixed).try_into().expect("32 bytes")).collect()
-    };
     let leak = |scalars: &Vec<[u8; 32]>| {
         Vec::from_iter(scalars.iter().map(|scalar| base.mul_small_public(scalar[31].into())))
     };
@@ -79,6 +77,34 @@ pub(crate) fn p256(trials: &mut Trials, engine: Engine) {
             leak,
         );
     }
+}
+
+pub(crate) fn curve25519(trials: &mut Trials, engine: Engine) {
+    let other = Point::generator();
+    for group in [Group::Edwards, Group::Ristretto] {
+        let products = |point: &[u8], scalars: &[[u8; 32]]| {
+            let jobs = scalars.iter().map(|scalar| curve25519::Product { point, scalar });
+            engine.curve25519_mul(group, &Vec::from_iter(jobs))
+        };
+        let mut candidates = std::iter::repeat_with(|| number(32, false));
+        let point = candidates.find(|it| products(it, &[[1; 32]])[0].is_some()).expect("endless");
+        let little_endian = |mut scalar: [u8; 32]| {
+            scalar.reverse();
+            scalar
+        };
+        trials.run(
+            &format!("{}, {group:?}, {} at a time", engine.name(), engine.lanes()),
+            |is_fixed| {
+                Vec::from_iter(scalars(engine.lanes(), is_fixed).into_iter().map(little_endian))
+            },
+            |all| products(&point, all),
+            |all| Vec::from_iter(all.iter().map(|scalar| other.mul_small_public(scalar[0].into()))),
+        );
+    }
+}
+
+fn scalars(count: usize, is_fixed: bool) -> Vec<[u8; 32]> {
+    (0..count).map(|_| number(32, is_fixed).try_into().expect("32 bytes")).collect()
 }
 
 /// The fixed number is one, whose leading zeros show in a ladder that waits at the identity.

@@ -22,6 +22,7 @@ fn main() -> ExitCode {
     for engine in Engine::available() {
         kernels::rsa(&mut trials, engine);
         kernels::p256(&mut trials, engine);
+        kernels::curve25519(&mut trials, engine);
     }
     ecdsa::all(&mut trials);
     unpadding::all(&mut trials);

@@ -2,13 +2,13 @@
 
 use zeroize::Zeroizing;
 
-use super::field::{Element, Field, Linear, MAX_LANES, Plain, Wide};
 use super::point::{Jacobian, StoredPoint};
+use crate::curves::field::{Element, Field, Linear, MAX_LANES, Plain, Wide};
+use crate::curves::stored::{self, HIGH, ONE, constant, import, is_zero, product};
 
 /// The curve's `b` (SP 800-186, 3.2.1.3), least significant word first.
 const B: Plain =
     [0x3bce_3c3e_27d2_604b, 0x651d_06b0_cc53_b0f6, 0xb3eb_bd55_7698_86bc, 0x5ac6_35d8_aa3a_93e7];
-const ONE: Plain = [1, 0, 0, 0];
 
 /// Makes a point of any `x` and `y` below `2^256`, and tells which lanes are on the curve.
 pub(super) fn lift<F: Field>(
@@ -16,9 +16,8 @@ pub(super) fn lift<F: Field>(
     out: &mut StoredPoint<F>,
     of_lane: impl Fn(usize) -> [Plain; 2],
 ) -> [bool; MAX_LANES] {
-    let [x, y] = [0, 1].map(|axis| F::interleave(|lane| of_lane(lane)[axis]));
-    let [b, one, r_squared] = [B, ONE, F::R_SQUARED].map(constant::<F>);
-    let [x, y, b, one] = [x, y, b, one].map(|number| product(f, &number, &r_squared));
+    let [x, y] = [0, 1].map(|axis| import(f, |lane| of_lane(lane)[axis]));
+    let [b, one] = [B, ONE].map(|number| import(f, |_| number));
     let mut difference = F::Stored::default();
     f.run(
         #[inline(always)]
@@ -31,12 +30,12 @@ pub(super) fn lift<F: Field>(
             Jacobian::<F> { x, w: y.twice().carry(), z: one }.store(out);
         },
     );
-    f.canonical(&difference).map(|number| number == Plain::default())
+    is_zero(f, &difference)
 }
 
 /// Gives the lanes in `mask` the coordinates `(0, 0, 1/R)`, which [`normalise`] turns into zeros.
 pub(super) fn blank<F: Field>(f: F, point: &mut StoredPoint<F>, mask: &F::Line) {
-    let blank = [F::Stored::default(), F::Stored::default(), constant::<F>(ONE)];
+    let blank = [F::Stored::default(), F::Stored::default(), constant(f, ONE)];
     f.run(
         #[inline(always)]
         || Jacobian::load(f, &blank).when(mask, Jacobian::load(f, point)).store(point),
@@ -64,9 +63,9 @@ pub(super) fn normalise<F: Field>(f: F, points: &mut [StoredPoint<F>]) {
 
 fn scale<F: Field>(f: F, point: &mut StoredPoint<F>, z_inverse: &F::Stored) {
     // `(p + 1)/2`. A factor that is not in Montgomery form takes the product out of it.
-    let half = constant::<F>([0, 1 << 31, 1 << 63, 0x7fff_ffff_8000_0000]);
+    let half = constant(f, [0, 1 << 31, 1 << 63, 0x7fff_ffff_8000_0000]);
     let squared = product(f, z_inverse, z_inverse);
-    let for_x = product(f, &squared, &constant::<F>(ONE));
+    let for_x = product(f, &squared, &constant(f, ONE));
     let for_w = product(f, &squared, &product(f, z_inverse, &half));
     f.run(
         #[inline(always)]
@@ -80,8 +79,7 @@ fn scale<F: Field>(f: F, point: &mut StoredPoint<F>, z_inverse: &F::Stored) {
 
 /// The power `p - 2`, whose bits are 32 ones, 31 zeros, a one, 96 zeros, 94 ones, a zero and a one.
 fn invert<F: Field>(f: F, a: &F::Stored) -> F::Stored {
-    let append =
-        |power: &F::Stored, bits, low: &F::Stored| product(f, &squares(f, power, bits), low);
+    let append = |power: &F::Stored, bits, low: &F::Stored| stored::append(f, power, bits, low);
     let ones_2 = append(a, 1, a);
     let ones_3 = append(&ones_2, 1, a);
     let ones_6 = append(&ones_3, 3, &ones_3);
@@ -93,36 +91,7 @@ fn invert<F: Field>(f: F, a: &F::Stored) -> F::Stored {
     rest.into_iter().fold(ones_32, |power, (bits, low)| append(&power, bits, low))
 }
 
-/// Every number that this file stores is at most this many times `p`.
-const HIGH: i64 = 2;
-
-fn constant<F: Field>(number: Plain) -> F::Stored {
-    F::interleave(|_| number)
-}
-
 #[inline(always)]
 fn load<F: Field>(f: F, stored: &F::Stored) -> F::Element {
     F::Element::load(f, stored, HIGH)
-}
-
-fn product<F: Field>(f: F, a: &F::Stored, b: &F::Stored) -> F::Stored {
-    let mut out = F::Stored::default();
-    f.run(
-        #[inline(always)]
-        || (load(f, a) * load(f, b)).finish().store(&mut out, HIGH),
-    );
-    out
-}
-
-fn squares<F: Field>(f: F, a: &F::Stored, times: usize) -> F::Stored {
-    let mut out = *a;
-    f.run(
-        #[inline(always)]
-        || {
-            for _ in 0..times {
-                load(f, &out).square().finish().store(&mut out, HIGH);
-            }
-        },
-    );
-    out
 }

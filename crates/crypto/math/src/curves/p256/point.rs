@@ -3,12 +3,52 @@
 //! The formulas are `dbl-2001-b` and `add-2007-bl` of Bernstein and Lange's Explicit-Formulas
 //! Database. Keeping `2Y` absorbs most of their small factors, for which a field may have no room.
 //! A comment such as `≤ 4` bounds a value in multiples of `p`, on IFMA's field, which has the least.
+//!
+//! The addition fails on equal or opposite points. In the ladder that takes `a ≡ 2d` or `a ≡ 0` modulo
+//! the order `n`, and so an `a` near `n`: the last step. There `a = n + 2d` would need `d ≡ 15 (mod 64)`,
+//! which puts `a` above `n`. That leaves `a = n`, the zero scalar, whose lane is blanked.
 
-use super::field::{Element, Field, Linear, Wide};
+use crate::curves::field::{Element, Field, Linear, Wide};
+use crate::curves::ladder::{Curve, Point};
 
 /// `X`, `W` and `Z`, which are at most [`HIGH`] times `p`.
-pub(super) type StoredPoint<F> = [<F as Field>::Stored; 3];
+pub(super) type StoredPoint<F> = Point<F, 3>;
 pub(super) const HIGH: [i64; 3] = [2, 4, 2];
+
+/// The curve over a field.
+#[derive(Clone, Copy)]
+pub(super) struct Weierstrass<F>(pub(super) F);
+
+impl<F: Field> Curve<F, 3> for Weierstrass<F> {
+    fn field(self) -> F {
+        self.0
+    }
+
+    fn double(self, point: &mut StoredPoint<F>, times: usize) {
+        self.0.run(
+            #[inline(always)]
+            || {
+                for _ in 0..times {
+                    Jacobian::load(self.0, point).double().store(point);
+                }
+            },
+        );
+    }
+
+    fn add(self, sum: &mut StoredPoint<F>, term: &StoredPoint<F>) {
+        self.0.run(
+            #[inline(always)]
+            || Jacobian::load(self.0, sum).add_distinct(Jacobian::load(self.0, term)).store(sum),
+        );
+    }
+
+    fn negate(self, [_, w, _]: &mut StoredPoint<F>, mask: &F::Line) {
+        self.0.run(
+            #[inline(always)]
+            || F::Element::load(self.0, w, HIGH[1]).negate_when(self.0, mask).store(w, HIGH[1]),
+        );
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Jacobian<F: Field> {
@@ -69,12 +109,6 @@ impl<F: Field> Jacobian<F> {
         let s1j = s1 * j;
         let w = (r * (v - x).carry() - s1j).twice().finish(); // ≤ 3 + 1
         Self { x, w, z }
-    }
-
-    #[inline(always)]
-    pub(super) fn negate_when(self, f: F, mask: &F::Line) -> Self {
-        let zero = F::Element::load(f, &F::Stored::default(), 0);
-        Self { w: (zero - self.w).carry().when(mask, self.w), ..self }
     }
 
     #[inline(always)]

@@ -1,27 +1,23 @@
-//! Multiplications on P-256 from bytes to bytes, one to each lane of a vector [`Field`], each with its
-//! own secret scalar.
+//! Multiplications on P-256, from bytes to bytes.
 
 mod affine;
-pub(crate) mod field;
-mod ladder;
 mod point;
 #[cfg(test)]
 mod tests;
 
+use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
 use zeroize::Zeroizing;
 
-use self::field::{Field, Plain};
-use self::ladder::{Comb, Scalars};
-use self::point::StoredPoint;
-use crate::p256::{PointError, Product, UNCOMPRESSED, to_words};
+use self::point::{StoredPoint, Weierstrass};
+use super::STACK_BYTES;
+use super::field::{Field, Plain, Prime256};
+use super::ladder::{self, Comb, Scalars};
+use crate::p256::{ORDER, PointError, Product, UNCOMPRESSED, reduce_scalar, to_words};
 use crate::vector::VectorLine;
 use crate::words;
 
 /// `p`, least significant word first.
 const PRIME: Plain = [u64::MAX, 0xffff_ffff, 0, 0xffff_ffff_0000_0001];
-
-/// More than the frames below [`mul`] take, in which points and digits are left.
-const STACK_BYTES: usize = 32 * 1024;
 
 type Outcome = Result<[u8; 65], PointError>;
 
@@ -32,7 +28,7 @@ struct Job<'a> {
     scalar: &'a [u8; 32],
 }
 
-pub(crate) fn mul<F: Field>(f: F, products: &[Product<'_>]) -> Vec<Outcome> {
+pub(crate) fn mul<F: Field<Prime = Prime256>>(f: F, products: &[Product<'_>]) -> Vec<Outcome> {
     let mut outcomes = vec![Err(PointError::NotOnCurve); products.len()];
     let mut jobs = Vec::with_capacity(products.len());
     for (index, product) in products.iter().enumerate() {
@@ -55,7 +51,11 @@ pub(crate) fn mul<F: Field>(f: F, products: &[Product<'_>]) -> Vec<Outcome> {
 }
 
 /// As [`mul`], for one public point.
-pub(crate) fn mul_base<F: Field>(f: F, point: &[u8], scalars: &[&[u8; 32]]) -> Vec<Outcome> {
+pub(crate) fn mul_base<F: Field<Prime = Prime256>>(
+    f: F,
+    point: &[u8],
+    scalars: &[&[u8; 32]],
+) -> Vec<Outcome> {
     let coordinates = match coordinates(&Product { point, scalar: &[0; 32] }) {
         Ok(coordinates) => coordinates,
         Err(error) => return vec![Err(error); scalars.len()],
@@ -64,7 +64,7 @@ pub(crate) fn mul_base<F: Field>(f: F, point: &[u8], scalars: &[&[u8; 32]]) -> V
     affine::lift(f, &mut base, |_| coordinates);
     let jobs = scalars.iter().enumerate().map(|(index, scalar)| Job { index, coordinates, scalar });
     let mut outcomes = vec![Err(PointError::NotOnCurve); scalars.len()];
-    in_lanes(f, &jobs.collect::<Vec<_>>(), Some(&Comb::new(f, base)), &mut outcomes);
+    in_lanes(f, &jobs.collect::<Vec<_>>(), Some(&Comb::new(Weierstrass(f), base)), &mut outcomes);
     zeroize::zeroize_stack::<STACK_BYTES>();
     outcomes
 }
@@ -77,22 +77,23 @@ fn coordinates(product: &Product<'_>) -> Result<[Plain; 2], PointError> {
 
 /// Sets the outcomes of the jobs that are on the curve.
 #[inline(never)]
-fn in_lanes<F: Field>(f: F, jobs: &[Job<'_>], comb: Option<&Comb<F>>, outcomes: &mut [Outcome]) {
+fn in_lanes<F: Field>(f: F, jobs: &[Job<'_>], comb: Option<&Comb<F, 3>>, outcomes: &mut [Outcome]) {
     let mut points =
         Zeroizing::new(vec![StoredPoint::<F>::default(); jobs.len().div_ceil(F::LANES)]);
     for (point, jobs) in points.iter_mut().zip(jobs.chunks(F::LANES)) {
         // Spare lanes repeat a job.
         let job = |lane: usize| &jobs[lane % jobs.len()];
         let on_curve = affine::lift(f, point, |lane| job(lane).coordinates);
-        let scalars = Scalars::new(|lane| job(lane).scalar);
+        let scalars = Scalars::new(&ORDER, |lane| reduce_scalar(job(lane).scalar));
         match comb {
-            Some(comb) => comb.multiply(f, point, &scalars),
-            None => ladder::multiply(f, point, &scalars),
+            Some(comb) => *point = comb.multiply(Weierstrass(f), &scalars),
+            None => ladder::multiply(Weierstrass(f), point, &scalars),
         }
         // Only these lanes can have a zero `Z`, and a multiple of a bad point must never leave.
-        let mut is_void = scalars.is_zero;
-        for (mask, on_curve) in is_void.lanes_mut().iter_mut().zip(on_curve) {
-            *mask |= if on_curve { 0 } else { u64::MAX };
+        let mut is_void = F::Line::default();
+        for (lane, mask) in is_void.lanes_mut().iter_mut().enumerate() {
+            let is_zero = reduce_scalar(job(lane).scalar).ct_eq(&[0; 4]);
+            mask.conditional_assign(&u64::MAX, is_zero | Choice::from(u8::from(!on_curve[lane])));
         }
         affine::blank(f, point, &is_void);
         for (lane, job) in jobs.iter().enumerate().filter(|&(lane, _)| on_curve[lane]) {

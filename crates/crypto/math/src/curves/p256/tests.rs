@@ -3,30 +3,15 @@
 use crypto_bigint::U256;
 use rand::seq::SliceRandom;
 
-use super::field::MAX_LANES;
 use super::*;
+use crate::curves::field::MAX_LANES;
+use crate::curves::on_each_field;
 use crate::testing::Inputs;
 use crate::testing::curve::{Affine, Case, N, P, bad_points, bytes, point_with_small_y};
 use crate::testing::freed::{MARK, frees_a_mark};
 
-macro_rules! on_each_field {
-    ($($test:ident),* $(,)?) => {
-        on_each_field!(ifma, Ifma, Simd, Avx512: $($test)*);
-        on_each_field!(fma, Fma, Floats, Avx2: $($test)*);
-    };
-    ($module:ident, $field:ident, $vectors:ident, $cpu:ident: $($test:ident)*) => {
-        mod $module {
-            use crate::$module::model::Model;
-
-            $(fn $test(s: impl crate::$module::$vectors) {
-                super::$test(crate::$module::$field(s));
-            })*
-            crate::vector::model::on_model_and_cpu!(crate::$module::$cpu: $($test),*);
-        }
-    };
-}
-
 on_each_field!(
+    Prime256:
     scalars_that_break_incomplete_formulas,
     every_digit_in_every_window,
     edge_coordinates_go_in_and_come_out,
@@ -36,7 +21,7 @@ on_each_field!(
 );
 
 /// Neighbours that share a point go through the comb as well.
-fn check<F: Field>(f: F, cases: &[Case]) {
+fn check<F: Field<Prime = Prime256>>(f: F, cases: &[Case]) {
     let jobs: Vec<_> = cases.iter().map(Case::job).collect();
     let outcomes = mul(f, &jobs);
     assert_eq!(outcomes.len(), cases.len());
@@ -59,7 +44,7 @@ fn by_aws_lc(point: Affine, scalar: [u8; 32]) -> Case {
 
 /// A plain ladder meets the identity near zero, and a doubling at `n - 2d` for a last digit `-d`.
 /// This one negates even scalars, and reduces at `n`.
-fn scalars_that_break_incomplete_formulas<F: Field>(f: F) {
+fn scalars_that_break_incomplete_formulas<F: Field<Prime = Prime256>>(f: F) {
     let point = Affine::random(&mut Inputs::new(1));
     let mut cases = vec![];
     for centre in [U256::ZERO, N, N.shr(1), U256::ONE.shl(255), U256::ONE.shl(254)] {
@@ -72,7 +57,7 @@ fn scalars_that_break_incomplete_formulas<F: Field>(f: F) {
 }
 
 /// Odd scalars with five other bits, which make any one digit, and scalars made of long runs.
-fn every_digit_in_every_window<F: Field>(f: F) {
+fn every_digit_in_every_window<F: Field<Prime = Prime256>>(f: F) {
     let mut inputs = Inputs::new(2);
     let point = Affine::random(&mut inputs);
     let alone =
@@ -82,7 +67,7 @@ fn every_digit_in_every_window<F: Field>(f: F) {
     check(f, &scalars.map(|k| by_aws_lc(point, k)).collect::<Vec<_>>());
 }
 
-fn edge_coordinates_go_in_and_come_out<F: Field>(f: F) {
+fn edge_coordinates_go_in_and_come_out<F: Field<Prime = Prime256>>(f: F) {
     let mut inputs = Inputs::new(3);
     let near_ends = (0..8u8).map(U256::from).flat_map(|x| [x, P.wrapping_sub(&x)]);
     let near_limbs = (1..5).flat_map(|i| [U256::ONE.shl(52 * i), U256::MAX.shr(256 - 52 * i)]);
@@ -104,7 +89,7 @@ fn edge_coordinates_go_in_and_come_out<F: Field>(f: F) {
 }
 
 /// Passes share an inversion, and a bad point or a zero scalar can end with `Z = 0`.
-fn bad_points_spoil_no_other_lane_or_pass<F: Field>(f: F) {
+fn bad_points_spoil_no_other_lane_or_pass<F: Field<Prime = Prime256>>(f: F) {
     let mut inputs = Inputs::new(4);
     let good: Vec<_> = (0..2 * MAX_LANES + 3).map(|_| Case::random(&mut inputs)).collect();
     let mut bad = bad_points(&mut inputs);
@@ -120,7 +105,7 @@ fn bad_points_spoil_no_other_lane_or_pass<F: Field>(f: F) {
     check(f, &all);
 }
 
-fn batches_of_any_length_keep_their_order<F: Field>(f: F) {
+fn batches_of_any_length_keep_their_order<F: Field<Prime = Prime256>>(f: F) {
     let mut inputs = Inputs::new(5);
     let cases: Vec<_> = (0..100).map(|_| Case::random(&mut inputs)).collect();
     for len in (0..=2 * MAX_LANES + 2).chain([cases.len()]) {
@@ -128,7 +113,7 @@ fn batches_of_any_length_keep_their_order<F: Field>(f: F) {
     }
 }
 
-fn tables_and_results_are_wiped<F: Field>(f: F) {
+fn tables_and_results_are_wiped<F: Field<Prime = Prime256>>(f: F) {
     let marked = U256::from_be_slice(&[MARK; 32]);
     let above = (0..u8::MAX).map(|step| marked.wrapping_add(&step.into()));
     let target = above.filter_map(|x| Affine::lift(&x)).next().unwrap();
@@ -143,7 +128,7 @@ fn tables_and_results_are_wiped<F: Field>(f: F) {
     assert!(!frees_a_mark(|| outcomes = mul_base(f, &half.point, &[&half.scalar, &secret.scalar])));
     assert_eq!(outcomes, [half.expected, secret.expected]);
 
-    let mut point = [F::interleave(|_| marked.to_words()); 3];
-    let scalars = Scalars::new(|_| &secret.scalar);
-    assert!(!frees_a_mark(|| ladder::multiply(f, &mut point, &scalars)));
+    let mut point = [f.interleave(|_| marked.to_words()); 3];
+    let scalars = Scalars::new(&ORDER, |_| reduce_scalar(&secret.scalar));
+    assert!(!frees_a_mark(|| ladder::multiply(Weierstrass(f), &mut point, &scalars)));
 }

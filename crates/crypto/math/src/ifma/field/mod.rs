@@ -1,36 +1,55 @@
-//! Eight numbers modulo `p = 2^256 - 2^224 + 2^192 + 2^96 - 1`, in five signed limbs each.
+//! Eight numbers modulo a prime, in five signed limbs each.
 //!
-//! Montgomery's `R` is `2^260`, just over `16p`. Sums and differences work limb by limb, and carries
-//! wait until a number becomes a factor, which must lie in `0..=16p` for its limbs to have 52 bits.
+//! Montgomery's `R` is `2^260`. Sums and differences work limb by limb, and carries wait until a number
+//! becomes a factor, which must lie in `0..R` for its limbs to have 52 bits.
 
+mod curve25519;
+mod p256;
 #[cfg(test)]
 mod tests;
 
 use std::array;
+use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
 
 use super::Ifma;
 use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Simd};
+use crate::curves::field::{self, Element as _, Field, Linear, MAX_LANES, Modulo, Plain};
 use crate::modexp::window;
-use crate::p256_lanes::field::{self, Element as _, Field, Linear, MAX_LANES, Plain};
-use crate::vector::unroll;
+use crate::vector::{Vectors, unroll};
 use crate::words;
 
 const LIMBS: usize = 5;
 const LIMB: u32 = LIMB_BITS as u32;
-const P: [u64; LIMBS] = [LIMB_MASK, (1 << 44) - 1, 0, 1 << 36, (1 << 48) - (1 << 16)];
-/// `R/p`, rounded down.
-const HEADROOM: i64 = 16;
 
 /// An [`Element`] in memory, carried.
 type Stored = [Line; LIMBS];
-type Element<S> = Number<S, LIMBS>;
+type Limbs<S> = [<S as Vectors>::Vector; LIMBS];
+type Element<S, P> = Number<S, P, LIMBS>;
 /// Products, not yet reduced. Several can share one reduction.
-type Wide<S> = Number<S, { 2 * LIMBS }>;
+type Wide<S, P> = Number<S, P, { 2 * LIMBS }>;
+
+/// What depends on the prime.
+pub(crate) trait Reduction: Copy {
+    /// As for [`Field`].
+    const MIN_POINTS: usize;
+    const R_SQUARED: Plain;
+    const P: [u64; LIMBS];
+    /// `R/p`, rounded down.
+    const HEADROOM: i64;
+
+    /// Takes multiples of `p` from a value of at least `2p`, to leave it positive and below `2p`.
+    fn fold<S: Simd>(s: S, limbs: Limbs<S>) -> Limbs<S>;
+    /// Adds `q·p` for the `q` below `R` that makes the low half zero, and carries out of that half.
+    ///
+    /// A column gains at most six halves of products and a carry.
+    fn clear_low_half<S: Simd>(s: S, t: &mut [S::Vector; 2 * LIMBS]);
+}
 
 #[derive(Clone, Copy)]
-pub(crate) struct Number<S: Simd, const N: usize> {
+pub(crate) struct Number<S: Simd, P, const N: usize> {
     s: S,
+    prime: PhantomData<P>,
     limbs: [S::Vector; N],
     bounds: Bounds,
 }
@@ -53,8 +72,8 @@ impl Bounds {
     }
 
     #[inline(always)]
-    fn carried(high: i64) -> Self {
-        assert!(high <= HEADROOM, "the top limb could pass 52 bits");
+    fn carried<P: Reduction>(high: i64) -> Self {
+        assert!(high <= P::HEADROOM, "the top limb could pass 52 bits");
         Self::new(0, high, 1)
     }
 
@@ -66,25 +85,21 @@ impl Bounds {
     }
 }
 
-impl<S: Simd> Field for Ifma<S> {
+impl<S: Simd, P: Reduction> Field for Modulo<P, Ifma<S>> {
+    type Prime = P;
     type Line = Line;
     type Stored = Stored;
-    type Element = Element<S>;
+    type Element = Element<S, P>;
 
-    const MIN_POINTS: usize = 2;
-    const R_SQUARED: Plain = [
-        0x0000_0000_0000_0300,
-        0xffff_fbff_ffff_ff00,
-        0xffff_ffff_ffff_feff,
-        0x0000_04ff_ffff_fdff,
-    ];
+    const MIN_POINTS: usize = P::MIN_POINTS;
+    const R_SQUARED: Plain = P::R_SQUARED;
 
     #[inline(always)]
     fn run(self, kernel: impl FnOnce()) {
-        self.0.run(kernel);
+        self.1.0.run(kernel);
     }
 
-    fn interleave(of_lane: impl Fn(usize) -> Plain) -> Stored {
+    fn interleave(self, of_lane: impl Fn(usize) -> Plain) -> Stored {
         let numbers: [Plain; LANES] = array::from_fn(of_lane);
         array::from_fn(|i| Line(numbers.map(|it| words::field(&it, LIMB_BITS * i, LIMB_BITS))))
     }
@@ -93,7 +108,7 @@ impl<S: Simd> Field for Ifma<S> {
         let (mut reduced, mut numbers) = (Stored::default(), [Plain::default(); MAX_LANES]);
         self.run(
             #[inline(always)]
-            || Element::load(self, stored, HEADROOM).canonical().store(&mut reduced, 1),
+            || Element::load(self, stored, P::HEADROOM).canonical().store(&mut reduced, 1),
         );
         for (lane, number) in numbers.iter_mut().enumerate() {
             words::pack_into(number, reduced.iter().map(|line| line.0[lane]), LIMB_BITS);
@@ -102,18 +117,18 @@ impl<S: Simd> Field for Ifma<S> {
     }
 
     fn scan(self, out: &mut [Stored], table: &[Stored], indexes: &Line) {
-        window::scan::<S, LIMBS>(self.0, out.as_flattened_mut(), table.as_flattened(), indexes);
+        window::scan::<S, LIMBS>(self.1.0, out.as_flattened_mut(), table.as_flattened(), indexes);
     }
 }
 
-impl<S: Simd> field::Element<Ifma<S>> for Element<S> {
-    type Wide = Wide<S>;
+impl<S: Simd, P: Reduction> field::Element<Modulo<P, Ifma<S>>> for Element<S, P> {
+    type Wide = Wide<S, P>;
 
     #[inline(always)]
-    fn load(Ifma(s): Ifma<S>, stored: &Stored, high: i64) -> Self {
+    fn load(Modulo(_, Ifma(s)): Modulo<P, Ifma<S>>, stored: &Stored, high: i64) -> Self {
         let mut limbs = [s.splat(0); LIMBS];
         unroll!(for i in 0..LIMBS => limbs[i] = s.load(&stored[i]));
-        Self { s, limbs, bounds: Bounds::carried(high) }
+        Self { s, prime: PhantomData, limbs, bounds: Bounds::carried::<P>(high) }
     }
 
     #[inline(always)]
@@ -123,7 +138,7 @@ impl<S: Simd> field::Element<Ifma<S>> for Element<S> {
     }
 
     #[inline(always)]
-    fn square(self) -> Wide<S> {
+    fn square(self) -> Wide<S, P> {
         let (s, a) = (self.s, self.limbs);
         let mut limbs = [s.splat(0); 2 * LIMBS];
         unroll!(for i in 0..LIMBS => unroll!(for j in 0..LIMBS => if i < j {
@@ -134,37 +149,33 @@ impl<S: Simd> field::Element<Ifma<S>> for Element<S> {
             limbs[2 * i] = s.add_low(s.shift_left::<1>(limbs[2 * i]), a[i], a[i]);
             limbs[2 * i + 1] = s.add_high(s.shift_left::<1>(limbs[2 * i + 1]), a[i], a[i]);
         });
-        Wide { s, limbs, bounds: Bounds::of_product(self.bounds, self.bounds) }
+        Wide { s, prime: PhantomData, limbs, bounds: Bounds::of_product(self.bounds, self.bounds) }
     }
 
     /// Makes a factor: adds the multiple of `p` that rules out a negative value, then carries.
     #[inline(always)]
     fn carry(self) -> Self {
-        let Self { s, mut limbs, bounds } = self;
+        let Self { s, mut limbs, bounds, .. } = self;
         let offset = -bounds.low.min(0);
         let Bounds { high, .. } = Bounds::new(0, bounds.high + offset, bounds.weight + offset + 1);
-        unroll!(for i in 0..LIMBS => limbs[i] = s.add(limbs[i], s.splat(P[i] * offset as u64)));
-        Self { s, limbs: propagate(s, limbs), bounds: Bounds::carried(high) }
+        unroll!(for i in 0..LIMBS => limbs[i] = s.add(limbs[i], s.splat(P::P[i] * offset as u64)));
+        Self {
+            s,
+            prime: PhantomData,
+            limbs: propagate(s, limbs),
+            bounds: Bounds::carried::<P>(high),
+        }
     }
 
     /// A congruent number in `0..=2p`, carried.
-    ///
-    /// Let `t` be the top limb over `2^48`, rounded down, so `|t| ≤ 2^14`. The value is
-    /// `t·2^256 + r`, where the lower limbs put `r` within `2^219` of `0..2^256`. Taking `t·p` away
-    /// leaves `r + t·(2^256 - p)`, and that is less than `2^239` above `2^256`. It would be
-    /// negative only for a `t` below 1, which adding `(2 - low)·p` first rules out.
     #[inline(always)]
     fn fold(self) -> Self {
-        let Self { s, mut limbs, bounds } = self;
+        let Self { s, mut limbs, bounds, .. } = self;
         let offset = 2 - bounds.low.min(0);
         assert!(bounds.weight + offset < 1 << 10, "too large to fold");
-        unroll!(for i in 0..LIMBS => limbs[i] = s.add(limbs[i], s.splat(P[i] * offset as u64)));
-        let t = s.shift_right::<48>(limbs[4]);
-        limbs[0] = s.add(limbs[0], t);
-        limbs[1] = s.sub(limbs[1], s.shift_left::<44>(t));
-        limbs[3] = s.sub(limbs[3], s.shift_left::<36>(t));
-        limbs[4] = s.add(s.and(limbs[4], s.splat((1 << 48) - 1)), s.shift_left::<16>(t));
-        Self { s, limbs: propagate(s, limbs), bounds: Bounds::carried(2) }
+        unroll!(for i in 0..LIMBS => limbs[i] = s.add(limbs[i], s.splat(P::P[i] * offset as u64)));
+        let limbs = P::fold(s, limbs);
+        Self { s, prime: PhantomData, limbs: propagate(s, limbs), bounds: Bounds::carried::<P>(2) }
     }
 
     #[inline(always)]
@@ -178,22 +189,22 @@ impl<S: Simd> field::Element<Ifma<S>> for Element<S> {
     }
 }
 
-impl<S: Simd> Element<S> {
+impl<S: Simd, P: Reduction> Element<S, P> {
     /// The congruent number below `p`. What `fold` leaves is strictly below `2p`.
     #[inline(always)]
     fn canonical(self) -> Self {
         let (s, folded) = (self.s, self.fold());
         let mut less = folded;
-        unroll!(for i in 0..LIMBS => less.limbs[i] = s.sub(less.limbs[i], s.splat(P[i])));
+        unroll!(for i in 0..LIMBS => less.limbs[i] = s.sub(less.limbs[i], s.splat(P::P[i])));
         less.limbs = propagate(s, less.limbs);
         let negative = s.store(s.opaque(s.shift_right::<63>(less.limbs[4])));
-        Self { bounds: Bounds::carried(1), ..folded.when(&negative, less) }
+        Self { bounds: Bounds::carried::<P>(1), ..folded.when(&negative, less) }
     }
 }
 
 /// Brings all limbs but the top one into `0..2^52`.
 #[inline(always)]
-fn propagate<S: Simd>(s: S, mut limbs: [S::Vector; LIMBS]) -> [S::Vector; LIMBS] {
+fn propagate<S: Simd>(s: S, mut limbs: Limbs<S>) -> Limbs<S> {
     unroll!(for i in 0..LIMBS - 1 => {
         limbs[i + 1] = s.add(limbs[i + 1], s.shift_right::<LIMB>(limbs[i]));
         limbs[i] = s.and(limbs[i], s.splat(LIMB_MASK));
@@ -201,35 +212,23 @@ fn propagate<S: Simd>(s: S, mut limbs: [S::Vector; LIMBS]) -> [S::Vector; LIMBS]
     limbs
 }
 
-impl<S: Simd> field::Wide<Ifma<S>> for Wide<S> {
+impl<S: Simd, P: Reduction> field::Wide<Modulo<P, Ifma<S>>> for Wide<S, P> {
     /// Montgomery's reduction: `(self + q·p)/R` for some `q` in `0..R`, not carried.
-    ///
-    /// As `p` is -1 modulo `2^52`, a limb's low bits are its own digit of `q`. Dropping them and
-    /// adding that digit times `p + 1`, which has three limbs that are not zero, adds digit times
-    /// `p`. A column gains at most six halves of products and a carry.
     #[inline(always)]
-    fn reduce(self) -> Element<S> {
-        let Self { s, limbs: mut t, bounds: Bounds { low, high, weight } } = self;
-        let p_plus_one = [(1, P[1] + 1), (3, P[3]), (4, P[4])];
-        unroll!(for i in 0..LIMBS => {
-            unroll!(for term in 0..3 => {
-                let (j, limb) = (i + p_plus_one[term].0, s.splat(p_plus_one[term].1));
-                t[j] = s.add_low(t[j], t[i], limb);
-                t[j + 1] = s.add_high(t[j + 1], t[i], limb);
-            });
-            t[i + 1] = s.add(t[i + 1], s.shift_right::<LIMB>(t[i]));
-        });
-        let (low, high) = (low.div_euclid(HEADROOM), (high + HEADROOM - 1) / HEADROOM + 1);
+    fn reduce(self) -> Element<S, P> {
+        let Self { s, limbs: mut t, bounds: Bounds { low, high, weight }, prime } = self;
+        P::clear_low_half(s, &mut t);
+        let (low, high) = (low.div_euclid(P::HEADROOM), (high + P::HEADROOM - 1) / P::HEADROOM + 1);
         let bounds = Bounds::new(low, high, weight + 7);
-        Element { s, limbs: [t[5], t[6], t[7], t[8], t[9]], bounds }
+        Element { s, prime, limbs: [t[5], t[6], t[7], t[8], t[9]], bounds }
     }
 }
 
-impl<S: Simd> Mul for Element<S> {
-    type Output = Wide<S>;
+impl<S: Simd, P: Reduction> Mul for Element<S, P> {
+    type Output = Wide<S, P>;
 
     #[inline(always)]
-    fn mul(self, other: Self) -> Wide<S> {
+    fn mul(self, other: Self) -> Wide<S, P> {
         let (s, a, b) = (self.s, self.limbs, other.limbs);
         // Separate sums for the two halves shorten the chains of dependent instructions.
         let (mut limbs, mut high) = ([s.splat(0); 2 * LIMBS], [s.splat(0); 2 * LIMBS]);
@@ -238,13 +237,13 @@ impl<S: Simd> Mul for Element<S> {
             high[i + j + 1] = s.add_high(high[i + j + 1], a[i], b[j]);
         }));
         unroll!(for i in 0..2 * LIMBS => limbs[i] = s.add(limbs[i], high[i]));
-        Wide { s, limbs, bounds: Bounds::of_product(self.bounds, other.bounds) }
+        Wide { s, prime: PhantomData, limbs, bounds: Bounds::of_product(self.bounds, other.bounds) }
     }
 }
 
-impl<S: Simd, const N: usize> Linear for Number<S, N> {}
+impl<S: Simd, P: Reduction, const N: usize> Linear for Number<S, P, N> {}
 
-impl<S: Simd, const N: usize> Add for Number<S, N> {
+impl<S: Simd, P: Reduction, const N: usize> Add for Number<S, P, N> {
     type Output = Self;
 
     #[inline(always)]
@@ -255,7 +254,7 @@ impl<S: Simd, const N: usize> Add for Number<S, N> {
     }
 }
 
-impl<S: Simd, const N: usize> Sub for Number<S, N> {
+impl<S: Simd, P: Reduction, const N: usize> Sub for Number<S, P, N> {
     type Output = Self;
 
     #[inline(always)]

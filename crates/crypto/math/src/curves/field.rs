@@ -1,4 +1,4 @@
-//! What the curve's formulas need of an instruction set: numbers modulo `p`, one to each lane.
+//! What a curve's formulas need of an instruction set: numbers modulo `p`, one to each lane.
 
 use std::ops::{Add, Mul, Sub};
 
@@ -12,15 +12,28 @@ pub(crate) const MAX_LANES: usize = 8;
 /// A number below `2^256`, least significant word first.
 pub(crate) type Plain = [u64; 4];
 
-/// Arithmetic modulo `p = 2^256 - 2^224 + 2^192 + 2^96 - 1`, in Montgomery form.
+/// `2^256 - 2^224 + 2^192 + 2^96 - 1`.
+#[derive(Clone, Copy)]
+pub(crate) struct Prime256;
+
+/// `2^255 - 19`.
+#[derive(Clone, Copy)]
+pub(crate) struct Prime25519;
+
+/// The [`Field`] of a prime on an instruction set.
+#[derive(Clone, Copy)]
+pub(crate) struct Modulo<P, E>(pub(crate) P, pub(crate) E);
+
+/// Arithmetic modulo a prime `p`, in Montgomery form.
 pub(crate) trait Field: Copy {
+    type Prime;
     type Line: VectorLine;
     /// An [`Element`] in memory.
     type Stored: Copy + Default + Zeroize;
     type Element: Element<Self>;
 
     const LANES: usize = Self::Line::LANES;
-    /// A pass costs the same however few lanes are filled. Fewer points are cheaper on AWS-LC.
+    /// A pass costs the same however few lanes are filled. Fewer points are cheaper one by one.
     const MIN_POINTS: usize;
     /// `R² mod p`.
     const R_SQUARED: Plain;
@@ -28,7 +41,7 @@ pub(crate) trait Field: Copy {
     /// See [`Vectors::run`](crate::vector::Vectors::run).
     fn run(self, kernel: impl FnOnce());
     /// Stores the number that `of_lane` gives for each lane, as it is.
-    fn interleave(of_lane: impl Fn(usize) -> Plain) -> Self::Stored;
+    fn interleave(self, of_lane: impl Fn(usize) -> Plain) -> Self::Stored;
     /// Each lane's number, reduced below `p`.
     fn canonical(self, stored: &Self::Stored) -> [Plain; MAX_LANES];
     /// See [`scan`](crate::modexp::window::scan).
@@ -59,6 +72,11 @@ pub(crate) trait Element<F: Field>: Linear + Mul<Output = Self::Wide> {
     fn fold(self) -> Self;
     /// This number in the lanes where `mask` is all ones, and `otherwise` where it is zero.
     fn when(self, mask: &F::Line, otherwise: Self) -> Self;
+
+    #[inline(always)]
+    fn negate_when(self, field: F, mask: &F::Line) -> Self {
+        (Self::load(field, &F::Stored::default(), 0) - self).carry().when(mask, self)
+    }
 }
 
 /// Products, of which several may share one reduction.
