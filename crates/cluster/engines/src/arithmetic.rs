@@ -1,9 +1,9 @@
-//! The engines that run on the CPU, and their two kinds of job.
+//! The engines that run on the CPU, and their kinds of job.
 
 use std::time::Duration;
 
 use quorate_math::p256::{PointError, Product};
-use quorate_math::{Power, Residue};
+use quorate_math::{Power, Residue, curve25519};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::member::{Engine, Fault, Job, Kind};
@@ -12,12 +12,23 @@ use crate::member::{Engine, Fault, Job, Kind};
 const FULL_BITS: u32 = 2048;
 
 pub(crate) type Encoded = Result<[u8; 65], PointError>;
+/// A product in one of the groups on Curve25519.
+pub(crate) type Product25519<'a> = (curve25519::Group, curve25519::Product<'a>);
 
-/// What an engine on the CPU computes: modular powers and P-256 products.
+/// What an engine on the CPU computes: modular powers, and products on P-256 and Curve25519.
 pub(crate) trait Arithmetic: Send + Sync {
     fn pow(&self, jobs: &[Power<'_>]) -> Vec<Residue>;
 
     fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded>;
+
+    /// An engine with no kernel for this curve uses `curve25519-dalek`.
+    fn mul_25519(
+        &self,
+        group: curve25519::Group,
+        jobs: &[curve25519::Product<'_>],
+    ) -> Vec<Option<[u8; 32]>> {
+        quorate_math::Engine::portable().curve25519_mul(group, jobs)
+    }
 
     fn widths(&self) -> &'static [usize] {
         &[1]
@@ -32,13 +43,16 @@ impl Arithmetic for quorate_math::Engine {
         quorate_math::Engine::pow(*self, jobs)
     }
 
-    /// Fills one pass, since a vector engine would hand a point or two to AWS-LC, and be no second
-    /// opinion on it.
     fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded> {
-        let padded = jobs.iter().cycle().take(jobs.len().max(self.lanes()));
-        let mut products = self.p256_mul(&Vec::from_iter(padded.copied()));
-        products.truncate(jobs.len());
-        products
+        in_lanes(self.lanes(), jobs, |jobs| self.p256_mul(jobs))
+    }
+
+    fn mul_25519(
+        &self,
+        group: curve25519::Group,
+        jobs: &[curve25519::Product<'_>],
+    ) -> Vec<Option<[u8; 32]>> {
+        in_lanes(self.lanes(), jobs, |jobs| self.curve25519_mul(group, jobs))
     }
 
     fn widths(&self) -> &'static [usize] {
@@ -48,6 +62,15 @@ impl Arithmetic for quorate_math::Engine {
     fn retire(&self) {
         quorate_math::Engine::retire(*self);
     }
+}
+
+/// Fills one pass, since a vector engine would hand a point or two to the portable one, and be no
+/// second opinion on it.
+fn in_lanes<J: Copy, T>(lanes: usize, jobs: &[J], run: impl FnOnce(&[J]) -> Vec<T>) -> Vec<T> {
+    let mut products =
+        run(&Vec::from_iter(jobs.iter().copied().cycle().take(jobs.len().max(lanes))));
+    products.truncate(jobs.len());
+    products
 }
 
 impl Engine for dyn Arithmetic {
@@ -85,5 +108,21 @@ impl Job<dyn Arithmetic> for Product<'_> {
 
     fn run(engine: &(dyn Arithmetic + 'static), jobs: &[Self]) -> Result<Vec<Encoded>, Fault> {
         Ok(engine.mul(jobs))
+    }
+}
+
+impl Job<dyn Arithmetic> for Product25519<'_> {
+    type Output = Option<[u8; 32]>;
+    const SLICE: usize = <Product<'_> as Job<dyn Arithmetic>>::SLICE;
+
+    fn kind(&self) -> Kind {
+        Kind::Product25519
+    }
+
+    fn run(engine: &(dyn Arithmetic + 'static), jobs: &[Self]) -> Result<Vec<Self::Output>, Fault> {
+        let runs = jobs.chunk_by(|a, b| a.0 == b.0);
+        let products = runs
+            .flat_map(|run| engine.mul_25519(run[0].0, &Vec::from_iter(run.iter().map(|it| it.1))));
+        Ok(products.collect())
     }
 }

@@ -47,6 +47,7 @@ pub(crate) enum Kind {
     Power,
     ShortPower,
     Product,
+    Product25519,
 }
 
 /// Why an engine gave no result.
@@ -93,7 +94,7 @@ pub(crate) struct Member<E: ?Sized> {
 struct Stats {
     report: Report,
     running: usize,
-    paces: [[Pace; BATCH_SIZES]; 3],
+    paces: [[Pace; BATCH_SIZES]; 4],
     pause: Duration,
     retry_at: Instant,
 }

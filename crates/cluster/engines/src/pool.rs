@@ -7,7 +7,7 @@ use quorate_math::p256::Product;
 use quorate_math::{Engine, Power, Residue};
 use quorate_protocol::rsa::{Block, WholeKey};
 
-use crate::arithmetic::{Arithmetic, Encoded};
+use crate::arithmetic::{Arithmetic, Encoded, Product25519};
 use crate::member::{Fault, Job, Member};
 use crate::reference::Reference;
 use crate::scheduler::Scheduler;
@@ -93,6 +93,15 @@ impl Pool {
 
     /// A bad point fails alone.
     pub fn mul(&self, jobs: &[Product<'_>], scrutiny: Scrutiny) -> Result<Vec<Encoded>, Withheld> {
+        self.compute(jobs, scrutiny)
+    }
+
+    /// As [`Self::mul`], on Curve25519.
+    pub fn mul_25519(
+        &self,
+        jobs: &[Product25519<'_>],
+        scrutiny: Scrutiny,
+    ) -> Result<Vec<Option<[u8; 32]>>, Withheld> {
         self.compute(jobs, scrutiny)
     }
 

@@ -2,7 +2,7 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use quorate_math::p256::{Point, Product};
-use quorate_math::{Exponent, Modulus, Power, Residue};
+use quorate_math::{Exponent, Modulus, Power, Residue, curve25519};
 
 use crate::arithmetic::Arithmetic;
 use crate::member::{Fault, Job, Member};
@@ -13,6 +13,7 @@ const POWERS: [(usize, &str); 2] = [
     (256, "d48df59a6f7035ea79f6ded48207b4ffcb1c7883dcf08c0462e79492f9a29382"),
 ];
 const PRODUCTS: &str = "e4818f992ed6faf196b2a62dc8f1da3de3d96ef6b562fe458becf8983d03a23b";
+const PRODUCTS_25519: &str = "32618a867e7af10defeff8ada6f73c44e76c8c48747cc673685de008546f8161";
 
 pub(crate) fn run(member: &Member<dyn Arithmetic>) -> Result<(), Fault> {
     for (len, expected) in POWERS {
@@ -28,7 +29,13 @@ pub(crate) fn run(member: &Member<dyn Arithmetic>) -> Result<(), Fault> {
     let scalars: Vec<[u8; 32]> =
         (1..=8).map(|seed| pattern(seed, 32).try_into().expect("it has 32 bytes")).collect();
     let jobs = Vec::from_iter(scalars.iter().map(|scalar| Product { point, scalar }));
-    check(member, &jobs, |product| product.map(Vec::from).unwrap_or_default(), PRODUCTS)
+    check(member, &jobs, |product| product.map(Vec::from).unwrap_or_default(), PRODUCTS)?;
+
+    // The generator of RFC 8032.
+    let point = &[&[0x58][..], &[0x66; 31]].concat();
+    let job = |scalar| (curve25519::Group::Edwards, curve25519::Product { point, scalar });
+    let jobs = Vec::from_iter(scalars.iter().map(job));
+    check(member, &jobs, |product| product.map(Vec::from).unwrap_or_default(), PRODUCTS_25519)
 }
 
 /// Each size of batch takes another path through an engine.

@@ -1,5 +1,6 @@
 //! The arithmetic of the data path, for each kind of key.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use quorate_engines::{Pool, Scrutiny, Withheld};
@@ -31,12 +32,19 @@ pub(crate) enum Task {
 
 type Value = Result<Vec<u8>, Refusal>;
 
+/// The products of several requests on one curve, and which of them go to each.
+struct Products<'a, J> {
+    jobs: Vec<J>,
+    requests: Vec<(Range<usize>, &'a mut Value)>,
+}
+
 /// Does several callers' work in the same lanes. Work with a bad input fails alone.
 pub(crate) fn perform(pool: &Pool, batch: &[&Work]) -> Vec<Result<pb::Partial, Refusal>> {
     let scrutiny = if batch.iter().any(|it| it.prove) { Scrutiny::Full } else { Scrutiny::Usual };
     let mut values: Vec<Value> = vec![Err(Refusal::Malformed); batch.len()];
-    let (mut powers, mut roots, mut products) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut of_powers, mut of_roots, mut of_products) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut powers, mut roots) = (Vec::new(), Vec::new());
+    let (mut of_powers, mut of_roots) = (Vec::new(), Vec::new());
+    let (mut on_p256, mut on_25519) = (Products::new(), Products::new());
     for (work, value) in batch.iter().zip(&mut values) {
         match &work.task {
             Task::Rsa(share, block) => {
@@ -49,16 +57,17 @@ pub(crate) fn perform(pool: &Pool, batch: &[&Work]) -> Vec<Result<pb::Partial, R
                 of_roots.push(value);
             }
             Task::Curve(share, points) => match (share.p256_products(points), share.anchor()) {
-                (None, _) => *value = on_another_curve(share, points),
+                (None, _) => match share.curve25519_products(points) {
+                    Some(Ok(own)) => on_25519.add(own, value),
+                    Some(Err(_)) => {}
+                    None => *value = on_another_curve(share, points),
+                },
                 (Some(Err(_)), _) => {}
                 (Some(Ok(own)), Some(anchor)) => {
                     let sums = pool.mul_confined(anchor, &Vec::from_iter(own), scrutiny);
                     *value = sums.map_err(withheld).and_then(|it| it.or(Err(Refusal::Malformed)));
                 }
-                (Some(Ok(own)), None) => {
-                    of_products.push((products.len()..products.len() + own.len(), value));
-                    products.extend(own);
-                }
+                (Some(Ok(own)), None) => on_p256.add(own, value),
             },
         }
     }
@@ -70,19 +79,37 @@ pub(crate) fn perform(pool: &Pool, batch: &[&Work]) -> Vec<Result<pb::Partial, R
     for (root, value) in pool.roots(&roots).into_iter().zip(of_roots) {
         *value = root.map_err(withheld);
     }
-    let products = pool.mul(&products, scrutiny).map_err(withheld);
-    for (own, value) in of_products {
-        *value = products.as_ref().map_err(|why| *why).and_then(|all| {
-            let points = all[own].iter().copied().collect::<Result<Vec<_>, _>>();
-            points.map(Vec::into_flattened).or(Err(Refusal::Malformed))
-        });
-    }
+    on_p256.answer(|jobs| Ok(pool.mul(jobs, scrutiny)?.into_iter().map(Result::ok).collect()));
+    on_25519.answer(|jobs| pool.mul_25519(jobs, scrutiny));
     let finish = |(work, value): (&&Work, Value)| work.partial(value?).ok_or(Refusal::Malformed);
     batch.iter().zip(values).map(finish).collect()
 }
 
-/// Answers on a curve other than P-256. Each has one implementation, so the pool has no choice to
-/// make.
+impl<'a, J> Products<'a, J> {
+    fn new() -> Self {
+        Self { jobs: Vec::new(), requests: Vec::new() }
+    }
+
+    fn add(&mut self, own: impl ExactSizeIterator<Item = J>, value: &'a mut Value) {
+        self.requests.push((self.jobs.len()..self.jobs.len() + own.len(), value));
+        self.jobs.extend(own);
+    }
+
+    fn answer<const LEN: usize>(
+        self,
+        run: impl FnOnce(&[J]) -> Result<Vec<Option<[u8; LEN]>>, Withheld>,
+    ) {
+        let products = run(&self.jobs).map_err(withheld);
+        for (own, value) in self.requests {
+            *value = products.as_ref().map_err(|why| *why).and_then(|all| {
+                let points = all[own].iter().copied().collect::<Option<Vec<_>>>();
+                points.map(Vec::into_flattened).ok_or(Refusal::Malformed)
+            });
+        }
+    }
+}
+
+/// Answers on P-384 or GOST's curve. Each has one implementation, so the pool has no choice to make.
 fn on_another_curve(share: &curve::Share, points: &[u8]) -> Value {
     curve::evaluate(Engine::portable(), &[(share, points)]).remove(0).or(Err(Refusal::Malformed))
 }

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use quorate_math::Engine;
 use quorate_math::p256::Product;
+use quorate_math::{Engine, curve25519};
 use rand_core::CryptoRng;
 
 use super::Curve;
 use super::confined::Held;
 use super::exchange::point_count;
-use super::group::{Group, P256, in_group};
+use super::group::{Group, P256, X25519, in_group};
 use super::proof::Statement;
 use super::scalar::{Scalar, ScalarBytes};
 use super::sharing::{HEADER_LEN, Sharing, VERSION};
@@ -25,6 +25,7 @@ pub struct Share {
     pub(super) index: u8,
     pub(super) scalar: ScalarBytes,
     anchor: Option<Vec<u8>>,
+    in_lanes: Option<(curve25519::Group, ScalarBytes)>,
 }
 
 impl Share {
@@ -32,12 +33,13 @@ impl Share {
     ///
     /// [`Scheme::check_share`]: crate::scheme::Scheme::check_share
     pub fn load(curve: Curve, public: &[u8], index: u8, share: &Secret) -> Result<Self, Invalid> {
-        let (scalar, anchor) = in_group!(curve, G => {
+        let (scalar, anchor, in_lanes) = in_group!(curve, G => {
             let shape = Sharing::<G>::read(public)?.shape;
             let Held { anchor, value } = Held::<G>::read(share)?;
-            (value.at(shape, index)?.to_be(), anchor.as_ref().map(G::encode))
+            let scalar = value.at(shape, index)?;
+            (scalar.to_be(), anchor.as_ref().map(G::encode), G::in_lanes(&scalar))
         });
-        Ok(Self { curve, public: public.to_vec(), index, scalar, anchor })
+        Ok(Self { curve, public: public.to_vec(), index, scalar, anchor, in_lanes })
     }
 
     /// The public key of the share's part in the HSM, if it is confined. That part's products must
@@ -54,6 +56,21 @@ impl Share {
         let product = |point| Product { point, scalar: self.scalar.as_array() };
         let products = points.chunks(P256::POINT_LEN).map(product);
         (self.curve == Curve::P256).then(|| point_count::<P256>(points).map(|_| products))
+    }
+
+    /// As [`Self::p256_products`], for X25519 and ristretto255.
+    pub fn curve25519_products<'a>(
+        &'a self,
+        points: &'a [u8],
+    ) -> Option<
+        Result<
+            impl ExactSizeIterator<Item = (curve25519::Group, curve25519::Product<'a>)>,
+            Invalid,
+        >,
+    > {
+        let (group, scalar) = self.in_lanes.as_ref()?;
+        let product = |point| (*group, curve25519::Product { point, scalar: scalar.as_array() });
+        Some(point_count::<X25519>(points).map(|_| points.chunks(X25519::POINT_LEN).map(product)))
     }
 
     /// What [`PublicKey::combine`](super::PublicKey::combine) needs to know of the sharing.

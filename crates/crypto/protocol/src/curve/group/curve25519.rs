@@ -10,12 +10,13 @@ use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
 use curve25519_dalek::traits::{Identity, MultiscalarMul, VartimeMultiscalarMul};
 use curve25519_dalek::{EdwardsPoint, MontgomeryPoint, RistrettoPoint};
 use quorate_math::Engine;
+use quorate_math::curve25519::{Group as Lanes, Product};
 use zeroize::Zeroizing;
 
 use super::{Curve, Group, Term};
 use crate::Secret;
 use crate::curve::Error;
-use crate::curve::scalar::Scalar;
+use crate::curve::scalar::{Scalar, ScalarBytes};
 
 const_monty_params!(
     Order,
@@ -121,13 +122,12 @@ impl Group for X25519 {
     }
 
     /// Computes `(s/8)·(8·P)`: clearing torsion takes three doublings, and finding it 250.
-    fn answer(_: Engine, jobs: &[(&[u8], &Scalar<Self>)]) -> Vec<Option<Vec<u8>>> {
-        let answer = |(bytes, share): &(&[u8], &Scalar<Self>)| {
-            let cleared = Self::decode(bytes)?.mul_by_cofactor().into();
-            let product = || Self::encode(&Self::mul(&cleared, &eighth_of(share)));
-            (!Self::is_identity(&cleared)).then(product)
-        };
-        jobs.iter().map(answer).collect()
+    fn in_lanes(share: &Scalar<Self>) -> Option<(Lanes, ScalarBytes)> {
+        Some((Lanes::Edwards, eighth_of(share).to_le()))
+    }
+
+    fn answer(engine: Engine, jobs: &[(&[u8], &Scalar<Self>)]) -> Vec<Option<Vec<u8>>> {
+        answer(engine, jobs)
     }
 }
 
@@ -207,6 +207,14 @@ impl Group for Ristretto255 {
         Self::encode(point).into()
     }
 
+    fn in_lanes(share: &Scalar<Self>) -> Option<(Lanes, ScalarBytes)> {
+        Some((Lanes::Ristretto, share.to_le()))
+    }
+
+    fn answer(engine: Engine, jobs: &[(&[u8], &Scalar<Self>)]) -> Vec<Option<Vec<u8>>> {
+        answer(engine, jobs)
+    }
+
     fn multiples(base: &Self::Point, scalars: &[Scalar<Self>]) -> Vec<Secret> {
         // A table costs about 30 multiplications, and saves two thirds of each.
         let table = (scalars.len() >= 64).then(|| RistrettoBasepointTable::create(base));
@@ -216,6 +224,17 @@ impl Group for Ristretto255 {
         };
         scalars.iter().map(|scalar| Self::secret(&product(scalar))).collect()
     }
+}
+
+fn answer<G: Group>(engine: Engine, jobs: &[(&[u8], &Scalar<G>)]) -> Vec<Option<Vec<u8>>> {
+    let scalars: Vec<_> = jobs.iter().filter_map(|(_, scalar)| G::in_lanes(scalar)).collect();
+    let Some(&(group, _)) = scalars.first() else { return Vec::new() };
+    let jobs = jobs
+        .iter()
+        .zip(&scalars)
+        .map(|(job, it)| Product { point: job.0, scalar: it.1.as_array() });
+    let products = Zeroizing::new(engine.curve25519_mul(group, &Vec::from_iter(jobs)));
+    products.iter().map(|product| product.map(Vec::from)).collect()
 }
 
 fn eighth_of(scalar: &Scalar<X25519>) -> Scalar<X25519> {

@@ -5,12 +5,13 @@ mod gost;
 mod nist;
 
 use quorate_math::Engine;
+use quorate_math::curve25519::Group as Lanes;
 
 pub(super) use self::curve25519::{Ed25519, Ristretto255, X25519};
 pub(super) use self::gost::Gost256;
 pub(super) use self::nist::{P256, P384};
 use super::modular::Modular;
-use super::scalar::Scalar;
+use super::scalar::{Scalar, ScalarBytes};
 use super::{Curve, Error};
 use crate::Secret;
 
@@ -145,6 +146,11 @@ pub(super) trait Group: Copy + PartialEq + 'static {
     /// Each of `scalars` times one public point other than the identity, encoded.
     fn multiples(base: &Self::Point, scalars: &[Scalar<Self>]) -> Vec<Secret> {
         scalars.iter().map(|scalar| Self::encode(&Self::mul(base, scalar)).into()).collect()
+    }
+
+    /// What [`Engine::curve25519_mul`] takes for a share, if it serves this group.
+    fn in_lanes(_share: &Scalar<Self>) -> Option<(Lanes, ScalarBytes)> {
+        None
     }
 
     /// Multiplies encoded points from callers by shares, refusing the identity. No torsion may
