@@ -89,4 +89,5 @@ fuzz:
 bench:
 	$(CARGO) build --locked --release $(SHIPPED) -p quorate-bench
 	go build -C tools/bench/circl -o $(abspath $(TARGET))/release/circl-bench
-	$(QUORATE)-bench $(ONLY:%=--only %) --publish docs/operate/benchmarks.md --json >$(TARGET)/bench.json
+	$(QUORATE)-bench $(ONLY:%=--only %) --publish docs/operate/benchmarks.md \
+		--sum-up README.md,docs/operate/performance.md --json >$(TARGET)/bench.json

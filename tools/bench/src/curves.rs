@@ -57,8 +57,13 @@ async fn agreement(curve: Curve, baseline: &str, effort: Effort) -> Outcome<Vec<
         |what: &str, ours: &[f64]| Figure::beside(format!("{name}, {what}"), "µs", ours, &whole);
     let per_point = |load: &str, ours: &[f64]| {
         let figure = figure(&format!("node CPU a point, {load}"), ours);
-        // Only P-256 has a kernel of ours.
-        if curve == Curve::P256 { figure.ifma_target(Target::AtMost(0.3)) } else { figure }
+        match curve {
+            Curve::P256 => figure.ifma_target(Target::AtMost(0.3)),
+            _ if load.starts_with("batches") => {
+                figure.engine_target(Target::AtMost(0.35), Target::AtMost(1.0))
+            }
+            _ => figure,
+        }
     };
     Ok(vec![
         per_point(&format!("batches of {batch_len}"), &batched),

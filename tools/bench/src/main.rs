@@ -29,6 +29,7 @@ mod rig;
 mod scale;
 mod sign;
 mod storage;
+mod summary;
 mod usage;
 mod wireguard;
 mod wraps;
@@ -63,6 +64,9 @@ struct Args {
     /// Rewrite the tables of this page, such as docs/operate/benchmarks.md, and its charts
     #[arg(long, value_name = "FILE")]
     publish: Option<PathBuf>,
+    /// Copy the headline figures and the missed targets from that page to these
+    #[arg(long, value_name = "FILE,...", value_delimiter = ',', requires = "publish")]
+    sum_up: Vec<PathBuf>,
     /// Makes this process the one in which the peers group loads SoftHSM2.
     #[arg(long, hide = true)]
     time_softhsm: bool,
@@ -161,6 +165,9 @@ async fn measure(args: &Args) -> Outcome<Report> {
             page.publish(&report, group, &section)?;
         }
         report.add(group.name(), section);
+    }
+    if let Some(tables) = &args.publish {
+        args.sum_up.iter().try_for_each(|file| summary::rewrite(file, tables))?;
     }
     Ok(report)
 }

@@ -15,7 +15,7 @@ use crate::{Group, broken};
 
 const END: &str = "<!-- end -->";
 /// Starts each table's caption, and is followed by the engine's name.
-const CAPTION: &str = "Engine `";
+pub(crate) const CAPTION: &str = "Engine `";
 const CHARTS: &str = "charts";
 
 pub(crate) struct Page(PathBuf);
@@ -47,14 +47,11 @@ impl Page {
 
     fn read(&self, group: Group) -> Outcome<(String, Range<usize>)> {
         let text = fs::read_to_string(&self.0).at(&self.0)?;
-        let marker = format!("<!-- {} -->", group.name());
-        let start = text.find(&marker).map(|at| at + marker.len());
-        let place = start.map(|start| start..start + text[start..].find("<!--").unwrap_or(0));
-        match place.filter(|place| text[place.end..].starts_with(END)) {
+        match place(&text, &group.name()) {
             Some(place) => Ok((text, place)),
             None => Err(Failure::new(
                 format!("{} has no place for {}", self.0.display(), group.name()),
-                format!("add the lines `{marker}` and `{END}`"),
+                format!("add the lines `<!-- {} -->` and `{END}`", group.name()),
             )),
         }
     }
@@ -75,6 +72,14 @@ impl Page {
         }
         Ok(())
     }
+}
+
+/// What stands between `<!-- NAME -->` and `<!-- end -->`.
+pub(crate) fn place(text: &str, name: &str) -> Option<Range<usize>> {
+    let marker = format!("<!-- {name} -->");
+    let start = text.find(&marker)? + marker.len();
+    let end = start + text[start..].find("<!--")?;
+    text[end..].starts_with(END).then_some(start..end)
 }
 
 fn caption(report: &Report) -> String {

@@ -21,9 +21,12 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
         let each = |figure: fn(&Spell) -> f64| spells.iter().map(figure).collect::<Vec<_>>();
         let node = each(|spell| micros(spell.node_cpu) / spell.signatures / f64::from(THRESHOLD));
         let agent = each(|spell| micros(spell.agent_cpu) / spell.signatures);
+        let node = Figure::beside(format!("node CPU, {load}"), "µs", &node, &whole);
         figures.extend([
-            Figure::beside(format!("node CPU, {load}"), "µs", &node, &whole)
-                .ifma_target(Target::AtMost(2.2)),
+            match load {
+                "under load" => node.engine_target(Target::AtMost(1.3), Target::AtMost(2.0)),
+                _ => node.ifma_target(Target::AtMost(2.2)),
+            },
             Figure::beside(format!("agent CPU, {load}"), "µs", &agent, &whole),
             Figure::alone(format!("signatures, {load}"), "/s", &each(Spell::rate)),
         ]);

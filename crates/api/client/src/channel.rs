@@ -183,6 +183,7 @@ impl NodeChannel {
         if is_recent { silence.max(state.latency) } else { silence }
     }
 
+    /// Ranks the node as slow for a while, since a call has had to do without it.
     pub(crate) fn note_lapse(&self) {
         let (lapse, now) = (&mut self.lock().lapse, Instant::now());
         *lapse = match *lapse {

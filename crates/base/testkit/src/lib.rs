@@ -4,6 +4,18 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// Waits until `holds`, and fails the test if it never does.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    // Generous, since it only ends a test that is failing anyway.
+    let end = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < end, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
 
 /// Finds a program on `PATH` or in `/usr/sbin`. If it is absent, the test is [`skip`]ped.
 pub fn program(name: &str) -> Option<PathBuf> {

@@ -44,7 +44,7 @@ impl Arithmetic for quorate_math::Engine {
     }
 
     fn mul(&self, jobs: &[Product<'_>]) -> Vec<Encoded> {
-        in_lanes(self.lanes(), jobs, |jobs| self.p256_mul(jobs))
+        padded(self.lanes(), jobs, |jobs| self.p256_mul(jobs))
     }
 
     fn mul_25519(
@@ -52,7 +52,7 @@ impl Arithmetic for quorate_math::Engine {
         group: curve25519::Group,
         jobs: &[curve25519::Product<'_>],
     ) -> Vec<Option<[u8; 32]>> {
-        in_lanes(self.lanes(), jobs, |jobs| self.curve25519_mul(group, jobs))
+        padded(self.lanes(), jobs, |jobs| self.curve25519_mul(group, jobs))
     }
 
     fn widths(&self) -> &'static [usize] {
@@ -66,7 +66,7 @@ impl Arithmetic for quorate_math::Engine {
 
 /// Fills one pass, since a vector engine would hand a point or two to the portable one, and be no
 /// second opinion on it.
-fn in_lanes<J: Copy, T>(lanes: usize, jobs: &[J], run: impl FnOnce(&[J]) -> Vec<T>) -> Vec<T> {
+fn padded<J: Copy, T>(lanes: usize, jobs: &[J], run: impl FnOnce(&[J]) -> Vec<T>) -> Vec<T> {
     let mut products =
         run(&Vec::from_iter(jobs.iter().copied().cycle().take(jobs.len().max(lanes))));
     products.truncate(jobs.len());

@@ -1,4 +1,5 @@
-//! RustCrypto's constant-time arithmetic. It is slow, and shares no code with the other engines.
+//! RustCrypto's constant-time arithmetic. It is slow, and shares no code with the other engines,
+//! except that Curve25519 is `curve25519-dalek`'s here as in the portable one.
 
 use crypto_bigint::modular::{BoxedMontyForm, BoxedMontyParams};
 use crypto_bigint::{BoxedUint, Odd};

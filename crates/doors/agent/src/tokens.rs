@@ -65,7 +65,7 @@ pub struct AccessTokens {
     parsed: Arc<Mutex<HashMap<String, Parsed>>>,
 }
 
-/// A record, after the inode, length and time of change that tell whether its file is still the same.
+/// A file's inode, length and time of change, which tell whether it is still the same, and its record.
 type Parsed = ((u64, u64, i64, i64), Arc<Record>);
 
 /// What `quorate token list` shows of one token.
@@ -80,6 +80,7 @@ pub struct TokenInfo {
     pub unix_time: u64,
 }
 
+/// What a token's file holds: the keys that it is for.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     version: u32,

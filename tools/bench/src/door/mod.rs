@@ -33,7 +33,8 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
             figures.push(match (&vault, callers) {
                 (None, _) => Figure::alone(name, unit, &ours),
                 (_, 1) => Figure::beside(name, unit, &ours, &theirs),
-                _ => Figure::beside(name, unit, &ours, &theirs).ifma_target(Target::AtLeast(3.0)),
+                _ => Figure::beside(name, unit, &ours, &theirs)
+                    .engine_target(Target::AtLeast(2.0), Target::AtLeast(0.91)),
             });
         }
     }

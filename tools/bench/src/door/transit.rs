@@ -15,10 +15,10 @@ use crate::rig::{CROWD, Rig};
 pub(crate) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, vault) = (Rig::start().await?, Vault::start().await?);
     let (door, mut cases) = (Server::door_of(&rig), Vec::new());
-    for curve in [Curve::P256, Curve::Ristretto255] {
+    for (curve, targets) in [(Curve::P256, [0.5, 1.0]), (Curve::Ristretto255, [0.6, 1.0])] {
         let ours = door.decryption(rig.generate(curve, Operations::STORAGE).await?.name()).await?;
         let theirs = vault.as_ref().map(|vault| vault.decrypt.clone());
-        cases.push((format!("decrypt, {curve}"), ours, theirs));
+        cases.push((format!("decrypt, {curve}"), ours, theirs, targets));
     }
     rig.admin.generate("signer", Curve::P256, Operations::SIGN, &Placing::default()).await?;
     if let Some(Vault { server, .. }) = &vault {
@@ -26,11 +26,17 @@ pub(crate) async fn measure(effort: Effort) -> Outcome<Section> {
     }
     let input = json!({ "input": Base64::encode_string(&[0; 32]) });
     let sign = |server: &Server| server.call("transit/sign/signer", input.clone());
-    cases.push(("ECDSA sign".into(), sign(&door), vault.as_ref().map(|it| sign(&it.server))));
+    cases.push((
+        "ECDSA sign".into(),
+        sign(&door),
+        vault.as_ref().map(|it| sign(&it.server)),
+        [0.7, 0.9],
+    ));
 
     let our_cpu = || Ok(rig.node_cpu()? + rig.agent.cpu()?);
     let (window, mut figures) = (effort.window(2000), Vec::new());
-    for (name, call, baseline) in cases {
+    for (name, call, baseline, targets) in cases {
+        let [with_ifma, without] = targets.map(Target::AtMost);
         call.once().await?;
         for callers in [CROWD, 1] {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
@@ -44,7 +50,7 @@ pub(crate) async fn measure(effort: Effort) -> Outcome<Section> {
             figures.push(match (&vault, callers) {
                 (None, _) => Figure::alone(name, "µs", &ours),
                 (_, 1) => Figure::beside(name, "µs", &ours, &theirs),
-                _ => Figure::beside(name, "µs", &ours, &theirs).target(Target::AtMost(1.0)),
+                _ => Figure::beside(name, "µs", &ours, &theirs).engine_target(with_ifma, without),
             });
         }
     }

@@ -59,7 +59,8 @@ async fn throughput(rig: &Rig, effort: Effort) -> Outcome<Vec<Figure>> {
     }
     let figure = |name, ours: &[f64], baseline: &[f64]| Figure::beside(name, "/s", ours, baseline);
     Ok(vec![
-        figure("key server, a core", &served, &stock).ifma_target(Target::AtLeast(2.0)),
+        figure("key server, a core", &served, &stock)
+            .engine_target(Target::AtLeast(2.5), Target::AtLeast(1.5)),
         figure("network, by the clock", &by_clock, &direct).ifma_target(Target::AtLeast(0.97)),
         figure("network, by the node's CPU", &by_cpu, &direct),
         figure("two workers, beside one", &doubled, &by_clock).ifma_target(Target::AtLeast(1.8)),

@@ -13,7 +13,8 @@ use crate::Error;
 use crate::channel::ChannelError;
 use crate::failures::NodeFailure;
 
-/// Attempts end at their first failure, so it first finds out how the other holders stand.
+/// The error for a call that has failed. Attempts end at their first failure, so this asks the other
+/// holders whether they would have answered.
 pub(super) async fn explain(job: &Job, mut errors: AttemptError) -> Error {
     let (all, now) = (candidates(job), Instant::now());
     let unknown = Vec::from_iter(all.iter().filter(|it| !errors.failures.has(it.member.node)));

@@ -18,7 +18,7 @@ use super::selection::candidates;
 use super::signer_set::SignerSet;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
-/// One in use, and one that has stood in for it.
+/// How many signer sets are kept: the usual one, and one that replaces it while a member is slow.
 const MAX_SIGNER_SETS: usize = 2;
 
 /// A [`FastPath`] for the keys of each curve and committee, and one for those that move between the
@@ -82,17 +82,20 @@ impl FastPath {
         if !std::mem::replace(&mut self.lock().is_suspended, true) {
             info!("{} uses the general engine for now: {}", job.facts.name, error.describe(job));
         }
-        self.is_suspended(job);
+        self.probe_if_due(job);
     }
 
-    /// While it is, a probe in the background finds out when it works again.
-    pub(super) fn is_suspended(self: &Arc<Self>, job: &Job) -> bool {
+    pub(super) fn is_suspended(&self) -> bool {
+        self.lock().is_suspended
+    }
+
+    /// While the path is suspended, finds out in the background whether it works again.
+    pub(super) fn probe_if_due(self: &Arc<Self>, job: &Job) {
         let mut state = self.lock();
         if state.is_suspended && state.probed_at.is_none_or(|at| at.elapsed() >= PROBE_INTERVAL) {
             state.probed_at = Some(Instant::now());
             tokio::spawn(self.clone().probe(job.clone()));
         }
-        state.is_suspended
     }
 
     async fn probe(self: Arc<Self>, job: Job) {

@@ -52,7 +52,7 @@ pub(super) struct Race<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Path {
     Fast,
-    /// Exactly `k` nodes sign.
+    /// Exactly `k` nodes sign: ECDSA's general path, or FROST.
     Threshold,
 }
 
@@ -87,6 +87,7 @@ impl<'a> Race<'a> {
     }
 
     pub(super) async fn run(mut self) -> Result<Signature, Error> {
+        self.fast_path.iter().for_each(|fast_path| fast_path.probe_if_due(&self.job));
         let mut next_start = self.started;
         while Instant::now() < self.job.deadline {
             if Instant::now() >= next_start {
@@ -160,8 +161,8 @@ impl<'a> Race<'a> {
         let quicker = Vec::from_iter(all.iter().filter(is_quicker));
         let responsive = Vec::from_iter(quicker.iter().copied().filter(|it| it.is_responsive));
 
-        let on = |path, pool| Some(Attempt { path, nodes: self.choose(path, pool)? });
-        let is_suspended = self.fast_path.as_ref().is_some_and(|it| it.is_suspended(&self.job));
+        let on = |path, eligible| Some(Attempt { path, nodes: self.choose(path, eligible)? });
+        let is_suspended = self.fast_path.as_ref().is_some_and(|it| it.is_suspended());
         let is_early = !is_suspended && self.started.elapsed() < self.grace(all);
         // Later the paths take turns, since a refresh stops both and either may be the broken one.
         let paths = match self.last_path {
@@ -194,7 +195,7 @@ impl<'a> Race<'a> {
         self.trials[attempt.path as usize].tries(&attempt.nodes)
     }
 
-    fn choose(&self, path: Path, pool: &[&Candidate]) -> Option<Vec<NodeId>> {
+    fn choose(&self, path: Path, eligible: &[&Candidate]) -> Option<Vec<NodeId>> {
         let (size, formed): (fn(Shape) -> u8, _) = match path {
             Path::Fast => (Shape::multipliers, self.fast_path.as_ref()?.signer_sets()),
             Path::Threshold => (Shape::threshold, Vec::new()),
@@ -203,10 +204,15 @@ impl<'a> Race<'a> {
         // While a key moves, we cannot tell which committee holds it.
         let sets = self.job.facts.placements.iter().filter_map(|at| {
             let shape = at.committee.shape();
-            let members = pool.iter().copied().filter(|it| at.committee.contains(it.member.node));
+            let members =
+                eligible.iter().copied().filter(|it| at.committee.contains(it.member.node));
             let members = Vec::from_iter(members);
-            let among = |pool: &[&Candidate]| {
-                trials.choose(pool.iter().map(|it| it.member.node).collect(), size(shape), &formed)
+            let among = |eligible: &[&Candidate]| {
+                trials.choose(
+                    eligible.iter().map(|it| it.member.node).collect(),
+                    size(shape),
+                    &formed,
+                )
             };
             let is_early = self.started.elapsed() < HEDGE_DELAY;
             let near = is_early.then(|| among(&nearest(&members, size(shape)))).flatten();
@@ -220,8 +226,8 @@ impl<'a> Race<'a> {
         self.running.retain(|other| other != attempt);
         let is_fast = attempt.path == Path::Fast;
         let is_overloaded = error.failures.any_busy() && self.started.elapsed() < BUSY_GRACE;
-        let may_pass = error.is_transient() || is_fast && is_overloaded;
-        self.trials[attempt.path as usize].note_failure(&attempt.nodes, &error, may_pass);
+        let is_transient = error.is_transient() || is_fast && is_overloaded;
+        self.trials[attempt.path as usize].note_failure(&attempt.nodes, &error, is_transient);
         if error.catalog_sequence > self.job.catalog.sequence && !self.is_syncing {
             let cluster = self.job.cluster.clone();
             self.events.push(async move { cluster.sync().map(|_| Event::Synced).await }.boxed());
@@ -233,7 +239,7 @@ impl<'a> Race<'a> {
         }
         self.errors.absorb(error);
         self.repeat_at = Instant::now() + self.pause();
-        if may_pass { SHORTEST_PAUSE } else { Duration::ZERO }
+        if is_transient { SHORTEST_PAUSE } else { Duration::ZERO }
     }
 
     /// Nodes can fail in each other's name, so the ones to avoid are those that the call had to do

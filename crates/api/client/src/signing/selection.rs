@@ -59,10 +59,10 @@ pub(super) fn candidates(job: &Job) -> Vec<Candidate> {
     all
 }
 
-/// Those of `pool` that are not much farther away than any `size` of them must be.
-pub(super) fn nearest<'a>(pool: &[&'a Candidate], size: u8) -> Vec<&'a Candidate> {
-    let needed = nth_least(pool.iter().map(|it| it.latency), size);
-    pool.iter().copied().filter(|it| !is_much_slower(it.latency, needed)).collect()
+/// The `size` candidates with the lowest latency, and any others that are not much slower than those.
+pub(super) fn nearest<'a>(eligible: &[&'a Candidate], size: u8) -> Vec<&'a Candidate> {
+    let needed = nth_least(eligible.iter().map(|it| it.latency), size);
+    eligible.iter().copied().filter(|it| !is_much_slower(it.latency, needed)).collect()
 }
 
 fn nth_least(durations: impl Iterator<Item = Duration>, n: u8) -> Duration {
@@ -73,21 +73,22 @@ fn nth_least(durations: impl Iterator<Item = Duration>, n: u8) -> Duration {
 
 impl Trials {
     /// The set of `size` that has been tried least, in rising order. Among equals it takes one of
-    /// `formed`, or else the nodes with the fewest demerits that come first in `pool`.
+    /// `formed`, or else the nodes with the fewest demerits that come first in `eligible`.
     pub(super) fn choose(
         &self,
-        mut pool: Vec<NodeId>,
+        mut eligible: Vec<NodeId>,
         size: u8,
         formed: &[Vec<NodeId>],
     ) -> Option<Vec<NodeId>> {
-        pool.retain(|node| !self.failed.contains(node));
-        pool.sort_by_key(|node| self.demerits.get(node));
+        eligible.retain(|node| !self.failed.contains(node));
+        eligible.sort_by_key(|node| self.demerits.get(node));
         let fits = |set: &&Vec<_>| {
-            set.len() == usize::from(size) && set.iter().all(|it| pool.contains(it))
+            set.len() == usize::from(size) && set.iter().all(|it| eligible.contains(it))
         };
-        let masks = (0..1_u32 << pool.len()).filter(|mask| mask.count_ones() == u32::from(size));
+        let masks =
+            (0..1_u32 << eligible.len()).filter(|mask| mask.count_ones() == u32::from(size));
         let subsets = masks.map(|mask| {
-            let chosen = pool.iter().enumerate().filter(|(at, _)| mask >> at & 1 == 1);
+            let chosen = eligible.iter().enumerate().filter(|(at, _)| mask >> at & 1 == 1);
             Vec::from_iter(chosen.map(|(_, node)| *node).collect::<BTreeSet<_>>())
         });
         let mut best: Option<(u32, _)> = None;
@@ -103,13 +104,18 @@ impl Trials {
         best.map(|(_, set)| set)
     }
 
-    pub(super) fn note_failure(&mut self, set: &[NodeId], error: &AttemptError, may_pass: bool) {
+    pub(super) fn note_failure(
+        &mut self,
+        set: &[NodeId],
+        error: &AttemptError,
+        is_transient: bool,
+    ) {
         let tries = self.sets.entry(set.to_vec()).or_insert(Some(0));
-        *tries = tries.filter(|_| may_pass).map(|tries| tries + 1);
+        *tries = tries.filter(|_| is_transient).map(|tries| tries + 1);
         for node in set.iter().copied().chain(error.failures.iter().map(|(node, _)| node)) {
             *self.demerits.entry(node).or_default() += 1;
         }
-        if !may_pass {
+        if !is_transient {
             self.failed.extend(error.failed_nodes());
         }
     }
@@ -188,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn a_set_that_is_formed_comes_first_while_its_members_are_in_the_pool() {
+    fn a_set_that_is_formed_comes_first_while_its_members_are_eligible() {
         let (trials, formed) = (Trials::default(), [nodes(1..4)]);
         assert_eq!(trials.choose(nodes(0..4), 3, &formed), Some(nodes(1..4)));
         assert_eq!(trials.choose(nodes([4, 2, 1, 0]), 3, &formed), Some(nodes([1, 2, 4])));

@@ -37,7 +37,7 @@ const GROUPS: [(&str, [usize; 3]); 25] = [
     ("capacity", [6, 6, 0]),
     ("latency", [3, 3, 0]),
 ];
-const IFMA_GROUPS: [&str; 6] = ["modexp", "sign", "engines", "curves", "wraps", "door"];
+const IFMA_GROUPS: [&str; 5] = ["modexp", "sign", "engines", "curves", "wraps"];
 
 #[test]
 fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
@@ -76,9 +76,9 @@ fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
         assert_eq!(["value", "baseline", "target"].map(|it| with(it).count()), counts, "{group}");
         assert!(figures.iter().all(|figure| figure["value"]["median"].is_number()), "{group}");
 
-        let applies = report["ifma"] == true || !IFMA_GROUPS.contains(&name);
         let is_judged = |figure: &Value| figure["verdict"] != "not_applicable";
-        assert!(with("target").all(|figure| is_judged(figure) == applies), "{group}");
+        let all_apply = report["ifma"] == true || !IFMA_GROUPS.contains(&name);
+        assert_eq!(with("target").all(is_judged), all_apply, "{group}");
     }
 }
 

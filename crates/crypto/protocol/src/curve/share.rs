@@ -25,6 +25,7 @@ pub struct Share {
     pub(super) index: u8,
     pub(super) scalar: ScalarBytes,
     anchor: Option<Vec<u8>>,
+    /// The share as [`Engine::curve25519_mul`] takes it, on the curves that that serves.
     in_lanes: Option<(curve25519::Group, ScalarBytes)>,
 }
 

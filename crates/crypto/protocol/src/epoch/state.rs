@@ -42,7 +42,7 @@ pub(super) struct State {
     pub misbehaved: BTreeMap<NodeId, &'static str>,
     /// Keys whose arithmetic failed with nobody to blame, and until when they sit out.
     pub benched: BTreeMap<KeyId, Duration>,
-    /// Committees for which an admin has asked for a run, which is not held back.
+    /// Committees for which an admin has asked for a run, which skips any back-off.
     pub excused: BTreeSet<CommitteeId>,
     pub outputs: VecDeque<Output>,
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use quorate_agent_proto::Reference;
 
 use crate::agent::Agent;
-use crate::server::{CONNECT, Server, eventually};
+use crate::server::{CONNECT, Server};
 use crate::site::{P256, Site};
+use quorate_testkit::eventually;
 
 const CONFIG: &str = r#"
 global

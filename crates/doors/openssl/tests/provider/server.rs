@@ -1,9 +1,8 @@
 //! A stock server with the site's key, and a client for it.
 
 use std::process::{Child, Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
 
+use quorate_testkit::eventually;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::site::Site;
@@ -31,15 +30,5 @@ impl Drop for Server {
             let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
             let _ = self.0.wait();
         }
-    }
-}
-
-/// The limit only ends a test that is failing anyway.
-#[track_caller]
-pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(10));
     }
 }

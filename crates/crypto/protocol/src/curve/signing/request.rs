@@ -85,7 +85,7 @@ pub enum Refusal {
     #[error("it holds too much for this client")]
     Busy,
     /// A new epoch does this, and so does a restart.
-    #[error("it no longer holds the run, or its triples")]
+    #[error("it no longer holds the session, or its triples")]
     Gone,
     /// The nodes are between epochs or were told different things, unless the message is forged.
     #[error("it cannot verify another node's message")]
