@@ -114,8 +114,12 @@ fn run(Cli { context, command }: Cli) -> Result<ExitCode, Failure> {
         _ => None,
     });
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if matches!(command, Command::Node(commands::node::Command::Run { .. })) {
-        // A node's arithmetic has threads of its own, and more of these only wake each other.
+    if matches!(
+        command,
+        Command::Node(commands::node::Command::Run { .. })
+            | Command::Agent(commands::agent::Command::Run(_))
+    ) {
+        // Long arithmetic runs on other threads, and more of these only wake each other.
         runtime.worker_threads(std::thread::available_parallelism()?.get().div_ceil(2));
     }
     process::block_on(runtime, async {

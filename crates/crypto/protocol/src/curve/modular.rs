@@ -1,6 +1,6 @@
 //! Arithmetic modulo a group's order, at whatever width that has. Time never depends on a number.
 
-use std::ops::{Mul, Neg};
+use std::ops::Neg;
 
 use crypto_bigint::modular::{ConstMontyForm, ConstMontyParams};
 use crypto_bigint::{Choice, CtLt, CtSelect, Uint};
@@ -9,7 +9,7 @@ use zeroize::{Zeroize, Zeroizing};
 /// A number that is copied freely and not wiped, for loops over thousands of them. Elsewhere use
 /// [`Scalar`](super::scalar::Scalar).
 pub(super) trait Modular:
-    Copy + PartialEq + Send + Sync + Zeroize + Mul<Output = Self> + Neg<Output = Self>
+    Copy + PartialEq + Send + Sync + Zeroize + Neg<Output = Self>
 {
     /// The bytes of the order. `R` is `2^(8·LEN)`.
     const LEN: usize;
@@ -34,6 +34,9 @@ pub(super) trait Modular:
     /// Inlined, which makes them much quicker than `crypto-bigint`'s own.
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
+
+    /// `Σ a·b`, for one reduction in all.
+    fn dot(terms: impl IntoIterator<Item = (Self, Self)>) -> Self;
 
     /// The number if the lowest bit of `bit` is set, and otherwise zero.
     fn times_bit(&self, bit: u8) -> Self;
@@ -76,9 +79,8 @@ where
 
     #[inline]
     fn from_uniform(low: &[u8], high: u128) -> Self {
-        // Montgomery's reduction of any number below `R` is at most the order, and the sum reduces that.
-        let low = Self::from_montgomery(read_le(low)).retrieve();
-        Self::from_montgomery(low).plus(Self::from_montgomery(Uint::from_u128(high)))
+        reduce::<M, LIMBS>(read_le(low).to_words())
+            .plus(Self::from_montgomery(Uint::from_u128(high)))
     }
 
     #[inline(always)]
@@ -93,6 +95,18 @@ where
         let (less, borrow) =
             subtract(self.as_montgomery().as_words(), other.as_montgomery().as_words());
         Self::from_montgomery(restore(less, borrow, M::PARAMS.modulus().as_ref()))
+    }
+
+    #[inline(always)]
+    fn dot(terms: impl IntoIterator<Item = (Self, Self)>) -> Self {
+        let (mut lows, mut carries, mut highs) = ([0; LIMBS], 0, Self::ZERO);
+        for (a, b) in terms {
+            let (low, high) = multiply(a.as_montgomery().as_words(), b.as_montgomery().as_words());
+            let (sum, carry) = add(&lows, &low);
+            (lows, carries) = (sum, carries + u64::from(carry));
+            highs = highs.plus(Self::from_montgomery(Uint::from_words(high)));
+        }
+        reduce::<M, LIMBS>(lows).plus(highs).plus(Self::from_montgomery(Uint::from_u64(carries)))
     }
 
     #[inline]
@@ -121,6 +135,47 @@ fn subtract<const LIMBS: usize>(a: &[u64; LIMBS], b: &[u64; LIMBS]) -> ([u64; LI
         (difference[at], borrow) = a[at].borrowing_sub(b[at], borrow);
     }
     (difference, borrow)
+}
+
+/// The low half of a product, and the high one.
+#[inline(always)]
+fn multiply<const LIMBS: usize>(
+    a: &[u64; LIMBS],
+    b: &[u64; LIMBS],
+) -> ([u64; LIMBS], [u64; LIMBS]) {
+    let (mut low, mut high) = ([0; LIMBS], [0; LIMBS]);
+    for at in 0..LIMBS {
+        (low[at], high) = add_multiple(&high, a[at], b);
+    }
+    (low, high)
+}
+
+/// Montgomery's reduction, `words/R`. It may be the order itself, which a sum then reduces.
+#[inline(always)]
+fn reduce<M: ConstMontyParams<LIMBS>, const LIMBS: usize>(
+    mut words: [u64; LIMBS],
+) -> ConstMontyForm<M, LIMBS> {
+    let order = M::PARAMS.modulus().as_ref().to_words();
+    for _ in 0..LIMBS {
+        words = add_multiple(&words, words[0].wrapping_mul(M::PARAMS.mod_neg_inv().0), &order).1;
+    }
+    ConstMontyForm::from_montgomery(Uint::from_words(words))
+}
+
+/// The lowest word of `sum + factor·words`, and the rest.
+#[inline(always)]
+fn add_multiple<const LIMBS: usize>(
+    sum: &[u64; LIMBS],
+    factor: u64,
+    words: &[u64; LIMBS],
+) -> (u64, [u64; LIMBS]) {
+    let (lowest, mut carry) = factor.carrying_mul(words[0], sum[0]);
+    let mut rest = [0; LIMBS];
+    for at in 1..LIMBS {
+        (rest[at - 1], carry) = factor.carrying_mul_add(words[at], sum[at], carry);
+    }
+    rest[LIMBS - 1] = carry;
+    (lowest, rest)
 }
 
 /// Adds the order to a number that has gone below zero.
@@ -172,11 +227,14 @@ mod tests {
         let numbers = Vec::from_iter([zero, least, -least].into_iter().chain(random));
         for (&a, &b) in numbers.iter().flat_map(|a| numbers.iter().map(move |b| (a, b))) {
             assert_eq!((a.plus(b), a.minus(b)), (a + b, a - b));
+            assert_eq!(a * b + b * b, Modular::dot([(a, b), (b, b)]));
         }
+        let squares = numbers.iter().fold(zero, |sum, number| sum + number * number);
+        assert_eq!(squares, Modular::dot(numbers.iter().map(|it| (*it, *it))));
     }
 
     #[test]
-    fn sums_and_differences_are_those_of_crypto_bigint() {
+    fn sums_differences_and_products_are_those_of_crypto_bigint() {
         check(<P256 as Group>::Number::ZERO);
         check(<P384 as Group>::Number::ZERO);
         check(<Ed25519 as Group>::Number::ZERO);

@@ -150,7 +150,7 @@ impl<G: Group> Mul for &Scalar<G> {
     type Output = Scalar<G>;
 
     fn mul(self, other: Self) -> Scalar<G> {
-        Scalar(self.0 * other.0)
+        Scalar(Modular::dot([(self.0, other.0)]))
     }
 }
 

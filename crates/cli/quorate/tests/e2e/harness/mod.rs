@@ -7,14 +7,9 @@ mod nginx;
 mod shell;
 pub(crate) mod site;
 
-use std::time::{Duration, Instant};
-
 pub(crate) use self::cluster::Cluster;
 pub(crate) use self::network::{NameServer, Switch};
 pub(crate) use quorate_testkit::eventually;
 
 pub(crate) use self::nginx::Nginx;
 pub(crate) use self::shell::{Daemon, Shell, free_port};
-
-/// Generous, since it only ends a test that is failing anyway.
-const TIMEOUT: Duration = Duration::from_secs(60);

@@ -18,6 +18,7 @@ use crate::{Committee, KeyId, NodeId, SharingId};
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// What any session is charged, for each member of the committee.
 const SESSION_BYTES: usize = 2 << 10;
+const STACK_BYTES: usize = 32 << 10;
 
 /// The key, share and link keys with which a node serves one step. The node has checked the
 /// caller's grant.
@@ -100,12 +101,15 @@ impl SignerSessions {
         request: Request,
         entropy: &mut dyn CryptoRng,
     ) -> Reply {
-        match context.share.curve {
+        let reply = match context.share.curve {
             Curve::P256 => self.p256.serve(&self.caller, context, request, entropy),
             Curve::P384 => self.p384.serve(&self.caller, context, request, entropy),
             Curve::Ed25519 => self.ed25519.serve(&self.caller, context, request, entropy),
             Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => Err(Refusal::Malformed),
-        }
+        };
+        // A step leaves its generator, ciphers' keys and copies of numbers there.
+        zeroize::zeroize_stack::<STACK_BYTES>();
+        reply
     }
 
     /// Wipes sessions that have stalled or outlived their epoch. Call it about once a second.
@@ -121,6 +125,7 @@ impl<S: State> Table<S> {
         Self(Mutex::default())
     }
 
+    #[inline(never)]
     fn serve(
         &self,
         caller: &Caller,

@@ -105,7 +105,7 @@ pub(super) fn multiply<G: Vole>(
     let mut message = vec![0; Corrections::<G>::LEN];
     let (encoded, tail) = message.split_at_mut(Corrections::<G>::ROWS_LEN);
     for (index, (row, out)) in rows.iter().zip(encoded.chunks_mut(3 * G::Number::LEN)).enumerate() {
-        let [zero, one] = [*row, row ^ delta].map(|row| pads.of::<G>(index, row));
+        let [zero, one] = [pads.of::<G>(index, *row), pads.of::<G>(index, row ^ delta)];
         for (at, out) in out.chunks_mut(G::Number::LEN).enumerate() {
             zero[at].minus(one[at]).plus(inputs[at]).write_montgomery(out);
         }
@@ -151,10 +151,12 @@ impl Pads {
     fn of<G: Vole>(&mut self, index: usize, row: u128) -> Row<G> {
         let blocks = G::Number::LEN / size_of::<Block>() + 1;
         self.expander.fill(index, &row.to_le_bytes(), &mut self.stream[..3 * blocks]);
-        from_fn(|at| {
-            let (low, high) = self.stream[at * blocks..].split_at(blocks - 1);
-            Modular::from_uniform(low.as_flattened(), u128::from_le_bytes(high[0]))
-        })
+        let mut pads = [G::Number::ZERO; 3];
+        for (pad, stream) in pads.iter_mut().zip(self.stream.chunks(blocks)) {
+            let (low, high) = stream.split_at(blocks - 1);
+            *pad = Modular::from_uniform(low.as_flattened(), u128::from_le_bytes(high[0]));
+        }
+        pads
     }
 }
 
@@ -173,7 +175,7 @@ impl<G: Vole> Check<G> {
 
     /// `θ`.
     fn fold(&self, [first, second, mask]: &Row<G>) -> G::Number {
-        (self.challenges[0] * *first).plus(self.challenges[1] * *second).plus(*mask)
+        G::Number::dot([(self.challenges[0], *first), (self.challenges[1], *second)]).plus(*mask)
     }
 
     /// `μ`.
@@ -188,10 +190,8 @@ impl<G: Vole> Check<G> {
 
 /// `Σ g_j·row_j`, for each input.
 fn weigh<G: Vole>(rows: &[Row<G>]) -> [Scalar<G>; 2] {
-    [0, 1].map(|at| {
-        let terms = G::gadget().iter().zip(rows).map(|(g, row)| *g * row[at]);
-        Scalar(terms.fold(G::Number::ZERO, Modular::plus))
-    })
+    [0, 1]
+        .map(|at| Scalar(Modular::dot(G::gadget().iter().zip(rows).map(|(g, row)| (*g, row[at])))))
 }
 
 fn gadget<G: Vole>() -> Vec<G::Number> {
