@@ -47,12 +47,12 @@ test-future:
 
 # make test-arm [CRATES=quorate-math] [ONLY=inverse]
 # Needs `rustup target add aarch64-unknown-linux-gnu`, and Debian's qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
-# It leaves out the models of the x86-64 kernels, which Arm never runs.
+# It leaves out the models of the x86-64 kernels, and the simulations, which are too slow to emulate.
 test-arm:
 	$(CARGO) test --locked --no-fail-fast --target $(ARM) $(CRATES:%=-p %) \
 		--config 'target.$(ARM).linker = "aarch64-linux-gnu-gcc"' \
 		--config 'target.$(ARM).runner = "qemu-aarch64 -L /usr/aarch64-linux-gnu"' \
-		-- $(ONLY) --skip on_model $(SKIP:%=--skip %)
+		-- $(ONLY) --skip on_model --skip simulation $(SKIP:%=--skip %)
 
 lint:
 	$(CARGO) fmt --all --check
