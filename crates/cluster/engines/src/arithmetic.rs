@@ -64,11 +64,11 @@ impl Arithmetic for quorate_math::Engine {
     }
 }
 
-/// Fills one pass, since a vector engine would hand a point or two to the portable one, and be no
+/// Fills the last pass, since a vector engine would hand a point or two to the portable one, and be no
 /// second opinion on it.
 fn padded<J: Copy, T>(lanes: usize, jobs: &[J], run: impl FnOnce(&[J]) -> Vec<T>) -> Vec<T> {
     let mut products =
-        run(&Vec::from_iter(jobs.iter().copied().cycle().take(jobs.len().max(lanes))));
+        run(&Vec::from_iter(jobs.iter().copied().cycle().take(jobs.len().next_multiple_of(lanes))));
     products.truncate(jobs.len());
     products
 }

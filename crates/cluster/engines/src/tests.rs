@@ -167,6 +167,7 @@ fn a_lent_key_with_a_tiny_or_repeated_prime_puts_no_engine_out() {
 #[test]
 fn the_engines_agree_on_edge_cases_so_that_no_caller_can_start_a_dispute() {
     let (mut rng, good) = (StdRng::seed_from_u64(2), Point::generator().encode().unwrap());
+    let engines = quorate_math::Engine::available;
     let altered = |at: usize, byte| [&good[..at], &[byte], &good[at + 1..]].concat();
     let mut points = vec![good.to_vec(), good[..33].to_vec(), vec![0; 65], vec![0xff; 65], vec![]];
     points.extend([2, 5, 6, 7].map(|form| altered(0, form)));
@@ -178,7 +179,20 @@ fn the_engines_agree_on_edge_cases_so_that_no_caller_can_start_a_dispute() {
     let scalars = [[0; 32], [0xff; 32], rng.random()];
     for (point, scalar) in points.iter().flat_map(|it| scalars.iter().map(move |by| (it, by))) {
         let job = [Product { point, scalar }];
-        assert_eq!(honest().mul(&job), Reference.mul(&job), "{point:x?}");
+        assert!(engines().all(|it| it.mul(&job) == Reference.mul(&job)), "{point:x?}");
+    }
+    // Small values of `y` give points of every order, and bytes that are no point.
+    let small = |(low, top)| [&[low][..], &[0; 30], &[top]].concat();
+    let mut points = Vec::from_iter((0..12).flat_map(|low| [(low, 0), (low, 0x80)]).map(small));
+    points.extend([0xec, 0xed, 0xee, 0xff].map(|low| [&[low][..], &[0xff; 30], &[0x7f]].concat()));
+    for (point, scalar) in points.iter().flat_map(|it| scalars.iter().map(move |by| (it, by))) {
+        use quorate_math::curve25519::{Group, Product};
+
+        for group in [Group::Edwards, Group::Ristretto] {
+            let job = [Product { point, scalar }];
+            let expected = Reference.mul_25519(group, &job);
+            assert!(engines().all(|it| it.mul_25519(group, &job) == expected), "{point:x?}");
+        }
     }
     for (len, bits) in [(8, 0), (125, 9), (128, 1024), (257, 64), (512, 8)] {
         let mut bytes = Vec::from_iter((0..len).map(|_| rng.random::<u8>() | 0x81));
@@ -187,7 +201,7 @@ fn the_engines_agree_on_edge_cases_so_that_no_caller_can_start_a_dispute() {
         bytes[len - 1] -= 1;
         for base in [&[][..], &[1], &bytes, &bytes[1..]].map(|be| modulus.reduce(be)) {
             let job = [Power { modulus, base: &base, exponent }];
-            assert_eq!(honest().pow(&job), Reference.pow(&job), "{len} bytes");
+            assert!(engines().all(|it| it.pow(&job) == Reference.pow(&job)), "{len} bytes");
         }
     }
 }

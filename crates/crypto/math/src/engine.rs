@@ -120,7 +120,7 @@ impl Engine {
     ///
     /// If a base belongs to another modulus than its job's.
     pub fn pow(self, jobs: &[Power<'_>]) -> Vec<Residue> {
-        match self.0 {
+        match self.kind_for_this_thread() {
             Kind::Portable => jobs.iter().map(Power::on_aws_lc).collect(),
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(cpu) => modexp::pow(Ifma(cpu), jobs),
@@ -133,7 +133,7 @@ impl Engine {
     ///
     /// A bad point fails alone. A zero scalar gives 65 zero bytes.
     pub fn p256_mul(self, jobs: &[Product<'_>]) -> Vec<Result<[u8; 65], PointError>> {
-        match self.0 {
+        match self.kind_for_this_thread() {
             Kind::Portable => jobs.iter().map(Product::on_aws_lc).collect(),
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(cpu) => curves::p256::mul(Modulo(Prime256, Ifma(cpu)), jobs),
@@ -150,7 +150,7 @@ impl Engine {
         group: curve25519::Group,
         jobs: &[curve25519::Product<'_>],
     ) -> Vec<Option<[u8; 32]>> {
-        match self.0 {
+        match self.kind_for_this_thread() {
             Kind::Portable => jobs.iter().map(|job| job.on_dalek(group)).collect(),
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(cpu) => curves::edwards::mul(Modulo(Prime25519, Ifma(cpu)), group, jobs),
@@ -167,7 +167,7 @@ impl Engine {
     ) -> Vec<Result<[u8; 65], PointError>> {
         let point = &base.encode().expect("the base is not the identity");
         let wants_tables = scalars.len() >= MIN_SCALARS_FOR_TABLES;
-        match self.0 {
+        match self.kind_for_this_thread() {
             #[cfg(target_arch = "x86_64")]
             Kind::Ifma(cpu) if wants_tables => {
                 curves::p256::mul_base(Modulo(Prime256, Ifma(cpu)), point, scalars)
@@ -185,6 +185,16 @@ impl Engine {
             _ => self.p256_mul(
                 &scalars.iter().map(|scalar| Product { point, scalar }).collect::<Vec<_>>(),
             ),
+        }
+    }
+
+    /// The FMA kernels are exact only when rounding to nearest. Other code in the process, such as
+    /// an HSM's module, may have left a thread in another mode.
+    fn kind_for_this_thread(self) -> Kind {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(_) if !crate::fma::rounds_to_nearest() => Kind::Portable,
+            kind => kind,
         }
     }
 }

@@ -175,3 +175,27 @@ fn sums_wrap_at_the_modulus() {
         }
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+#[allow(unsafe_code)]
+fn powers_are_right_in_every_rounding_mode() {
+    unsafe extern "C" {
+        safe fn fesetround(mode: std::ffi::c_int) -> std::ffi::c_int;
+    }
+
+    let modulus = &Inputs::new(0).edge_moduli(2048)[0];
+    let (bases, exponent) =
+        (Inputs::new(1).edge_residues(modulus), &Exponent::new(&[0xff; 16], 128).unwrap());
+    let jobs = Vec::from_iter(bases.iter().map(|base| crate::Power { modulus, base, exponent }));
+    let expected = Engine::portable().pow(&jobs);
+    // Down, up and toward zero, as x86-64 numbers them.
+    for (mode, engine) in
+        [0x400, 0x800, 0xc00].into_iter().flat_map(|it| Engine::available().map(move |by| (it, by)))
+    {
+        assert_eq!(fesetround(mode), 0);
+        let (is_noticed, found) = (!crate::fma::rounds_to_nearest(), engine.pow(&jobs));
+        assert_eq!(fesetround(0), 0);
+        assert!(is_noticed && found == expected, "{mode:x} on {}", engine.name());
+    }
+}

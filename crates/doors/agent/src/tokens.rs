@@ -195,7 +195,8 @@ impl AccessTokens {
     pub(crate) fn find(&self, kind: Kind, token: &AccessToken) -> Result<Arc<Record>, FileError> {
         let name = file_name(kind, token);
         let path = self.dir.join(&name);
-        let file = fs::metadata(&path).at(&path)?;
+        // Opened, since a network file system may answer `stat` from its cache.
+        let file = fs::File::open(&path).and_then(|file| file.metadata()).at(&path)?;
         let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         if let Some((_, record)) = self.parsed.lock().unwrap().get(&name).filter(|it| it.0 == stamp)
         {

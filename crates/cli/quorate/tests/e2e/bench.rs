@@ -22,7 +22,7 @@ const GROUPS: [(&str, [usize; 3]); 25] = [
     ("refresh", [3, 2, 3]),
     ("scale", [4, 4, 3]),
     ("storage", [3, 3, 2]),
-    ("curves", [7, 7, 5]),
+    ("curves", [7, 7, 6]),
     ("wraps", [8, 8, 4]),
     ("bulk", [9, 7, 8]),
     ("door", [4, 4, 2]),

@@ -51,3 +51,10 @@ impl<S: Floats> Kernels for Fma<S> {
         }
     }
 }
+
+/// Whether this thread rounds doubles to nearest, as these kernels need.
+pub(crate) fn rounds_to_nearest() -> bool {
+    let rounded =
+        |fraction: f64| std::hint::black_box(1.0) + std::hint::black_box(fraction * f64::EPSILON);
+    (rounded(0.25), rounded(0.75)) == (1.0, 1.0 + f64::EPSILON)
+}

@@ -196,8 +196,7 @@ fn square<S: Simd, const V: usize>(s: S, out: &mut [Line], shifted: &mut [Line],
         forget_contents(shifted);
         add_triangle_rows::<S, V>(s, &mut sums, shifted, &a[line], line);
         unroll!(for half in 0..2 => {
-            let first = (half * LANES / 2) as u64;
-            let twice_each = Line([0, 0, 1, 1, 2, 2, 3, 3].map(|lane| first + lane));
+            let twice_each = Line([[0, 0, 1, 1, 2, 2, 3, 3], [4, 4, 5, 5, 6, 6, 7, 7]][half]);
             let limbs = s.permute(s.load(&a[line]), zero, s.load(&twice_each));
             let cross = sums.pop();
             let sum = s.add_low(s.add(cross, cross), s.keep(0x55, limbs), limbs);

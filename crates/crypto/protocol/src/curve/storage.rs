@@ -6,6 +6,7 @@ use std::fmt;
 
 use quorate_math::Engine;
 use rand_core::CryptoRng;
+use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::combine::{combine, unblinds};
@@ -24,7 +25,9 @@ impl PublicKey {
         in_group!(self.curve(), G => {
             let randoms: Vec<_> = (0..count).map(|_| Scalar::<G>::random(rng)).collect();
             let generator = G::mul_generator(&Scalar::from_public(1));
-            let [wraps, secrets] = [generator, self.point::<G>()].map(|it| G::multiples(&it, &randoms));
+            let [wraps, secrets] = [generator, self.point::<G>()].map(|it| {
+                spot_checked(G::multiples(&it, &randoms), |at| G::encode(&G::mul(&it, &randoms[at])))
+            });
             let pair = |(wrap, secret): (&Secret, &Secret)| {
                 (wrap.expose().to_vec(), G::element(secret.expose()))
             };
@@ -145,7 +148,8 @@ impl Delta {
     pub fn apply(&self, wraps: &[&[u8]]) -> Result<Vec<Vec<u8>>, Error> {
         let updated = in_group!(self.curve, G => {
             let delta = Scalar::<G>::reduce_be(&self.scalar);
-            multiply(wraps.iter().copied(), std::iter::repeat(&delta))?
+            let plainly = |at: usize| G::encode(&G::mul(&G::decode(wraps[at]).unwrap_or_else(G::identity), &delta));
+            spot_checked(multiply(wraps.iter().copied(), std::iter::repeat(&delta))?, plainly)
         });
         Ok(updated.iter().map(|wrap| wrap.expose().to_vec()).collect())
     }
@@ -157,6 +161,17 @@ impl fmt::Debug for Delta {
     }
 }
 
+/// Nothing else checks a wrap until its object is needed, and a caller's vector engine has passed no
+/// self-test. So one product of a batch is made again without it, and if they differ all are.
+fn spot_checked(products: Vec<Secret>, plainly: impl Fn(usize) -> Vec<u8>) -> Vec<Secret> {
+    // A lone product never goes through lanes. The length of a batch varies the lane that is checked.
+    let at = products.len() / 2;
+    match at == 0 || bool::from(Zeroizing::new(plainly(at)).ct_eq(products[at].expose())) {
+        true => products,
+        false => (0..products.len()).map(|at| plainly(at).into()).collect(),
+    }
+}
+
 /// Each encoded point times its scalar, encoded. The identity is refused.
 fn multiply<'a, G: Group>(
     points: impl Iterator<Item = &'a [u8]>,
@@ -165,4 +180,15 @@ fn multiply<'a, G: Group>(
     let products = G::answer(Engine::detect(), &points.zip(scalars).collect::<Vec<_>>());
     let products: Vec<_> = products.into_iter().map(|product| product.map(Secret::from)).collect();
     products.into_iter().collect::<Option<_>>().ok_or(Error::OffCurve(G::CURVE))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_from_a_faulty_engine_is_made_again() {
+        let checked = spot_checked(vec![vec![9].into(); 3], |at| vec![at as u8]);
+        assert_eq!(Vec::from_iter(checked.iter().map(|it| it.expose()[0])), [0, 1, 2]);
+    }
 }
