@@ -34,7 +34,7 @@ pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
 }
 
 /// A reader of a log's lines, unparsed, across all its files.
-pub struct Lines {
+pub(crate) struct Lines {
     files: std::vec::IntoIter<PathBuf>,
     open: Option<BufReader<File>>,
     path: PathBuf,
@@ -44,14 +44,14 @@ pub struct Lines {
 
 impl Lines {
     /// Starts at the oldest file in a log's folder.
-    pub fn open(folder: &Path) -> Result<Self, FileError> {
+    pub(crate) fn open(folder: &Path) -> Result<Self, FileError> {
         let files = list(folder)?.into_iter();
         Ok(Self { files, open: None, path: folder.into(), number: 0, line: Vec::new() })
     }
 
     /// The next line, without its line feed. What follows the last line feed of all is still being
     /// written.
-    pub fn advance(&mut self) -> Result<Option<&[u8]>, FileError> {
+    pub(crate) fn advance(&mut self) -> Result<Option<&[u8]>, FileError> {
         self.line.clear();
         loop {
             if let Some(file) = &mut self.open
@@ -68,7 +68,7 @@ impl Lines {
     }
 
     /// The file and number of the latest line.
-    pub fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         format!("{}, line {}", self.path.display(), self.number)
     }
 }

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
+use crate::UseId;
+
 pub(crate) const VERSION: u32 = 1;
 
 pub(crate) type Hash = [u8; 32];
@@ -41,6 +43,8 @@ pub struct Entry {
     pub count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub use_id: Option<UseId>,
 }
 
 /// The kind of an entry.
@@ -67,6 +71,7 @@ impl Entry {
             outcome,
             count: None,
             detail: None,
+            use_id: None,
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
+use quorate_fs::FileError;
 use quorate_wire::Identity;
+use quorate_wire::pb::{LogPage, LogQuery};
 use tracing::warn;
 
 use crate::writer::Writer;
@@ -17,11 +19,15 @@ const PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// Seconds of work for a busy node.
 const MAX_WAITING: usize = 1 << 16;
+/// How long a search waits for the latest entries to reach the disk.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A node's open audit log, and the thread that writes it.
 pub struct Log {
     shared: Arc<(Mutex<State>, Condvar)>,
     thread: Mutex<Option<JoinHandle<()>>>,
+    /// Locked during a page of a search, so that all searches together take one core at most.
+    folder: Mutex<PathBuf>,
 }
 
 #[derive(Default)]
@@ -35,6 +41,8 @@ struct State {
     checkpoint: Option<Checkpoint>,
     /// A new limit on the log's size, for the writer to take.
     new_max_len: Option<u64>,
+    /// Who waits to hear whether all that is in `waiting` has been written.
+    flushes: Vec<mpsc::Sender<bool>>,
     is_closed: bool,
 }
 
@@ -43,13 +51,13 @@ impl Log {
     /// no writes does not stop the node; it shows in [`Self::failure`].
     pub fn start(folder: PathBuf, identity: Identity, max_len: u64) -> Self {
         let shared = Arc::new((Mutex::<State>::default(), Condvar::new()));
-        let writer = Writer::new(folder, identity, max_len);
+        let writer = Writer::new(folder.clone(), identity, max_len);
         let thread = thread::Builder::new().name("audit".into()).spawn({
             let shared = shared.clone();
             move || write_until_closed(&shared, writer)
         });
-        let log =
-            Self { shared, thread: Mutex::new(Some(thread.expect("a thread can be started"))) };
+        let thread = Mutex::new(Some(thread.expect("a thread can be started")));
+        let log = Self { shared, thread, folder: Mutex::new(folder) };
         log.record(Entry::new(Event::Log, "start", "ok"));
         log
     }
@@ -71,6 +79,23 @@ impl Log {
         if state.waiting.len() == 1 {
             self.shared.1.notify_one();
         }
+    }
+
+    /// As [`search`](crate::search), over all that was recorded before the first page was asked for.
+    pub fn search(&self, query: &LogQuery) -> Result<LogPage, FileError> {
+        let is_behind = query.from.is_none() && !self.flush();
+        let mut page = crate::search(&self.folder.lock().unwrap(), query)?;
+        if is_behind {
+            page.gap = Some("its latest entries have not reached its disk".into());
+        }
+        Ok(page)
+    }
+
+    fn flush(&self) -> bool {
+        let (done, is_written) = mpsc::channel();
+        self.lock().flushes.push(done);
+        self.shared.1.notify_one();
+        is_written.recv_timeout(FLUSH_TIMEOUT).unwrap_or(false)
     }
 
     /// The latest checkpoint, if there is one yet.
@@ -118,17 +143,21 @@ impl State {
 fn write_until_closed((shared, wake): &(Mutex<State>, Condvar), mut writer: Writer) {
     let mut batch = Vec::new();
     loop {
-        let is_idle = |state: &mut State| state.waiting.is_empty() && !state.is_closed;
+        let is_idle = |state: &mut State| {
+            state.waiting.is_empty() && state.flushes.is_empty() && !state.is_closed
+        };
         let mut state = wake.wait_while(shared.lock().unwrap(), is_idle).unwrap();
         std::mem::swap(&mut batch, &mut state.waiting);
         state.refusals.clear();
         writer.max_len = state.new_max_len.take().unwrap_or(writer.max_len);
         let (is_closed, lost) = (state.is_closed, state.unreported_losses);
+        let flushes = std::mem::take(&mut state.flushes);
         drop(state);
 
         let gap = Entry { count: Some(lost), ..Entry::new(Event::Log, "write", "lost") };
         let gap = (lost > 0).then(|| (SystemTime::now(), gap));
         let written = writer.append(batch.iter().chain(&gap));
+        flushes.into_iter().for_each(|done| _ = done.send(written.is_ok()));
 
         let mut state = shared.lock().unwrap();
         match written {

@@ -1,11 +1,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use quorate_wire::Identity;
+use quorate_wire::pb::{LogCursor, LogQuery};
 use tempfile::TempDir;
 
 use super::*;
+use crate::files::Lines;
 use crate::writer::Writer;
 
 struct Node {
@@ -179,4 +181,133 @@ fn old_lines_cannot_be_renumbered_past_what_was_witnessed() {
 fn the_first_format_verifies() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/sample-v1");
     assert!(verify(&folder, &Checkpoint::read(&folder).unwrap(), &[]).unwrap().last > 5);
+}
+
+/// The numbers of the lines that a search finds, its pages, and the last page's gap.
+fn found(node: &Node, mut query: LogQuery) -> (Vec<u64>, usize, Option<String>) {
+    let (mut numbers, mut pages) = (Vec::new(), 0);
+    loop {
+        let page = search(&node.folder(), &query).unwrap();
+        assert!(page.lines.iter().map(Vec::len).sum::<usize>() < search::MAX_FOUND + 1000);
+        numbers.extend(page.lines.iter().map(|it| serde_json::from_slice::<Line>(it).unwrap().seq));
+        (pages, query.from) = (pages + 1, page.next);
+        if query.from.is_none() {
+            return (numbers, pages, page.gap);
+        }
+        // A log that grows as fast as it is read must not keep the search going.
+        node.write(8_000_000, &["web"], 1000);
+    }
+}
+
+#[test]
+fn pages_hold_each_line_once_and_end_where_the_log_did() {
+    let node = Node::new();
+    node.write(8_000_000, &["web", "mail", "web", "ann,mail"], 3500);
+    assert_eq!(found(&node, LogQuery::default()), (Vec::from_iter(1..=14_000), 3, None));
+    let (numbers, ..) =
+        found(&node, LogQuery { caller: Some("mail".into()), ..Default::default() });
+    assert_eq!(numbers, Vec::from_iter((3501..=7000).chain(10_501..=14_000)));
+
+    let file = "../identity".to_owned();
+    let from = Some(LogCursor { last_file: file.clone(), file, offset: 0, last_len: 100 });
+    assert!(search(&node.folder(), &LogQuery { from, ..Default::default() }).is_err());
+}
+
+#[test]
+fn a_search_reports_damage_and_pruning_and_goes_on() {
+    let node = Node::new();
+    node.write(u64::MAX, &["web"], 3);
+    node.edit(|lines| lines[1] = "{\n".into());
+    node.edit(|lines| lines.push("{\"v\":1,".into()));
+    let (numbers, _, gap) = found(&node, LogQuery::default());
+    assert!(numbers == [1, 3] && gap.unwrap().contains("damaged line"));
+
+    let pruned = |since: &str| {
+        let query = LogQuery { since: Some(since.into()), ..Default::default() };
+        search(&node.folder(), &query).unwrap().pruned_before.is_some()
+    };
+    assert!(!pruned("2000"));
+    node.write(32_000, &["web"; 40], 12);
+    assert!(pruned("2000") && !pruned("9000"));
+}
+
+#[test]
+fn a_range_of_times_skips_files_but_no_line() {
+    let node = Node::new();
+    let mut writer = Writer::new(node.folder(), node.identity.clone(), 32_000);
+    // Each pair is a file, and the clock is set back at the end of the third.
+    for days in [[1, 2], [3, 5], [6, 9], [4, 7], [8, 8]] {
+        let at = |day: u64| (UNIX_EPOCH + Duration::from_secs((day - 1) * 86_400), used_by("web"));
+        writer.append(days.map(|day| vec![at(day); 6]).concat().iter()).unwrap();
+    }
+    let all = node.lines();
+    assert_eq!(files::list(&node.folder()).unwrap().len(), 5);
+    let day = |day: u32| format!("1970-01-{day:02}");
+    for (since, until) in (1..=10).flat_map(|since| (since..=10).map(move |until| (since, until))) {
+        let (since, until) = (day(since), day(until));
+        let wanted = all.iter().filter(|it| (&since..&until).contains(&&it.time)).map(|it| it.seq);
+        let wanted = Vec::from_iter(wanted);
+        let query = LogQuery { since: Some(since), until: Some(until), ..Default::default() };
+        assert_eq!(found(&node, query).0, wanted);
+    }
+
+    let oldest = files::starting_at(&node.folder(), 1);
+    fs::write(&oldest, fs::read_to_string(&oldest).unwrap() + "damage\n").unwrap();
+    let gap = |since| found(&node, LogQuery { since: Some(day(since)), ..Default::default() }).2;
+    assert!(gap(2).is_some() && gap(4).is_none());
+}
+
+#[test]
+fn a_node_finds_what_it_has_just_recorded_or_says_that_it_cannot() {
+    let node = Node::new();
+    let log = Log::start(node.folder(), node.identity.clone(), u64::MAX);
+    for count in 2..5 {
+        log.record(used_by("web"));
+        let page = log.search(&LogQuery::default()).unwrap();
+        assert_eq!((page.lines.len(), page.gap), (count, None));
+    }
+    log.close();
+
+    fs::remove_file(node.folder().join("checkpoint")).unwrap();
+    fs::create_dir(node.folder().join("checkpoint")).unwrap();
+    let log = Log::start(node.folder(), node.identity.clone(), u64::MAX);
+    let page = log.search(&LogQuery::default()).unwrap();
+    assert!(page.lines.len() == 5 && page.gap.unwrap().contains("not reached its disk"));
+    log.close();
+}
+
+#[test]
+fn lines_share_a_row_only_if_they_are_of_one_use() {
+    // Each line is a second, a log and an entry.
+    let rows = |lines: &[(u64, usize, &Entry)]| {
+        let (mut merger, mut rows) = (Merger::default(), Vec::new());
+        for &(second, log, entry) in lines {
+            let time = humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(second));
+            let (time, entry) = (time.to_string(), entry.clone());
+            merger.push(log, Line { v: 1, seq: 1, time, entry, prev: String::new() });
+            rows.extend(std::iter::from_fn(|| merger.pop_complete()));
+        }
+        rows.extend(std::iter::from_fn(|| merger.pop()));
+        Vec::from_iter(rows.into_iter().map(|row| format!("{:?}", row.logs))).join(" ")
+    };
+    let on = |input: &[u8]| Entry { use_id: UseId::new(&[7; 16], input), ..used_by("web") };
+    let (a, b, unknown) = (&on(b"a"), &on(b"b"), &used_by("web"));
+    let (forged, denied) =
+        (&Entry { caller: None, ..a.clone() }, &Entry::new(Event::Refusal, "sign", "denied"));
+
+    assert_eq!(rows(&[(0, 0, a), (0, 2, b), (1, 1, a), (1, 3, b), (2, 0, a)]), "[0, 1] [2, 3]");
+    assert_eq!(rows(&[(0, 0, a), (61, 1, a), (62, 0, a)]), "[0] [1, 0]");
+    assert_eq!(rows(&[(0, 0, forged), (0, 1, a)]), "[0] [1]");
+    assert_eq!(rows(&[(0, 0, unknown), (0, 1, unknown)]), "[0] [1]");
+    assert_eq!(rows(&[0, 0, 1, 1, 1].map(|log| (0, log, denied))), "[0, 1] [0, 1] [1]");
+    assert_eq!(UseId::new(&[], b"a"), None);
+}
+
+/// Nodes of different releases must agree on an id.
+#[test]
+fn a_use_id_keeps_its_form() {
+    let stored = r#"{"event":"use","caller":"web","operation":"sign","outcome":"ok","use_id":"bb517e299ffd51e0c3353d730df57d71"}"#;
+    let entry = Entry { use_id: UseId::new(&[7; 16], b"input"), ..used_by("web") };
+    assert_eq!(serde_json::to_string(&entry).unwrap(), stored);
+    assert_eq!(serde_json::from_str::<Entry>(stored).unwrap(), entry);
 }

@@ -8,8 +8,9 @@ use quorate_fs::FileError;
 use quorate_wire::printable;
 use serde::Serialize;
 
+use crate::files::Lines;
 use crate::line::{Hash, VERSION, hash};
-use crate::{Checkpoint, Event, Line, Lines};
+use crate::{Checkpoint, Event, Line};
 
 /// Seconds by which a line may be older than the checkpoint before it, for a slow disk or a clock.
 const MAX_DELAY: u64 = 300;

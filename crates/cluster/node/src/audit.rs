@@ -4,11 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 
 use futures_util::future::join_all;
-use quorate_audit::{Entry, Event, Log, Witness};
+use prost::Message;
+use quorate_audit::{Entry, Event, Log, UseId, Witness};
 use quorate_catalog::ticket::ClientString;
 use quorate_catalog::{Catalog, Ledger, describe, subject};
 use quorate_wire::IdentityKey;
 use quorate_wire::dial::within;
+use quorate_wire::pb::use_request::Input;
 use quorate_wire::pb::{self, SignedChange};
 
 use crate::peers::Peers;
@@ -25,6 +27,19 @@ pub(crate) fn request(
 ) -> Entry {
     let event = if outcome == "ok" { Event::Use } else { Event::Refusal };
     Entry { caller: Some(name_of(catalog, caller)), ..Entry::new(event, operation, outcome) }
+}
+
+/// The id of a use that takes one request.
+pub(crate) fn use_id(request: &pb::UseRequest) -> Option<UseId> {
+    let salt = &request.audit_salt;
+    match request.input.as_ref()? {
+        Input::RsaSign(parts) => UseId::new(salt, &parts.encode_to_vec()),
+        Input::RsaDecrypt(blinded)
+        | Input::Derive(blinded)
+        | Input::Oprf(blinded)
+        | Input::Storage(blinded) => UseId::new(salt, blinded),
+        Input::Signing(_) => None,
+    }
 }
 
 pub(crate) fn name_of(catalog: &Catalog, caller: IdentityKey) -> String {

@@ -64,7 +64,9 @@ impl Reply {
             REQUESTS.note(self.operation.word(), verdict, self.arrived.elapsed());
             let event = if verdict == "ok" { Event::Use } else { Event::Refusal };
             let entry = std::mem::replace(&mut self.entry, Entry::new(event, "", ""));
-            self.audit.record(Entry { event, outcome: verdict.into(), ..entry });
+            // A flood of refusals shares a line only if they are equal.
+            let use_id = entry.use_id.filter(|_| event == Event::Use);
+            self.audit.record(Entry { event, outcome: verdict.into(), use_id, ..entry });
         }
         self.deliver(outcome);
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_wire::pb::use_reply::Outcome;
@@ -36,12 +37,18 @@ pub(super) struct Attempt<'a, P: Problem> {
 }
 
 impl<'a, P: Problem> Attempt<'a, P> {
-    pub(super) fn new(call: &'a Call<'a>, catalog: &'a Catalog, key: &'a Key, problem: P) -> Self {
+    pub(super) fn new(
+        call: &'a Call<'a>,
+        catalog: &'a Catalog,
+        key: &'a Key,
+        salt: Salt,
+        problem: P,
+    ) -> Self {
         Self {
             call,
             catalog,
             key,
-            questions: Questions::new(call, catalog, key),
+            questions: Questions::new(call, catalog, key, salt),
             tally: Tally::new(problem),
             failures: NodeFailures::default(),
             catalog_is_behind: false,

@@ -41,9 +41,10 @@ impl Call<'_> {
         problem: P,
     ) -> Result<Solved<P::Root>, Error> {
         let mut retries = Retries::new(self.key, self.deadline);
+        let salt = rand::random();
         loop {
             let (catalog, facts) = self.key.afresh()?;
-            match Attempt::new(self, &catalog, &facts, problem).run().await {
+            match Attempt::new(self, &catalog, &facts, salt, problem).run().await {
                 Ok(solved) => return Ok(solved),
                 Err(call_error) => retries.recover(call_error, &catalog).await?,
             }

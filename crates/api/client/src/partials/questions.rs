@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_wire::pb::UseRequest;
@@ -16,6 +17,7 @@ use crate::channel::{Answer, NodeChannel, Traffic, Waiter};
 /// The requests of one attempt, and the nodes that it can still ask.
 pub(super) struct Questions<'a> {
     call: &'a Call<'a>,
+    salt: Salt,
     channels: BTreeMap<NodeId, Arc<NodeChannel>>,
     /// The nodes that have not been asked yet, the best last.
     spares: Vec<NodeId>,
@@ -42,13 +44,13 @@ enum Progress {
 }
 
 impl<'a> Questions<'a> {
-    pub(super) fn new(call: &'a Call<'a>, catalog: &Catalog, key: &Key) -> Self {
+    pub(super) fn new(call: &'a Call<'a>, catalog: &Catalog, key: &Key, salt: Salt) -> Self {
         let holders = call.key.cluster.shuffled_holders(Traffic::Partials, catalog, key);
         let (mut spares, now) = (Vec::from_iter(holders.iter().map(|(id, _)| *id)), Instant::now());
         let channels = BTreeMap::from_iter(holders);
         spares.sort_by_cached_key(|node| Reverse(channels[node].rank(now)));
         let (sender, answers) = mpsc::unbounded_channel();
-        Self { call, channels, spares, asked: Vec::new(), sender, answers }
+        Self { call, salt, channels, spares, asked: Vec::new(), sender, answers }
     }
 
     /// Asks, unless this very question has been asked before.
@@ -63,6 +65,7 @@ impl<'a> Questions<'a> {
             prove: question.prove,
             input: Some(self.call.input.clone()),
             loan: None,
+            audit_salt: self.salt.into(),
         };
         channel.ask(request, Waiter { question: self.asked.len(), answers: self.sender.clone() });
         self.spares.retain(|spare| *spare != question.node);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal as Declined;
@@ -24,6 +25,7 @@ pub(super) struct Job {
     pub(super) catalog: Arc<Catalog>,
     pub(super) facts: Arc<Key>,
     pub(super) deadline: Instant,
+    pub(super) salt: Salt,
 }
 
 /// Why an attempt at a signature failed. With neither failures nor suspects, it ran out of time.

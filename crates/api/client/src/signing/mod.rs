@@ -58,7 +58,8 @@ impl Key {
         let deadline = Instant::now() + self.timeout;
         self.check_grant(deadline).await?;
         let (catalog, facts) = self.afresh()?;
-        let job = Job { cluster: self.cluster.clone(), catalog, facts, deadline };
+        let job =
+            Job { cluster: self.cluster.clone(), catalog, facts, deadline, salt: rand::random() };
         Race::new(self, &message, job).run().await
     }
 

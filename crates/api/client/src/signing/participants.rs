@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use quorate_audit::Salt;
 use quorate_protocol::curve::signing::{Bytes, Refusal, Request, Step, read_reply, route};
 use quorate_protocol::{Committee, KeyId, NodeId, Shape};
 use quorate_wire::pb::use_reply::Outcome;
@@ -35,6 +36,7 @@ pub(super) struct Member {
 pub(super) struct Session {
     pub(super) number: u64,
     key: KeyId,
+    salt: Salt,
     holders: Vec<Member>,
 }
 
@@ -55,6 +57,7 @@ impl Session {
         Self {
             number: NEXT.fetch_add(1, Ordering::Relaxed),
             key: job.facts.id,
+            salt: job.salt,
             holders: holders.to_vec(),
         }
     }
@@ -67,6 +70,7 @@ impl Session {
     fn request(&self, step: Step, messages: Vec<Bytes>, deadline: Instant) -> UseRequest {
         UseRequest {
             key: self.key.to_vec(),
+            audit_salt: self.salt.into(),
             timeout_ms: (deadline - Instant::now()).as_millis() as u32,
             input: Some(Input::Signing(
                 Request { session: self.number, step, messages }.to_bytes(),

@@ -154,4 +154,11 @@ impl pb::control_server::Control for Service {
         }
         .into())
     }
+
+    async fn search_log(
+        &self,
+        request: Request<pb::LogQuery>,
+    ) -> Result<Response<pb::LogPage>, Status> {
+        Ok(super::log::search(&self.node, self.account.caller, request.into_inner()).await?.into())
+    }
 }

@@ -50,7 +50,8 @@ impl pb::keys_server::Keys for Service {
 
     async fn r#use(&self, requests: Request<Requests>) -> Result<Response<Replies>, Status> {
         let node = self.node.clone();
-        Ok(self.serve(requests, UNREAD_REPLIES, move |key, request, deadline, reply| {
+        Ok(self.serve(requests, UNREAD_REPLIES, move |key, request, deadline, mut reply| {
+            reply.entry.use_id = audit::use_id(&request);
             match work(key, &node.epochs.shares(), request) {
                 Ok(work) => {
                     if let Some(reply) = reply.count(uses(key, &work.task)) {
@@ -66,7 +67,9 @@ impl pb::keys_server::Keys for Service {
         let handler = SigningHandler::open(self.node.clone(), self.account.caller);
         Ok(self.serve(requests, UNREAD_STEPS, move |key, request, deadline, reply| {
             match request.input {
-                Some(Input::Signing(step)) => handler.serve(key, &step, deadline, reply),
+                Some(Input::Signing(step)) => {
+                    handler.serve(key, &step, request.audit_salt, deadline, reply)
+                }
                 _ => reply.refuse(Refusal::Malformed),
             }
         }))

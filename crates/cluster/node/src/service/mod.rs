@@ -6,6 +6,7 @@ mod delivery;
 mod history;
 mod keys;
 mod loan;
+mod log;
 mod meter;
 mod peer;
 pub(crate) mod status;

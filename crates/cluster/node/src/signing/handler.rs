@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use quorate_audit::UseId;
 use quorate_catalog::Key;
 use quorate_protocol::curve::signing::{
     self, MemoryQuota, Request, SignerContext, SignerSessions, Step, write_reply,
@@ -13,6 +14,7 @@ use quorate_wire::pb::{self, Refusal};
 use tokio::time::timeout;
 
 use super::entropy;
+use super::use_ids::UseIds;
 use crate::Node;
 use crate::reply::Reply;
 use crate::shares::Loaded;
@@ -26,13 +28,15 @@ pub(crate) struct SigningHandler {
     node: Arc<Node>,
     quota: MemoryQuota,
     sessions: SignerSessions,
+    use_ids: UseIds,
 }
 
 impl SigningHandler {
     pub(crate) fn open(node: Arc<Node>, caller: IdentityKey) -> Arc<Self> {
         let quota = node.signing.quotas.lock().unwrap().entry(caller).or_default().clone();
         let sessions = SignerSessions::new(caller.0, quota.clone(), node.signing.pairs.clone());
-        let handler = Arc::new(Self { node: node.clone(), quota, sessions });
+        let handler =
+            Arc::new(Self { node: node.clone(), quota, sessions, use_ids: UseIds::default() });
         tokio::spawn(keep_tidy(node, Arc::downgrade(&handler)));
         handler
     }
@@ -42,6 +46,7 @@ impl SigningHandler {
         self: &Arc<Self>,
         key: &Arc<Key>,
         step: &[u8],
+        salt: Vec<u8>,
         deadline: Instant,
         reply: Reply,
     ) {
@@ -56,7 +61,7 @@ impl SigningHandler {
         let counted = if is_use(key, &request.step) { reply.count(1) } else { Some(reply) };
         let Some(reply) = counted else { return };
         if request.step.is_quick(key.placement().committee.shape()) {
-            return self.answer(key, request, reply);
+            return self.answer(key, request, &salt, reply);
         }
         let Ok(charge) = self.quota.charge(step.len()) else {
             return reply.refuse(Refusal::Busy);
@@ -64,7 +69,7 @@ impl SigningHandler {
         let (this, key) = (self.clone(), key.clone());
         let kind = JobKind::Alone(Box::new(move |reply| {
             drop(charge);
-            this.answer(&key, request, reply);
+            this.answer(&key, request, &salt, reply);
         }));
         self.node.workers.submit(Job { kind, deadline, reply });
     }
@@ -84,14 +89,20 @@ impl SigningHandler {
         }
     }
 
-    fn answer(&self, key: &Key, request: Request, reply: Reply) {
-        match self.partial(key, request) {
+    fn answer(&self, key: &Key, request: Request, salt: &[u8], mut reply: Reply) {
+        reply.entry.use_id = self.use_ids.of(&request, salt, self.node.signing.me);
+        match self.partial(key, request, reply.entry.use_id) {
             Some((partial, verdict)) => reply.send(Outcome::Partial(partial), verdict),
             None => reply.refuse(Refusal::NoShare),
         }
     }
 
-    fn partial(&self, key: &Key, request: Request) -> Option<(pb::Partial, &'static str)> {
+    fn partial(
+        &self,
+        key: &Key,
+        request: Request,
+        use_id: Option<UseId>,
+    ) -> Option<(pb::Partial, &'static str)> {
         let Node { signing, epochs, catalog, .. } = &*self.node;
         let snapshot = epochs.snapshot();
         let held = snapshot.shares.find(key, None)?;
@@ -108,7 +119,13 @@ impl SigningHandler {
         if matches!(request.step, Step::Commit(_)) {
             signing.general_uses.lock().unwrap().insert(key.id, Instant::now());
         }
+        let opens_session =
+            matches!(request.step, Step::Offer(_)) && context.committee.shape().threshold() > 1;
+        let session = request.session;
         let reply = self.sessions.serve(&context, request, &mut entropy());
+        if let (true, Some(id), Ok([offer])) = (opens_session, use_id, reply.as_deref()) {
+            self.use_ids.keep(session, id, offer.clone());
+        }
         if let Err(signing::Refusal::Barred(_)) = reply {
             signing.bars.update(&signing.pairs, &catalog.current());
         }
@@ -138,5 +155,6 @@ async fn keep_tidy(node: Arc<Node>, handler: Weak<SigningHandler>) {
     {
         let keyring = snapshots.borrow_and_update().keyring.clone();
         handler.sessions.tidy(keyring.as_deref(), node.signing.started.elapsed());
+        handler.use_ids.tidy();
     }
 }

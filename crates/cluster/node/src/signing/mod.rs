@@ -3,6 +3,7 @@
 mod bars;
 mod handler;
 mod pairing;
+mod use_ids;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! `audit verify` and `audit query`.
 
 mod query;
+mod source;
 
 use std::path::{Path, PathBuf};
 
@@ -37,7 +38,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
         Command::Verify { dir, offline, format } => {
             format.print(&verify(context, &dir, offline).await?, describe)
         }
-        Command::Query(args) => query::run(&args),
+        Command::Query(args) => query::run(context, args).await,
     }
 }
 

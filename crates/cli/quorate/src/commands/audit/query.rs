@@ -1,19 +1,26 @@
 //! Searches several nodes' logs as one, in order of time.
 
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use quorate_audit::{Entry, Event, Line, Lines};
+use quorate_audit::{Entry, Line, Merged, Merger};
+use quorate_client::{Absent, LogError};
+use quorate_wire::pb::LogQuery;
 use quorate_wire::printable;
 use serde::Serialize;
 
+use super::source::Source;
+use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{or_dash, parse_time, timestamp};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A node's folder. A use shows only on the nodes that took part, so give those of all
-    #[arg(long, required = true, num_args = 1..)]
+    /// Ask only these nodes [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
+    nodes: Vec<String>,
+    /// Read nodes' folders, and ask no node. A use shows only on the nodes that took part, so give those of all
+    #[arg(long, num_args = 1.., conflicts_with = "nodes")]
     dir: Vec<PathBuf>,
     #[arg(long, value_name = "NAME")]
     key: Option<String>,
@@ -29,79 +36,86 @@ pub(crate) struct Args {
     /// The same, for the first moment to leave out
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, u64::saturating_sub).map(second))]
     until: Option<String>,
+    /// Show each node's own line for a use, and not one line for all
+    #[arg(long)]
+    each_node: bool,
     /// Print a JSON object on each line
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Serialize)]
-struct Found {
-    /// The name of its folder.
-    node: String,
+struct Row<'a> {
+    /// The node whose line this is.
+    node: &'a str,
+    /// All that have such a line.
+    nodes: Vec<&'a str>,
     #[serde(flatten)]
     line: Line,
 }
 
-struct Source {
-    node: String,
-    lines: Lines,
-}
-
-pub(super) fn run(args: &Args) -> Outcome {
-    let mut sources = args.dir.iter().map(|dir| Source::open(dir)).collect::<Outcome<Vec<_>>>()?;
-    let mut heads =
-        sources.iter_mut().map(|source| source.next(args)).collect::<Outcome<Vec<_>>>()?;
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = loop {
-        let waiting =
-            heads.iter().enumerate().filter_map(|(at, head)| Some((&head.as_ref()?.line.time, at)));
-        let Some((_, at)) = waiting.min() else { break out.flush() };
-        let found =
-            std::mem::replace(&mut heads[at], sources[at].next(args)?).expect("it was waiting");
-        let text = if args.json {
-            serde_json::to_string(&found).map_err(io::Error::from)?
-        } else {
-            describe(&found)
-        };
-        if let Err(error) = writeln!(out, "{text}") {
-            break Err(error);
-        }
+pub(super) async fn run(context: &Context, args: Args) -> Outcome {
+    let Args { nodes, dir, key, caller, refusals, since, until, each_node, json } = args;
+    let query = LogQuery { key, caller, refusals, since, until, from: None };
+    let mut sources: Vec<_> = if dir.is_empty() {
+        let logs = context.client()?.logs(&nodes).await?;
+        logs.into_iter().map(|log| Source::node(log, &query)).collect()
+    } else {
+        dir.iter().map(|dir| Source::folder(dir, &query)).collect::<Outcome<_>>()?
     };
-    Ok(written.or_else(|error| {
-        if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
-    })?)
-}
-
-impl Source {
-    fn open(dir: &Path) -> Outcome<Self> {
-        let node =
-            std::path::absolute(dir)?.file_name().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { node, lines: Lines::open(&super::log_in(dir)?)? })
+    match print(&mut sources, each_node, json).await {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+        printed => printed?,
     }
 
-    fn next(&mut self, args: &Args) -> Outcome<Option<Found>> {
-        while let Some(text) = self.lines.advance()? {
-            let line = serde_json::from_slice(text).map_err(|_| {
-                Failure::new("it is not a line of the audit log", "run `quorate audit verify`")
-            });
-            let line = line.map_err(|failure| failure.about(self.lines.place()))?;
-            if args.matches(&line) {
-                return Ok(Some(Found { node: self.node.clone(), line }));
-            }
+    let is_denied = |source: &Source| matches!(source.gap, Some(LogError::Denied(_)));
+    let hint = if !dir.is_empty() {
+        "check the folder with `quorate audit verify`"
+    } else if sources.iter().all(is_denied) {
+        "run this in a home that `quorate admin list` shows, and that is not suspended"
+    } else {
+        "see `quorate status`, or name the other nodes with --nodes"
+    };
+    let gap = |source: Source| Some((printable(&source.name), source.gap?.to_string()));
+    let gaps: Absent = sources.into_iter().filter_map(gap).collect();
+    match gaps.0.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::new(format!("could not read the whole log of {gaps}"), hint)),
+    }
+}
+
+async fn print(sources: &mut [Source], each_node: bool, json: bool) -> io::Result<()> {
+    let names = Vec::from_iter(sources.iter().map(|source| source.name.clone()));
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut write = |Merged { line, mut logs }| {
+        let node = &names[logs[0]];
+        logs.sort_unstable();
+        let row = Row { node, nodes: logs.iter().map(|at| &*names[*at]).collect(), line };
+        let text = if json { serde_json::to_string(&row)? } else { describe(&row) };
+        writeln!(out, "{text}")
+    };
+
+    let (mut heads, mut merger) = (Vec::new(), Merger::default());
+    for source in &mut *sources {
+        heads.push(source.next().await);
+    }
+    while let Some(at) = earliest(&heads) {
+        let line = std::mem::replace(&mut heads[at], sources[at].next().await);
+        let line = line.expect("it was the earliest");
+        if each_node {
+            write(Merged { line, logs: vec![at] })?;
+        } else {
+            merger.push(at, line);
+            std::iter::from_fn(|| merger.pop_complete()).try_for_each(&mut write)?;
         }
-        Ok(None)
     }
+    std::iter::from_fn(|| merger.pop()).try_for_each(write)?;
+    out.flush()
 }
 
-impl Args {
-    fn matches(&self, Line { time, entry, .. }: &Line) -> bool {
-        let mut callers = entry.caller.iter().flat_map(|names| names.split(','));
-        (self.key.is_none() || self.key == entry.key)
-            && self.caller.as_ref().is_none_or(|wanted| callers.any(|name| name == wanted))
-            && (!self.refusals || entry.event == Event::Refusal)
-            && self.since.as_ref().is_none_or(|since| time >= since)
-            && self.until.as_ref().is_none_or(|until| time < until)
-    }
+fn earliest(heads: &[Option<Line>]) -> Option<usize> {
+    let times = heads.iter().enumerate().filter_map(|(at, head)| Some((&head.as_ref()?.time, at)));
+    times.min().map(|(_, at)| at)
 }
 
 /// What every time in that second starts with, so that text compares as time does.
@@ -109,12 +123,11 @@ fn second(unix_time: u64) -> String {
     timestamp(unix_time).trim_end_matches('Z').into()
 }
 
-fn describe(Found { node, line }: &Found) -> String {
+fn describe(Row { nodes, line, .. }: &Row) -> String {
     let Entry { caller, key, operation, outcome, count, detail, .. } = &line.entry;
     let (caller, key) = (or_dash(caller.as_ref()), or_dash(key.as_ref()));
-    let count = count.map(|count| format!("  x{count}")).unwrap_or_default();
-    let detail =
-        detail.as_ref().map(|detail| format!("  {}", printable(detail))).unwrap_or_default();
-    printable(&format!("{}  {node}  {caller}  {operation}  {key}  {outcome}{count}", line.time))
-        + &detail
+    let (nodes, count) = (nodes.join(","), count.map(|count| format!("x{count}")));
+    let fields = [&*line.time, &nodes, &caller, operation, &key, outcome];
+    let fields = fields.into_iter().chain(count.as_deref()).chain(detail.as_deref());
+    Vec::from_iter(fields.map(printable)).join("  ")
 }
