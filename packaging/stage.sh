@@ -19,7 +19,7 @@ for module in $modules; do
     install -s -m 644 "$built/$module" "$tree/lib/quorate"
 done
 
-install -D -m 644 -t "$tree/lib/systemd/system" "$here"/systemd/*.service
+install -D -m 644 -t "$tree/lib/systemd/system" "$here"/systemd/*.service "$here"/systemd/*.timer
 for unit in "$tree"/lib/systemd/system/*.service; do
     install -D -m 644 -t "$unit.d" "$here/systemd/hardening.conf"
 done

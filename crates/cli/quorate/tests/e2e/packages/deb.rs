@@ -1,11 +1,14 @@
 use quorate_testkit::program;
 
 use super::host::Host;
+use crate::doors::blocks;
 use crate::harness::Nginx;
+
+const BACKUP_PAGE: &str = include_str!("../../../../../../docs/operate/backup.md");
 
 #[test]
 fn nginx_serves_through_the_installed_deb() {
-    let programs = ["dpkg-shlibdeps", "nginx", "p11tool", "setpriv", "ssh-keygen"];
+    let programs = ["age-keygen", "dpkg-shlibdeps", "nginx", "p11tool", "setpriv", "ssh-keygen"];
     let Some(()) = programs.into_iter().try_for_each(|name| program(name).map(drop)) else {
         return;
     };
@@ -37,16 +40,46 @@ fn nginx_serves_through_the_installed_deb() {
         p11tool --login --test-sign 'pkcs11:token=quorate;object=www'",
     );
 
+    back_up_nightly(&mut host);
+
     host.follow("The .deb", 0);
     nginx.fetch("-tls1_3").unwrap();
     host.services.clear();
     nginx.fetch("-tls1_3").unwrap_err();
+    host.fails(&host.command_of("quorate-backup"), "node-1");
+    assert_eq!(host.run("ls /var/backups/quorate | wc -l"), "1");
 
-    let state = "find /var/lib/quorate-* /etc/quorate -type f -exec sha256sum {} +";
+    let state =
+        "find /var/lib/quorate-* /var/backups/quorate /etc/quorate -type f -exec sha256sum {} +";
     let before = host.run(state);
     host.run("dpkg --purge quorate");
     assert_eq!(host.run(state), before);
     assert_eq!(host.run("find /usr/bin/ /usr/lib/ -maxdepth 3 -name '*quorate*'"), "");
+}
+
+/// The manual's recipe, whose file and logged fingerprint must give the key back.
+fn back_up_nightly(host: &mut Host) {
+    let [init, enrol, start] = blocks(BACKUP_PAGE, "Nightly backups");
+    host.run("age-keygen -o ann.txt; quorate recovery set --threshold 1 $(age-keygen -y ann.txt)");
+    let is_stale = |host: &Host| {
+        String::from_utf8_lossy(&host.output("quorate status --json").stdout)
+            .contains("backup-stale")
+    };
+    assert!(is_stale(host));
+    let identity = host.type_in(init);
+    host.export("IDENTITY", &identity);
+    let invitation = host.type_in(enrol);
+    host.export("INVITATION", &invitation);
+    host.type_in(start);
+    assert!(!is_stale(host));
+    host.run(
+        "test -L /etc/systemd/system/timers.target.wants/quorate-backup.timer
+        quorate backup export --in /var/backups/quorate/2*T*Z.backup --identity ann.txt --key www \
+            --expect $(sed -n 's/.*the fingerprint //p' journal) --out exported.key
+        quorate key public www --out www.pub
+        openssl pkey -in exported.key -pubout | cmp - www.pub",
+    );
+    host.fails("quorate sign --home /var/lib/quorate-backup --key www --out signature", "no grant");
 }
 
 /// Both nodes are needed to sign, and the first is the package's.

@@ -25,7 +25,7 @@ impl Host {
         ));
         // This machine may have Quorate installed, and even be a node.
         shell.run(
-            "rm -rf /var/lib/quorate-* /etc/quorate /etc/pkcs11/modules/quorate.module
+            "rm -rf /var/lib/quorate-* /var/backups/quorate /etc/quorate /etc/pkcs11/modules/quorate.module
             for prefix in /usr /usr/local; do
                 rm -rf $prefix/bin/quorate $prefix/lib/quorate $prefix/lib/systemd/system/quorate-*
                 rm -f $prefix/share/p11-kit/modules/quorate.module
@@ -35,13 +35,24 @@ impl Host {
         Some(Self { shell, services: Vec::new() })
     }
 
-    /// Runs a block of the manual, and returns what its first command printed.
+    /// Runs a block of the page on installing, and returns what its first command printed.
     pub(super) fn follow(&mut self, heading: &str, block: usize) -> String {
+        self.type_in(manual::blocks(PAGE, heading)[block])
+    }
+
+    /// Runs each line, standing in for `systemctl`, and returns what the first other one printed.
+    pub(super) fn type_in(&mut self, commands: &str) -> String {
         let mut printed = Vec::new();
-        for command in manual::blocks(PAGE, heading)[block].lines() {
-            match command.strip_prefix("systemctl enable --now ") {
-                Some(unit) => self.start(unit),
-                None => printed.push(self.run(command)),
+        for command in commands.lines() {
+            match Vec::from_iter(command.split(' '))[..] {
+                ["systemctl", "enable", "--now", timer] if timer.ends_with(".timer") => {
+                    self.run(&format!("systemctl --root / enable {timer}"));
+                }
+                ["systemctl", "enable", "--now", unit] => self.serve(&self.command_of(unit)),
+                ["systemctl", "start", unit] => {
+                    _ = self.run(&format!("{} 2> journal", self.command_of(unit)))
+                }
+                _ => printed.push(self.run(command)),
             }
         }
         printed.swap_remove(0)
@@ -51,13 +62,14 @@ impl Host {
         self.shell = self.shell.with(name, value);
     }
 
-    /// systemd is not running, so this runs the unit's command as its user, outside its sandbox.
-    fn start(&mut self, unit: &str) {
+    /// systemd is not running, so this is the unit's command as its user, outside its sandbox.
+    pub(super) fn command_of(&self, unit: &str) -> String {
         let setting = |name| {
             self.run(&format!("sed -n 's/^{name}=//p' /usr/lib/systemd/system/{unit}.service"))
         };
         let (user, command) = (setting("User"), setting("ExecStart"));
-        self.serve(&format!("setpriv --reuid {user} --regid {user} --clear-groups {command}"));
+        let command = command.replace("$$", "$").replace("%%", "%");
+        format!("setpriv --reuid {user} --regid {user} --clear-groups {command}")
     }
 
     pub(super) fn serve(&mut self, command: &str) {
@@ -76,14 +88,12 @@ impl Host {
 
         // `man` confines its helpers, in a way that keeps faketime from starting.
         let real = self.on_real_clock();
+        let services = "quorate-node.service quorate-agent.service quorate-backup.service";
         assert_eq!(
-            real.run("systemd-analyze verify quorate-node.service quorate-agent.service 2>&1"),
+            real.run(&format!("systemd-analyze verify {services} quorate-backup.timer 2>&1")),
             ""
         );
-        self.run(
-            "systemd-analyze security --offline=yes --threshold=20 \
-                quorate-node.service quorate-agent.service >&2",
-        );
+        self.run(&format!("systemd-analyze security --offline=yes --threshold=20 {services} >&2"));
         self.run("grep -x LimitMEMLOCK=infinity \"$(dirname \"$(command -v quorate)\")\"/../lib/systemd/system/quorate-node.service");
         let folders = self.run("stat -c '%U %a' /var/lib/quorate-node /var/lib/quorate-agent");
         assert_eq!(folders, "quorate-node 700\nquorate-agent 700");
