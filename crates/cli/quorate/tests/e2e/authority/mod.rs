@@ -2,6 +2,7 @@
 
 mod approvals;
 mod consent;
+mod offboarding;
 mod partitions;
 mod proposals;
 mod rogues;

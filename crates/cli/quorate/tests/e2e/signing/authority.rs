@@ -4,19 +4,32 @@ use quorate_testkit::program;
 
 use super::{STOCK, cluster};
 use crate::doors::blocks;
-use crate::harness::Nginx;
+use crate::harness::{Nginx, eventually};
 
-const PAGE: &str = include_str!("../../../../../../docs/guide/openssl.md");
+const PAGE: &str = include_str!("../../../../../../docs/guide/ca.md");
 
 #[test]
 fn a_p384_root_issues_a_chain_with_one_node_dead() {
     let Some(cluster) = program("nginx").and_then(|_| cluster("--refresh 1h")) else { return };
-    let [create, config, issue] = blocks(PAGE, "A certificate authority");
+    cluster.run(
+        "quorate client join --home ca $(quorate client add ca $(quorate client init --home ca))
+        quorate key create www --type p384; quorate key reference www --timeout 60s --out www.ref
+        quorate key csr www --subject /CN=www.example.com --san www.example.com --out www.csr",
+    );
+    let agent = cluster.spawn("quorate agent run --dir ca", "ca.log");
+    eventually("the agent listens", || agent.log().contains("is listening on"));
+    let host = cluster.with("QUORATE_HOME", "ca");
+    let [sign, close] = blocks(PAGE, "The root's hour");
+    let [issue] = blocks(PAGE, "Issuing");
+
+    cluster.run(blocks::<1>(PAGE, "The keys")[0]);
+    cluster.write("ca.cnf", blocks::<1>(PAGE, "The configuration")[0]);
     // The timeout is one that no loaded machine reaches.
-    cluster.run(&create.replace("key reference", "key reference --timeout 60s"));
-    cluster.write("ca.cnf", config);
+    host.run(&sign.replace("key reference", "key reference --timeout 60s"));
+    assert_eq!(cluster.run(close).matches("ca  sign  root  ok").count(), 4);
+    host.refuses("openssl ca -config ca.cnf -name root -gencrl", "grant");
     cluster.kill("node-2");
-    cluster.run(issue);
+    host.run(issue);
 
     for name in ["root", "issuer", "www"] {
         assert_eq!(cluster.show_key(name)["was_whole"], false);
@@ -33,9 +46,30 @@ fn a_p384_root_issues_a_chain_with_one_node_dead() {
     assert_eq!(cluster.run(&format!("{verify} -untrusted issuer.crt www.crt")), "www.crt: OK");
     cluster.refuses(&format!("{verify} www.crt"), "unable to get local issuer certificate");
 
-    cluster.run("cat issuer.crt >> www.crt");
     let nginx = Nginx::start(&cluster, "www");
     for version in ["-tls1_2", "-tls1_3"] {
         nginx.fetch(&format!("{version} -CAfile root.crt")).unwrap();
     }
+
+    // A request gets neither a foreign name nor the right to issue.
+    for (name, words) in [("DNS:example.org", "permitted subtree"), ("IP:::1", "excluded subtree")]
+    {
+        cluster.run(&format!(
+            "{STOCK} req -new -newkey ec -pkeyopt ec_paramgen_curve:P-384 -nodes -keyout other.key \
+                -subj /CN=other -addext subjectAltName={name} -addext basicConstraints=CA:TRUE -out other.csr"
+        ));
+        host.run(&issue.replace("www", "other"));
+        cluster.refuses(&format!("{verify} -untrusted issuer.crt other.crt"), words);
+        assert!(cluster.run(&format!("{STOCK} x509 -in other.crt -text")).contains("CA:FALSE"));
+    }
+
+    let check = format!(
+        "cat root.crl issuer.crl > all.crl
+        {STOCK} verify -CAfile root.crt -untrusted issuer.crt -CRLfile all.crl -crl_check_all www.crt"
+    );
+    let [revoke] = blocks(PAGE, "Revoking");
+    host.run(revoke.lines().last().unwrap());
+    cluster.run(&check);
+    host.run(revoke);
+    cluster.refuses(&check, "certificate revoked");
 }
