@@ -1,17 +1,11 @@
 //! kube-apiserver on etcd at the KMS door, and `curl` for the calls that it never makes.
 
 use super::*;
-use crate::harness::{Daemon, eventually};
+use crate::harness::ControlPlane;
 
 const PAGE: &str = include_str!("../../../../../../docs/guide/kubernetes.md");
 const SECRET: &str = "correct-horse-battery";
-const KUBECONFIG: &str = ".kube/config:.kube/users";
-const API_SERVER: &str = "kube-apiserver --etcd-servers http://127.0.0.1:2379 \
-    --encryption-provider-config encryption.yaml --bind-address 127.0.0.1 \
-    --advertise-address 127.0.0.1 --endpoint-reconciler-type none --token-auth-file tokens.csv \
-    --tls-cert-file tls.crt --tls-private-key-file tls.key --service-account-issuer test \
-    --service-account-key-file tls.key --service-account-signing-key-file tls.key \
-    --service-cluster-ip-range 10.0.0.0/24 --enable-priority-and-fairness=false --watch-cache=false";
+const ENCRYPTING: &str = "--encryption-provider-config encryption.yaml";
 
 fn cluster(programs: &[&str]) -> Option<Cluster> {
     let mut cluster = isolated_cluster(programs)?;
@@ -26,25 +20,11 @@ fn cluster(programs: &[&str]) -> Option<Cluster> {
 fn a_secret_is_unreadable_in_etcd_and_outlives_a_rotation_and_a_restart() {
     let programs = ["etcd", "etcdctl", "kube-apiserver", "kubectl", "curl", "openssl"];
     let Some(mut cluster) = cluster(&programs) else { return };
-    // kubectl checks the certificate's dates.
-    let real = cluster.on_real_clock();
-    real.run(
-        "openssl ecparam -name prime256v1 -genkey -noout -out tls.key
-        openssl req -x509 -key tls.key -out tls.crt \
-            -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1
-        echo token,admin,1,system:masters > tokens.csv
-        kubectl config set-cluster test --server https://127.0.0.1:6443 --certificate-authority tls.crt
-        mkdir -p .kube; cat >> .kube/users <<EOF
-{ current-context: test, users: [{ name: admin, user: { token: token } }],
-  contexts: [{ name: test, context: { cluster: test, user: admin } }] }
-EOF",
-    );
-    let admin = real.with("KUBECONFIG", KUBECONFIG);
-    let _etcd = admin.spawn("etcd --data-dir /run/etcd --election-timeout 500", "etcd.log");
+    let admin = ControlPlane::start(&cluster);
     let read = || admin.run("kubectl get secret db -o jsonpath={.data.password} | base64 -d");
     let stored = || admin.run("etcdctl get /registry/secrets/default/db --print-value-only");
 
-    let mut server = start_api_server(&admin);
+    let mut server = admin.api_server(ENCRYPTING);
     admin.run(&format!("kubectl create secret generic db --from-literal password={SECRET}"));
     let before = stored();
     assert!(before.starts_with("k8s:enc:kms:v2:quorate:") && !before.contains(SECRET), "{before}");
@@ -55,29 +35,17 @@ EOF",
     server.child.kill().and_then(|()| server.child.wait()).unwrap();
     cluster.kill("agent");
     cluster.start_again("agent");
-    server = start_api_server(&admin);
+    server = admin.api_server(ENCRYPTING);
     assert_eq!((read(), stored()), (SECRET.into(), before.clone()));
 
     // With the old version gone and nothing in its memory, the server can only use the new one.
-    cluster.with("KUBECONFIG", KUBECONFIG).run(store_again);
+    cluster.run(store_again);
     assert!(stored() != before && !stored().contains(SECRET));
     server.child.kill().and_then(|()| server.child.wait()).unwrap();
     cluster.kill("node-3");
-    server = start_api_server(&admin);
+    server = admin.api_server(ENCRYPTING);
     assert_eq!(read(), SECRET);
     server.child.kill().unwrap();
-}
-
-fn start_api_server(shell: &Shell) -> Daemon {
-    let mut server = shell.spawn(API_SERVER, "apiserver.log");
-    eventually("the API server is ready", || {
-        assert!(server.child.try_wait().unwrap().is_none(), "the API server has ended");
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        let get =
-            "curl -sf --cacert tls.crt -H 'Authorization: Bearer token' https://127.0.0.1:6443";
-        shell.output(&format!("{get}/readyz; {get}/api/v1/namespaces/default")).status.success()
-    });
-    server
 }
 
 #[test]

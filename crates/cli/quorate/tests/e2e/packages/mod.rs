@@ -3,6 +3,7 @@
 mod alerts;
 mod dashboard;
 mod deb;
+mod helm;
 mod host;
 mod tarball;
 

@@ -68,7 +68,7 @@ spec:
           args:
             - |
               cd /var/lib/quorate
-              test -s join || quorate node init --dir node --name "$POD" --listen '[::]:7400' \
+              test -s join || quorate node init --dir node --name "$POD" --listen 0.0.0.0:7400 \
                   --advertise "$POD.quorate-node.$NAMESPACE.svc:7400" > join
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -82,9 +82,7 @@ spec:
       containers:
         - name: node
           image: quorate:0.1.0
-          # A pod cannot raise its limit on locked memory. This copy of the program takes IPC_LOCK instead.
-          command: [/usr/local/lib/quorate/quorate-ipc-lock]
-          args: [node, run, --dir, /var/lib/quorate/node, --metrics, "[::]:7401", --log-format, json]
+          args: [node, run, --dir, /var/lib/quorate/node, --metrics, "0.0.0.0:7401", --log-format, json]
           ports:
             - {name: quorate, containerPort: 7400}
             - {name: metrics, containerPort: 7401}
@@ -98,7 +96,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [IPC_LOCK]}
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: state, mountPath: /var/lib/quorate}
   volumeClaimTemplates:
