@@ -44,6 +44,8 @@ mod signing;
 pub mod status;
 mod storage;
 mod survey;
+#[cfg(feature = "rustls")]
+pub mod tls;
 mod witnesses;
 
 pub use quorate_backup::{Archive, Identities};
