@@ -31,6 +31,7 @@ demo: build
 	@$(QUORATE) dev -- sh demo/https.sh
 
 # make test [ONLY=backup] [SKIP=rfc_9497]
+# The Go tests need a cluster, so Cargo's run them: ONLY=libraries.
 # With QUORATE_NO_SKIP=1, a test that lacks a program or a file fails instead of saying that it was skipped.
 test:
 	$(CARGO) test --locked --workspace --no-fail-fast -- $(ONLY) $(SKIP:%=--skip %)
@@ -59,9 +60,12 @@ lint:
 	rustfmt --edition 2024 --check tools/fuzz/targets/*.rs
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) deny --locked check licenses sources bans
-	cd tools/bench/circl && test -z "$$(gofmt -l .)" && go vet
+	test -z "$$(gofmt -l clients tools/bench)"
+	for module in clients/go tools/bench/go tools/bench/circl; do \
+		CGO_ENABLED=0 go vet -C $$module -tags cluster ./... || exit; done
+	clients/caddy/minimal.sh vet ./...
 	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability crates tools/bench/src
-	shellcheck .ci/run demo/*.sh tools/fuzz/*.sh packaging/*.sh packaging/debian/p*
+	shellcheck .ci/run clients/caddy/*.sh demo/*.sh tools/fuzz/*.sh packaging/*.sh packaging/debian/p*
 
 # make simulate [SEEDS=10000] [FIRST_SEED=0]
 simulate:
@@ -89,5 +93,6 @@ fuzz:
 bench:
 	$(CARGO) build --locked --release $(SHIPPED) -p quorate-bench
 	go build -C tools/bench/circl -o $(abspath $(TARGET))/release/circl-bench
+	go build -C tools/bench/go -o $(abspath $(TARGET))/release/go-bench
 	$(QUORATE)-bench $(ONLY:%=--only %) --publish docs/operate/benchmarks.md \
 		--sum-up README.md,docs/operate/performance.md --json >$(TARGET)/bench.json

@@ -13,6 +13,7 @@ mod door;
 mod ecdsa;
 mod engines;
 mod exchange;
+mod go;
 mod handshake;
 mod hermes;
 mod idle;
@@ -113,6 +114,8 @@ enum Group {
     Transit,
     /// Signing and finding keys through the PKCS#11 module
     Pkcs11,
+    /// Signing through the Go module
+    Go,
     /// What the audit log costs a busy node
     Audit,
     /// The WireGuard gateway, beside wireguard-go
@@ -199,6 +202,7 @@ impl Group {
             Self::Audit => audit::measure(effort).await,
             Self::Transit => door::transit::measure(effort).await,
             Self::Pkcs11 => pkcs11::measure(effort).await,
+            Self::Go => go::measure(effort).await,
             Self::Wireguard => wireguard::measure(effort).await,
             Self::Hermes => hermes::measure(effort).await,
             Self::Okms => okms::measure(effort).await,

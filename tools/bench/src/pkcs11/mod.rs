@@ -13,8 +13,7 @@ use quorate_agent_proto::{Client, Pin};
 use quorate_client::admin::{NewKey, Placing};
 use quorate_client::{Curve, Operations};
 
-use self::signers::Signers;
-pub(super) use self::signers::serve_as_signer;
+pub(super) use self::signers::{Signers, serve_as_signer};
 use super::report::{Figure, Section, Spread, Target};
 use super::rig::{CROWD, REQUEST_TIMEOUT, Rig, key_name};
 use super::usage::micros;
@@ -95,7 +94,7 @@ async fn add_curve_keys(rig: &Rig, numbers: Range<u32>) -> Outcome {
     Ok(rig.admin.deal(keys, &Placing::default()).await?)
 }
 
-fn pin_of(rig: &Rig) -> Outcome<Pin> {
+pub(super) fn pin_of(rig: &Rig) -> Outcome<Pin> {
     Ok(quorate_agent::issue_pin(&rig.cluster.home().agent()?, None, "-", REQUEST_TIMEOUT)?.0)
 }
 

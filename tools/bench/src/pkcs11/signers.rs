@@ -17,7 +17,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::{MESSAGE, broken, key_name};
 
-pub(super) struct Signers(Vec<Signer>);
+pub(crate) struct Signers(Vec<Signer>);
 
 struct Signer {
     orders: ChildStdin,
@@ -27,9 +27,17 @@ struct Signer {
 
 impl Signers {
     /// Returns once each thread of each process has signed.
-    pub(super) async fn start(pin: &Pin, processes: usize, threads: usize) -> Outcome<Self> {
+    pub(crate) async fn start(pin: &Pin, processes: usize, threads: usize) -> Outcome<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["--signing-threads", &threads.to_string()]);
+        let mut signers = Self::spawn(&mut command, processes)?;
+        signers.tell(&pin.to_text()).await?;
+        signers.rate(Duration::ZERO).await?;
+        Ok(signers)
+    }
+
+    /// Starts any program that answers the same lines of milliseconds.
+    pub(crate) fn spawn(command: &mut Command, processes: usize) -> Outcome<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         let spawn = |_| {
             let mut process = command.spawn()?;
@@ -39,21 +47,24 @@ impl Signers {
                 _process: process,
             })
         };
-        let mut signers = Self((0..processes).map(spawn).collect::<Outcome<_>>()?);
-        signers.tell(&pin.to_text()).await?;
-        signers.rate(Duration::ZERO).await?;
-        Ok(signers)
+        Ok(Self((0..processes).map(spawn).collect::<Outcome<_>>()?))
     }
 
     /// Signatures a second, of all together.
-    pub(super) async fn rate(&mut self, window: Duration) -> Outcome<f64> {
+    pub(crate) async fn rate(&mut self, window: Duration) -> Outcome<f64> {
+        let (signatures, elapsed) = self.sign_for(window).await?;
+        Ok(signatures / elapsed.as_secs_f64())
+    }
+
+    /// How many signatures all made together, and how long that took.
+    pub(crate) async fn sign_for(&mut self, window: Duration) -> Outcome<(f64, Duration)> {
         let (started, mut signatures) = (Instant::now(), 0.0);
         self.tell(&window.as_millis().to_string()).await?;
         for signer in &mut self.0 {
             let count = signer.counts.next_line().await?.and_then(|line| line.parse::<f64>().ok());
             signatures += count.ok_or_else(|| broken("a signing process has failed"))?;
         }
-        Ok(signatures / started.elapsed().as_secs_f64())
+        Ok((signatures, started.elapsed()))
     }
 
     async fn tell(&mut self, line: &str) -> Outcome {

@@ -1,16 +1,18 @@
 //! The benchmark runs, and its report is whole. Nothing here depends on how fast anything is.
 
 use std::fs;
+use std::path::Path;
 
 use quorate_testkit::program;
 use serde_json::Value;
 
 use crate::harness::{Cluster, Shell};
+use crate::libraries::go;
 
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 25] = [
+const GROUPS: [(&str, [usize; 3]); 26] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
@@ -28,6 +30,7 @@ const GROUPS: [(&str, [usize; 3]); 25] = [
     ("door", [4, 4, 2]),
     ("transit", [6, 6, 3]),
     ("pkcs11", [3, 3, 3]),
+    ("go", [4, 4, 4]),
     ("audit", [2, 0, 2]),
     ("wireguard", [5, 4, 5]),
     ("hermes", [10, 10, 0]),
@@ -46,6 +49,8 @@ fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
     if programs.into_iter().any(|name| program(name).is_none()) {
         return;
     }
+    let go_bench = Path::new(env!("CARGO_BIN_EXE_quorate")).with_file_name("go-bench");
+    let Some(()) = go::build("tools/bench/go", &go_bench) else { return };
     let shell = Shell::new();
     let has_tunnels = ["iperf3", "ping", "wireguard-go"].iter().all(|name| program(name).is_some())
         && shell.isolated().is_some();

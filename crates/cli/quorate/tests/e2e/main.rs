@@ -8,6 +8,7 @@ mod hints;
 mod curves;
 mod doors;
 mod keys;
+mod libraries;
 mod pkcs11;
 mod servers;
 mod signing;
