@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod apply;
 mod audit;
 mod bulk;
 mod capacity;
@@ -102,6 +103,8 @@ enum Group {
     Scale,
     /// A node's folder over many epochs
     Storage,
+    /// Applying a cluster file of many keys and grants
+    Apply,
     /// Key agreement on P-256 and X25519, and refreshing many such keys
     Curves,
     /// The CPU of wrapping, unwrapping and updating an object's key
@@ -195,6 +198,7 @@ impl Group {
             Self::Refresh => refresh::measure(effort).await,
             Self::Scale => scale::measure(effort).await,
             Self::Storage => storage::measure(args.epochs.unwrap_or(effort.pick(700, 10))).await,
+            Self::Apply => apply::measure(effort).await,
             Self::Curves => curves::measure(effort).await,
             Self::Wraps => wraps::measure(effort).await,
             Self::Bulk => bulk::measure(effort).await,

@@ -46,6 +46,10 @@ enum Command {
     /// Found a cluster, change its settings, or repair its catalog
     #[command(subcommand)]
     Cluster(commands::cluster::Command),
+    /// Write the keys, clients, grants, admins and settings as a file that `apply` reads
+    Export(commands::cluster_file::Export),
+    /// Make the cluster what such a file declares, with one proposal
+    Apply(commands::cluster_file::Apply),
     /// Set up, run, add and remove nodes
     #[command(subcommand)]
     Node(commands::node::Command),
@@ -136,6 +140,8 @@ fn run(Cli { context, command }: Cli) -> Result<ExitCode, Failure> {
             Command::Update(args) => commands::objects::update(&context, args).await,
             Command::Inspect(args) => commands::objects::inspect(&context, args).await,
             Command::Cluster(command) => commands::cluster::run(&context, command).await,
+            Command::Export(args) => commands::cluster_file::export(&context, args).await,
+            Command::Apply(args) => commands::cluster_file::apply(&context, args).await,
             Command::Node(command) => commands::node::run(&context, command).await,
             Command::Agent(command) => commands::agent::run(command).await,
             Command::Wg(command) => commands::wg::run(&context, command).await,

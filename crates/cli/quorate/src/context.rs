@@ -22,6 +22,9 @@ pub(crate) struct Context {
     /// How long other admins have to approve, where a change takes several [default: 4h]
     #[arg(long, global = true, value_name = "TIME", value_parser = humantime::parse_duration)]
     proposal_expiry: Option<Duration>,
+    /// Where a change takes several admins, print the id of its proposal and exit
+    #[arg(long, global = true)]
+    no_wait: bool,
 }
 
 impl Context {
@@ -51,6 +54,7 @@ impl Context {
     pub(crate) fn admin_of(&self, client: &Client) -> Outcome<Admin> {
         let admin =
             Admin::new(client, open_signer(&self.admin_key()?)?).with_operator(Consent::NONE);
+        let admin = if self.no_wait { admin.without_waiting() } else { admin };
         Ok(match self.proposal_expiry {
             Some(life) => admin.with_proposal_life(life),
             None => admin,

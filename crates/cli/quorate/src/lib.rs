@@ -7,6 +7,7 @@
 
 pub mod cli;
 pub mod commands;
+mod conclusion;
 mod context;
 pub mod failure;
 pub mod libraries;

@@ -15,8 +15,10 @@ pub enum Error {
     File(#[from] FileError),
     #[error("{} is not a node's folder", .0.display())]
     NotInitialised(PathBuf),
-    #[error("{} already holds a node with other settings", .0.display())]
+    #[error("{} holds a node's files, and no node.toml", .0.display())]
     AlreadyInitialised(PathBuf),
+    #[error("{} already holds a node, with {difference}", dir.display())]
+    OtherSettings { dir: PathBuf, difference: &'static str },
     #[error(transparent)]
     Name(ChangeError),
     #[error(transparent)]
@@ -64,7 +66,8 @@ impl Error {
             }
             Self::File(error) => error.hint(),
             Self::NotInitialised(_) => "check --dir, or make a node with `quorate node init`",
-            Self::AlreadyInitialised(_) => "edit its node.toml, or choose an empty folder",
+            Self::AlreadyInitialised(_) => "put that file back, or choose an empty folder",
+            Self::OtherSettings { .. } => "edit its node.toml, or choose an empty folder",
             Self::Name(_) => "choose a name such as node-1",
             Self::Address(_) => "write it as node1.example.com:7400 or [2001:db8::1]:7400",
             Self::Listen { .. } => {

@@ -25,6 +25,8 @@ const CONFIG: &str = "node.toml";
 const IDENTITY: &str = "identity.pem";
 /// Exists from `init` or `reset` until an admin has admitted the node.
 const JOINING: &str = "joining.toml";
+/// The same file afterwards, when its secret opens nothing, for a repeat of `init`.
+const JOINED: &str = "joined.toml";
 const LAST_BACKUP: &str = "last-backup.toml";
 const CATALOG: &str = "catalog";
 const RAFT: &str = "raft.redb";
@@ -127,7 +129,7 @@ impl Config {
     }
 }
 
-/// Makes a node in `dir`. Until it has joined, a repeat returns the same string.
+/// Makes a node in `dir`. A repeat changes nothing, and returns the same string.
 pub fn init(
     dir: &Path,
     config: &Config,
@@ -137,11 +139,7 @@ pub fn init(
     ticket::check_address(&config.listen)?;
     ticket::check_address(&config.advertise)?;
     if dir.join(CONFIG).exists() {
-        let same = Config::read(dir)? == *config;
-        return match Joining::read(dir)? {
-            Some(joining) if same => Ok(joining.string),
-            _ => Err(Error::AlreadyInitialised(dir.into())),
-        };
+        return repeat_init(dir, config, passphrase.is_some());
     }
     if [IDENTITY, CATALOG].iter().any(|name| dir.join(name).exists()) {
         return Err(Error::AlreadyInitialised(dir.into()));
@@ -151,6 +149,28 @@ pub fn init(
     let string = make_keys(dir, config, &Seal::open(dir, passphrase, None)?)?;
     config.write(dir)?;
     Ok(string)
+}
+
+/// Compares only what `init` is given, since the operator may have added to `node.toml`.
+fn repeat_init(dir: &Path, asked: &Config, is_sealed: bool) -> Result<JoinString, Error> {
+    let present = Config::read(dir)?;
+    let differences = [
+        ("another name", present.name != asked.name),
+        ("another advertised address", present.advertise != asked.advertise),
+        ("another address to listen on", present.listen != asked.listen),
+        ("no `encrypted_swap`", asked.encrypted_swap && !present.encrypted_swap),
+        ("no passphrase", is_sealed && !Seal::has_passphrase(dir)),
+    ];
+    if let Some((difference, _)) = differences.into_iter().find(|(_, differs)| *differs) {
+        return Err(Error::OtherSettings { dir: dir.into(), difference });
+    }
+    if let Some(joining) = Joining::read(dir, JOINING)?.or(Joining::read(dir, JOINED)?) {
+        return Ok(joining.string);
+    }
+    // Only the catalog is left to ask, and a member's string needs no secret.
+    let ledger = LedgerFile::read_cache(&dir.join(CATALOG)).map_err(Error::Catalog)?;
+    let node = ledger.catalog().node_named(&present.name).ok_or(Error::Removed)?;
+    Ok(JoinString { identity: node.identity, secret: [0; 16], address: present.advertise })
 }
 
 /// Gives a stopped node new keys, for an admin to readmit. Its shares are kept.
@@ -164,10 +184,14 @@ pub fn reset(dir: &Path, passphrase: Option<&Passphrase>) -> Result<JoinString, 
     make_keys(dir, &config, &seal)
 }
 
-/// Changes the passphrase of a sealed folder, whose node may be running.
-pub fn reseal(dir: &Path, old: &Passphrase, new: &Passphrase) -> Result<(), Error> {
+/// Changes the passphrase of a sealed folder, whose node may be running. Returns false if it is `new`
+/// already.
+pub fn reseal(dir: &Path, old: &Passphrase, new: &Passphrase) -> Result<bool, Error> {
     Config::read(dir)?;
-    Seal::change_passphrase(dir, old, new)
+    match Seal::change_passphrase(dir, old, new) {
+        Err(Error::WrongPassphrase) => Seal::open(dir, Some(new), None).map(|_| false),
+        changed => changed.map(|()| true),
+    }
 }
 
 fn open_seal(
@@ -224,8 +248,8 @@ struct StoredJoining {
 }
 
 impl Joining {
-    fn read(dir: &Path) -> Result<Option<Self>, FileError> {
-        let path = dir.join(JOINING);
+    fn read(dir: &Path, name: &str) -> Result<Option<Self>, FileError> {
+        let path = dir.join(name);
         if !path.exists() {
             return Ok(None);
         }
@@ -256,7 +280,7 @@ impl Folder {
         let (config, _lock) = (Config::read(dir)?, FolderLock::acquire(dir)?);
         let hsms = config.hsms(dir)?;
         let seal = open_seal(dir, passphrase, &hsms)?;
-        let (identity, joining) = (read_identity(dir, &seal)?, Joining::read(dir)?);
+        let (identity, joining) = (read_identity(dir, &seal)?, Joining::read(dir, JOINING)?);
         Ok(Self { dir: dir.into(), config, identity, joining, hsms, seal, _lock })
     }
 
@@ -291,7 +315,7 @@ impl Folder {
     pub(crate) fn join(&self, ledger: &Ledger) -> Result<LedgerFile, FileError> {
         let file = LedgerFile::create(&self.dir.join(CATALOG), ledger)?;
         let joining = self.dir.join(JOINING);
-        fs::remove_file(&joining)
+        fs::rename(&joining, self.dir.join(JOINED))
             .and_then(|()| fs::File::open(&self.dir)?.sync_all())
             .at(&joining)?;
         Ok(file)

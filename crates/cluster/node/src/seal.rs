@@ -77,6 +77,10 @@ impl Seal {
         ))))
     }
 
+    pub(crate) fn has_passphrase(dir: &Path) -> bool {
+        dir.join(FILE).exists()
+    }
+
     /// Refuses a sealed file whose seal is gone, before a new seal could make that permanent.
     pub(crate) fn check_present(dir: &Path, file: &Path) -> Result<(), Error> {
         let is_sealed = fs::read(file).is_ok_and(|bytes| Zeroizing::new(bytes).starts_with(HEADER));

@@ -21,6 +21,7 @@ mod listing;
 mod local;
 mod monitor;
 mod object;
+mod references;
 mod settings;
 mod ssh;
 mod tokens;

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use quorate_catalog::{ALL_KEYS, Action, Catalog, MAX_CLOCK_SKEW, Operations, Reach, Terms};
+use quorate_catalog::{ALL_KEYS, Action, Catalog, Key, MAX_CLOCK_SKEW, Operations, Reach, Terms};
 use quorate_wire::{IdentityKey, pb, printable, unix_time};
 use ssh_key::PublicKey;
 
 use super::commit::Delivery;
+use super::past::Past;
 use super::{Admin, key_named};
 use crate::error::Reason;
 use crate::gather::Needed;
@@ -60,14 +61,17 @@ impl Admin {
 
     /// Ends a client's access. It fails, though the change stands, unless every node confirms.
     pub async fn revoke_client(&self, name: &str) -> Result<(), Error> {
-        let plan = |_: &Survey| match self.find(|catalog| client_named(catalog, name))? {
-            identity if identity == self.cluster.identity.key() => {
-                Err(Error::Refused(Reason::OwnClient { name: name.into() }))
-            }
-            identity => {
-                Ok(vec![Action::RevokeClient(pb::RevokeClient { identity: identity.to_vec() })])
-            }
-        };
+        let was_there = |past: &Past| past.client_names.contains(name);
+        let plan =
+            |_: &Survey| match self.find_unless_gone(|it| client_named(it, name), was_there)? {
+                Some(identity) if identity == self.cluster.identity.key() => {
+                    Err(Error::Refused(Reason::OwnClient { name: name.into() }))
+                }
+                Some(identity) => {
+                    Ok(vec![Action::RevokeClient(pb::RevokeClient { identity: identity.to_vec() })])
+                }
+                None => Ok(Vec::new()),
+            };
         self.commit(plan).await?.require(|_| true)
     }
 
@@ -120,11 +124,7 @@ impl Admin {
                 return Err(Error::Refused(Reason::ClockAhead));
             }
             if let Scope::Key(name) = scope {
-                let key = key_named(catalog, name)?;
-                let wanted = operations.without(key.uses.with(Operations::UPKEEP));
-                if !wanted.is_empty() {
-                    return Err(Error::WrongUse { key: key.name.clone(), uses: key.uses, wanted });
-                }
+                check_use(key_named(catalog, name)?, operations)?;
             }
             let (identity, reach) = (client_named(catalog, client)?, scope.reach(catalog)?);
             Ok(vec![Action::Grant(pb::Grant::new(identity, reach, operations, terms))])
@@ -153,18 +153,25 @@ impl Admin {
     ) -> Result<(), Error> {
         let plan = |catalog: &Catalog| {
             let (identity, reach) = (client_named(catalog, client)?, scope.reach(catalog)?);
-            check_withdrawal(catalog, &catalog.clients[&identity], &reach, operations)?;
-            Ok(vec![Action::Withdraw(pb::Grant::new(
-                identity,
-                reach,
+            let grant = pb::Grant::new(identity, reach.clone(), operations, Terms::default());
+            let was_granted = || self.past().had_right(&grant);
+            check_withdrawal(
+                catalog,
+                &catalog.clients[&identity],
+                &reach,
                 operations,
-                Terms::default(),
-            ))])
+                was_granted,
+            )?;
+            Ok(vec![Action::Withdraw(grant)])
         };
         let plan = |_: &Survey| {
             let knows_both =
                 |it: &Catalog| client_named(it, client).and(scope.reach(it)).map(|_| it.clone());
-            plan(&self.find(knows_both)?)
+            let knew_both = |past: &Past| {
+                past.client_names.contains(client)
+                    && !matches!(scope, Scope::Key(name) if !past.key_names.contains_key(name))
+            };
+            self.find_unless_gone(knows_both, knew_both)?.map_or(Ok(Vec::new()), |it| plan(&it))
         };
         let delivery = self.commit(plan).await?;
         let catalog = self.cluster.catalog();
@@ -189,8 +196,7 @@ impl Admin {
     ) -> Result<(), Error> {
         let key = quorate_keyfile::ssh::read_public(ssh_public_key)?;
         let plan = |survey: &Survey| {
-            let is_known =
-                !homes.is_empty() && survey.catalog.admin_with(key.key_data()) == Some(name);
+            let is_known = survey.catalog.admin_with(key.key_data()) == Some(name);
             let tie = |home: &String| {
                 let identity = client_named(&survey.catalog, home)?.to_vec();
                 Ok(Action::TieClient(pb::TieClient { identity, admin: name.into() }))
@@ -225,7 +231,8 @@ impl Admin {
             Ok(([removal].into_iter().chain(homes).collect::<Vec<_>>(), words))
         };
         self.cluster.sync().await?;
-        let (actions, words) = self.find(plan)?;
+        let found = self.find_unless_gone(plan, |past| past.admin_names.contains(name))?;
+        let Some((actions, words)) = found else { return self.confirm_everywhere().await };
         let delivery = self.commit(|_| Ok(actions.clone())).await?;
         words.iter().for_each(|action| tracing::info!("done: {action}"));
         delivery.require(|_| true)
@@ -242,18 +249,27 @@ impl Scope {
     }
 }
 
+/// Refuses a grant of operations that the key is not for.
+pub(super) fn check_use(key: &Key, operations: Operations) -> Result<(), Error> {
+    match operations.without(key.uses.with(Operations::UPKEEP)) {
+        wanted if wanted.is_empty() => Ok(()),
+        wanted => Err(Error::WrongUse { key: key.name.clone(), uses: key.uses, wanted }),
+    }
+}
+
 /// Refuses a withdrawal that would seem to take a right away, and leave it on any key in `reach`.
 fn check_withdrawal(
     catalog: &Catalog,
     client: &quorate_catalog::Client,
     reach: &Reach,
     operations: Operations,
+    was_granted: impl Fn() -> bool,
 ) -> Result<(), Error> {
     let name = &client.name;
     let held = || client.grants().filter(|(_, may, _)| operations.contains(*may));
     match reach {
         Reach::Pattern(text) if text == ALL_KEYS => return Ok(()),
-        Reach::Pattern(text) if held().all(|(other, ..)| other != *reach) => {
+        Reach::Pattern(text) if held().all(|(other, ..)| other != *reach) && !was_granted() => {
             return Err(Error::Refused(Reason::NoSuchGrant {
                 name: name.into(),
                 pattern: printable(text),

@@ -15,6 +15,7 @@ use tracing::warn;
 
 use super::access::without_comment;
 use super::operator::risks;
+use super::repeat::change_nothing;
 use super::{Admin, POLL_INTERVAL};
 use crate::channel::reason;
 use crate::error::Reason;
@@ -52,8 +53,8 @@ impl Delivery {
 
 impl Admin {
     /// Commits the actions that `plan` makes of the latest catalog, once the operator has agreed to
-    /// any that are dangerous. If another admin gets there first, `plan` is asked again. With no
-    /// actions nothing is signed, and the nodes only confirm the catalog as it is.
+    /// any that are dangerous. If another admin gets there first, `plan` is asked again. If they
+    /// change nothing, nothing is signed, and the nodes only confirm the catalog as it is.
     pub(super) async fn commit(
         &self,
         plan: impl Fn(&Survey) -> Result<Vec<Action>, Error>,
@@ -88,6 +89,9 @@ impl Admin {
                 survey = Survey::take(&self.cluster, About::NoKeys).await?;
                 planned = plan(&survey);
             }
+            if approval.is_none() {
+                planned = planned.and_then(|actions| self.unless_in_force(&survey, actions));
+            }
             let drafted = planned.and_then(|actions| self.draft(&actions, approval));
             let ((base, mut change), failure) = match drafted {
                 Ok(draft) => (draft, None),
@@ -106,7 +110,12 @@ impl Admin {
                     agreed = risks;
                 }
                 if !Box::pin(self.suffices_alone(&base, &mut change)).await {
-                    return Box::pin(self.propose(&survey, needed, change, &base)).await;
+                    let waiting = Box::pin(self.find_waiting(&change, &base)).await?;
+                    // The last approval of an earlier run's proposal may have come just now.
+                    if race == 1 && waiting.is_none() && self.has_moved_on(&survey).await {
+                        continue;
+                    }
+                    return Box::pin(self.propose(&survey, needed, change, &base, waiting)).await;
                 }
             }
             let signed = sign(&self.signer, &change)?;
@@ -120,6 +129,20 @@ impl Admin {
             return failure.map_or(Ok(delivery), Err);
         }
         Err(Error::Refused(Reason::Contended))
+    }
+
+    /// No actions, if these would change nothing. A minority may not know whether a right still holds.
+    fn unless_in_force(&self, survey: &Survey, actions: Vec<Action>) -> Result<Vec<Action>, Error> {
+        if !self.cluster.with_ledger(|ledger| change_nothing(ledger, &actions, unix_time())) {
+            return Ok(actions);
+        } else if !actions.iter().all(is_revocation) {
+            require_majority(survey)?;
+        }
+        Ok(Vec::new())
+    }
+
+    async fn has_moved_on(&self, survey: &Survey) -> bool {
+        self.cluster.sync().await.is_ok() && self.cluster.catalog().head != survey.catalog.head
     }
 
     /// A valid change with these actions, and the catalog that it follows. In a fork, that is the
@@ -189,6 +212,7 @@ impl Admin {
     ) -> Result<Delivery, Error> {
         let head = signed.hash();
         self.cluster.add_own(signed).await?;
+        self.note_change();
         self.spread(survey, needed, head, parent).await
     }
 
@@ -274,7 +298,7 @@ pub(super) fn sign(signer: &Signer, change: &pb::Change) -> Result<SignedChange,
     Ok(signed)
 }
 
-fn require_majority(survey: &Survey) -> Result<(), Error> {
+pub(super) fn require_majority(survey: &Survey) -> Result<(), Error> {
     let (voters, absent) = (survey.catalog.voters.len(), survey.absent(&survey.catalog.voters));
     let answered = voters - absent.0.len();
     if 2 * answered > voters { Ok(()) } else { Err(Error::NoMajority { answered, voters, absent }) }

@@ -1,9 +1,7 @@
-//! The two changes around the making of a key's first shares.
-//!
-//! The first announces the key, so that its nodes accept shares. The second pins it, once a quorum
-//! has signed receipts. Until then the key cannot be used.
+//! What is announced of a new key, and to which link keys its first shares may go.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use quorate_catalog::{Action, Catalog, Key, KeyState, Operations, PublicKey};
@@ -11,12 +9,9 @@ use quorate_protocol::epoch::LinkPublic;
 use quorate_protocol::{Committee, KeyId, NodeId, SharingId};
 use quorate_wire::IdentityKey;
 use quorate_wire::pb::{self, Provenance};
-use tracing::warn;
 
-use super::Admin;
-use crate::gather::Needed;
+use crate::Absent;
 use crate::survey::Survey;
-use crate::{Absent, Error};
 
 /// How long the nodes get to agree on each other's link keys, which change every epoch.
 pub(super) const LINK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,7 +22,7 @@ pub(super) const UNVOUCHED: &str = "the other nodes do not vouch for it";
 pub(super) struct Announcement {
     pub(super) id: KeyId,
     pub(super) name: String,
-    uses: Operations,
+    pub(super) uses: Operations,
     pub(super) public: PublicKey,
     provenance: Provenance,
     pub(super) certificates: Vec<Vec<u8>>,
@@ -35,12 +30,6 @@ pub(super) struct Announcement {
     pub(super) origin: Option<SharingId>,
     /// What it was in a backup, if it comes from one.
     former: Option<Key>,
-}
-
-/// What to pin, and the quorum or more that holds it.
-pub(super) struct Created {
-    pub(super) pins: Vec<pb::PinKey>,
-    pub(super) stored_by: BTreeSet<NodeId>,
 }
 
 impl Announcement {
@@ -72,8 +61,17 @@ impl Announcement {
         }
     }
 
-    pub(super) fn pin(&self, public: &PublicKey, origin: SharingId) -> pb::PinKey {
-        pb::PinKey { id: self.id.to_vec(), public_key: public.to_bytes(), sharing: origin.to_vec() }
+    /// What the catalog has in its place.
+    pub(super) fn find_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a Arc<Key>> {
+        match self.former {
+            Some(_) => catalog.keys.get(&self.id),
+            None => catalog.key_named(&self.name),
+        }
+    }
+
+    pub(super) fn pin(&self, public: &PublicKey, origin: SharingId) -> Action {
+        let (public_key, sharing) = (public.to_bytes(), origin.to_vec());
+        Action::PinKey(pb::PinKey { id: self.id.to_vec(), public_key, sharing })
     }
 
     /// An upper bound on the bytes that it adds to either change: these fields, and ids, numbers
@@ -88,7 +86,7 @@ impl Announcement {
     }
 
     /// What a restored version must have again from the moment that it is pinned.
-    fn restrictions(&self) -> impl Iterator<Item = Action> {
+    pub(super) fn restrictions(&self) -> impl Iterator<Item = Action> {
         let key = self.former.as_ref();
         let disabled = key.filter(|key| key.state == KeyState::Disabled);
         let disable =
@@ -99,7 +97,12 @@ impl Announcement {
         disable.into_iter().chain(key.and_then(|key| key.retires_at).map(retire))
     }
 
-    fn begin(&self, committee: &Committee, catalog: &Catalog, relay: IdentityKey) -> Action {
+    pub(super) fn begin(
+        &self,
+        committee: &Committee,
+        catalog: &Catalog,
+        relay: IdentityKey,
+    ) -> Action {
         let begin = pb::BeginKey {
             id: self.id.to_vec(),
             name: self.name.clone(),
@@ -119,67 +122,6 @@ impl Announcement {
             number: former.version,
             placement: catalog.unused_placement(),
         })
-    }
-}
-
-impl Admin {
-    /// Announces the keys, awaits `make_shares`, and pins them. If it fails, none is left.
-    pub(super) async fn bring_forth(
-        &self,
-        keys: &[&Announcement],
-        committee: &Committee,
-        make_shares: impl Future<Output = Result<Created, Error>>,
-    ) -> Result<(), Error> {
-        let abort = |id: KeyId| Action::AbortKey(pb::KeyAction { id: id.to_vec() });
-        let begin = |survey: &Survey| {
-            let mut actions = Vec::new();
-            for new in keys {
-                let existing = match new.former {
-                    Some(_) => survey.catalog.keys.get(&new.id),
-                    None => survey.catalog.key_named(&new.name),
-                };
-                match existing {
-                    // Left by a command that was interrupted.
-                    Some(key) if key.state == KeyState::Pending => actions.push(abort(key.id)),
-                    Some(key) if key.state == KeyState::Disabled => {
-                        return Err(Error::Deleted(key.name.clone()));
-                    }
-                    _ => {}
-                }
-                actions.push(new.begin(committee, &survey.catalog, self.cluster.identity.key()));
-            }
-            survey.require(committee, survey.catalog.quorum(committee))?;
-            Ok(actions)
-        };
-        let _ = self.commit_approved(Needed::Quorum(committee), begin, None).await?;
-
-        let Created { pins, stored_by } = match make_shares.await {
-            Ok(created) => created,
-            Err(error) => {
-                // If this fails too, the next key of that name clears the remains.
-                let _ = self
-                    .commit_to_majority(|_| Ok(keys.iter().map(|new| abort(new.id)).collect()))
-                    .await;
-                return Err(error);
-            }
-        };
-        let restrictions = keys.iter().flat_map(|new| new.restrictions());
-        let actions: Vec<_> = pins.into_iter().map(Action::PinKey).chain(restrictions).collect();
-        let pin = |_: &Survey| Ok(actions.clone());
-        let delivery = self.commit_approved(Needed::Quorum(committee), pin, None).await?;
-        let serving = stored_by.iter().filter(|node| !delivery.unconfirmed.contains_key(node));
-        // Until a node has the pin, any one admin can have it erase its share.
-        if serving.count() < self.cluster.catalog().quorum(committee).into() {
-            return delivery.require(|node| stored_by.contains(&node));
-        }
-        delivery.warn();
-        for new in keys {
-            let shape = committee.shape();
-            if new.uses == Operations::STORAGE && shape.nodes() < shape.multipliers() {
-                warn!("{} cannot rotate on fewer than {} nodes", new.name, shape.multipliers());
-            }
-        }
-        Ok(())
     }
 }
 

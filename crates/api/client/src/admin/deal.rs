@@ -7,13 +7,14 @@ use futures_util::future::join_all;
 use quorate_catalog::{Catalog, MAX_CHANGE_LEN};
 use quorate_protocol::epoch::{LinkPublic, dealer};
 use quorate_protocol::scheme::Dealt;
-use quorate_protocol::{Committee, NodeId, SharingId};
+use quorate_protocol::{Committee, KeyId, NodeId, SharingId};
 use quorate_wire::dial::within;
 use quorate_wire::{MAX_REQUEST_LEN, pb};
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
 
-use super::creation::{Announcement, Created, LINK_TIMEOUT, UNVOUCHED, at_fault, current_link};
+use super::creation::{Announcement, LINK_TIMEOUT, UNVOUCHED, at_fault, current_link};
+use super::making::{Making, is_made};
 use super::{Admin, NewKey, POLL_INTERVAL, Placing, warn_of_weakness};
 use crate::Error;
 use crate::channel::reason;
@@ -29,23 +30,39 @@ const FULL_CALL_LEN: usize = MAX_REQUEST_LEN / 2;
 /// A node may be in the middle of refreshing thousands of keys.
 const SEALED_SHARE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A whole key that has been split, with its shares not yet delivered.
-pub(super) struct Dealing {
-    key: Announcement,
+/// An announced key whose shares are here, and not yet delivered.
+struct Dealing<'a> {
+    key: KeyId,
     origin: SharingId,
-    dealt: Dealt,
+    dealt: &'a Dealt,
 }
 
 impl Admin {
-    /// Splits keys among the nodes and forgets them. They go in batches, each all or nothing.
+    /// Splits keys among the nodes and forgets them, passing over those that the cluster has. They
+    /// go in batches, each all or nothing.
     pub async fn deal(&self, keys: Vec<NewKey>, placing: &Placing) -> Result<(), Error> {
-        let catalog =
-            Survey::take_from(&self.cluster, Needed::Majority, About::NoKeys).await?.catalog;
-        let committee = placing.committee(&catalog, None)?;
-        let meter = self.meter("dealing", keys.len());
+        let survey = Survey::take_from(&self.cluster, Needed::Majority, About::NoKeys).await?;
+        let (catalog, mut lacking) = (&survey.catalog, Vec::new());
+        for key in keys {
+            let Announcement { name, certificates, .. } = &key.announcement;
+            let has_chain =
+                || catalog.key_named(name).map(|it| &it.certificates) == Some(certificates);
+            if !is_made(&survey, &key.announcement, false, placing)? {
+                lacking.push(key);
+            } else if !certificates.is_empty() && !has_chain() {
+                tracing::warn!(
+                    "{name} keeps the certificates that it has; see `quorate key attach`"
+                );
+            }
+        }
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        let committee = placing.committee(catalog, None)?;
+        let meter = self.meter("dealing", lacking.len());
         let split =
-            |key: NewKey| Ok(Dealing::new(key.split(committee.shape())?, &catalog, &committee));
-        self.deal_in_batches(keys.into_iter().map(split), &committee, &meter).await?;
+            |key: NewKey| Ok(Making::split(key.split(committee.shape())?, catalog, &committee));
+        self.deal_in_batches(lacking.into_iter().map(split), &committee, &meter).await?;
         warn_of_weakness(&committee);
         Ok(())
     }
@@ -53,7 +70,7 @@ impl Admin {
     /// Splits no key before its batch is due, and tells `on_progress` how many have been dealt.
     pub(super) async fn deal_in_batches(
         &self,
-        mut dealings: impl ExactSizeIterator<Item = Result<Dealing, Error>>,
+        mut dealings: impl ExactSizeIterator<Item = Result<Making, Error>>,
         committee: &Committee,
         on_progress: impl Fn(usize),
     ) -> Result<(), Error> {
@@ -67,31 +84,31 @@ impl Admin {
                 len += dealing.key.max_len(committee);
                 batch.push(dealing);
             }
-            self.deal_batch(&batch, committee).await?;
+            self.bring_forth(&mut batch, committee).await?;
             on_progress(total - dealings.len());
         }
         Ok(())
     }
 
-    async fn deal_batch(&self, batch: &[Dealing], committee: &Committee) -> Result<(), Error> {
-        let make_shares = async {
-            let pins =
-                batch.iter().map(|Dealing { key, origin, .. }| key.pin(&key.public, *origin));
-            let mut stored_by = BTreeSet::from_iter(committee.members().iter().copied());
-            let longest = batch.iter().map(Dealing::sealed_share_len).max().unwrap_or(1);
-            for part in batch.chunks(FULL_CALL_LEN.div_ceil(longest)) {
-                stored_by = self.hand_out(part, committee, &stored_by).await?;
-            }
-            Ok(Created { pins: pins.collect(), stored_by })
-        };
-        let keys: Vec<_> = batch.iter().map(|dealing| &dealing.key).collect();
-        self.bring_forth(&keys, committee, Box::pin(make_shares)).await
+    /// Delivers the shares of announced keys, and returns the quorum or more that signed for them all.
+    pub(super) async fn deal_shares(
+        &self,
+        keys: &[&Making],
+        committee: &Committee,
+    ) -> Result<BTreeSet<NodeId>, Error> {
+        let dealings = Vec::from_iter(keys.iter().copied().filter_map(Dealing::of));
+        let mut stored_by = BTreeSet::from_iter(committee.members().iter().copied());
+        let longest = dealings.iter().map(Dealing::sealed_share_len).max().unwrap_or(1);
+        for part in dealings.chunks(FULL_CALL_LEN.div_ceil(longest)) {
+            stored_by = self.hand_out(part, committee, &stored_by).await?;
+        }
+        Ok(stored_by)
     }
 
     /// Gives these `members` their shares, and returns the quorum or more that signed for all of them.
     async fn hand_out(
         &self,
-        batch: &[Dealing],
+        batch: &[Dealing<'_>],
         committee: &Committee,
         members: &BTreeSet<NodeId>,
     ) -> Result<BTreeSet<NodeId>, Error> {
@@ -146,22 +163,14 @@ impl Admin {
         committee: &Committee,
         node: NodeId,
         link: &LinkPublic,
-        batch: &[Dealing],
+        batch: &[Dealing<'_>],
     ) -> Result<(), Status> {
         let removed = || Status::not_found("it has been removed");
         let channel = self.cluster.channel(catalog.nodes.get(&node).ok_or_else(removed)?);
         let position = usize::from(committee.index_of(node).ok_or_else(removed)? - 1);
         let seal = |Dealing { key, dealt: Dealt { public, shares }, .. }: &Dealing| {
             let rng = &mut rand::rng();
-            dealer::sealed_share(
-                catalog.cluster,
-                key.id,
-                node,
-                link,
-                public,
-                &shares[position],
-                rng,
-            )
+            dealer::sealed_share(catalog.cluster, *key, node, link, public, &shares[position], rng)
         };
         let sealed_shares = pb::SealedShares { sealed: batch.iter().map(seal).collect() };
         let call = async { channel.dialer.control().await?.deal(sealed_shares).await };
@@ -176,15 +185,9 @@ impl Admin {
     }
 }
 
-impl Dealing {
-    pub(super) fn new(
-        (mut key, dealt): (Announcement, Dealt),
-        catalog: &Catalog,
-        committee: &Committee,
-    ) -> Self {
-        let origin = dealer::origin(catalog.cluster, key.id, committee, &dealt.public);
-        key.origin = Some(origin);
-        Self { key, origin, dealt }
+impl<'a> Dealing<'a> {
+    fn of(Making { key, dealt, .. }: &'a Making) -> Option<Self> {
+        Some(Self { key: key.id, origin: key.origin?, dealt: dealt.as_ref()? })
     }
 
     /// An upper bound on the length of any of its sealed shares, which also have a link key and

@@ -53,8 +53,8 @@ impl Admin {
     /// back up keys, and none to use them. If it is interrupted, repeating it finishes the job.
     pub async fn found(home: &Home, signer: Signer, founding: &Founding) -> Result<Self, Error> {
         let client = home.init()?;
-        let identity = home.identity()?;
-        if !home.has_cluster() {
+        let (identity, has_cluster) = (home.identity()?, home.has_cluster());
+        if !has_cluster {
             let greetings = founding.nodes.iter().map(|node| async {
                 Ok::<_, Error>(admit(NodeId(rand::random()), node, greet(&identity, node).await?))
             });
@@ -76,10 +76,22 @@ impl Admin {
 
         let admin = Self::new(&Client::open(home)?, signer);
         let catalog = admin.cluster.catalog();
-        if founding.nodes.iter().any(|node| catalog.node_with(node.identity).is_none()) {
+        if founding.nodes.iter().any(|node| catalog.node_once_with(node.identity).is_none()) {
             return Err(Error::HomeInUse(home.dir().into()));
         }
-        try_join_all(founding.nodes.iter().map(|node| admin.hand_catalog_to(node))).await?;
+        // Once admins have gone on from the founding, a node may well be down, or gone.
+        let is_under_way = has_cluster
+            && admin.cluster.sync().await.is_ok()
+            && admin.cluster.catalog().sequence > 0;
+        let bring_in = async |node: &JoinString| {
+            let dialer = Dialer::new(&identity, &node.address, node.identity);
+            let is_member = admin.cluster.catalog().node_with(node.identity).is_some();
+            match is_under_way && !(is_member && dialer.connection().await.is_ok()) {
+                true => Ok(()),
+                false => admin.hand_catalog_to(node).await,
+            }
+        };
+        try_join_all(Vec::from_iter(founding.nodes.iter().map(bring_in))).await?;
         Ok(admin)
     }
 
@@ -103,10 +115,10 @@ impl Admin {
             }
             joined => joined,
         };
-        if let Err(status) = joined.as_ref()
-            && status.code() != Code::AlreadyExists
-        {
-            return Err(refusal(node, status));
+        match joined {
+            Ok(_) => self.note_change(),
+            Err(status) if status.code() == Code::AlreadyExists => {}
+            Err(status) => return Err(refusal(node, &status)),
         }
         // On a new connection, since the node closes this one as it starts to serve. It answers
         // only the clients of its own cluster, so this also shows that it is in ours.

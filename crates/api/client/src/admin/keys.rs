@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_catalog::{Action, Key, KeyState};
+use quorate_catalog::{Action, Catalog, Key};
 use quorate_wire::{pb, unix_time};
 
 use super::{Admin, key_named};
@@ -102,13 +102,11 @@ impl Admin {
 
     /// Undoes [`Self::delete_key`].
     pub async fn enable_key(&self, name: &str) -> Result<(), Error> {
-        let plan = |key: &Key| match key.state {
-            KeyState::Disabled => {
-                Ok(vec![Action::EnableKey(pb::KeyAction { id: key.family.to_vec() })])
-            }
-            _ => Err(Error::Refused(Reason::NotDeleted { name: name.into() })),
+        let plan = |survey: &Survey| {
+            let id = key_named(&survey.catalog, name)?.family.to_vec();
+            Ok(vec![Action::EnableKey(pb::KeyAction { id })])
         };
-        self.commit_to_majority(|survey| plan(key_named(&survey.catalog, name)?)).await?.warn();
+        self.commit_to_majority(plan).await?.warn();
         Ok(())
     }
 
@@ -125,10 +123,12 @@ impl Admin {
     ) -> Result<(), Error> {
         // Resolved once, so that losing a race cannot turn the action on a new key of that name.
         self.cluster.sync().await?;
-        let (family, holders) = self.find(|catalog| {
+        let look = |catalog: &Catalog| {
             let family = key_named(catalog, name)?.family;
             Ok((family, catalog.holders(family)))
-        })?;
+        };
+        let found = self.find_unless_gone(look, |past| past.key_names.contains_key(name))?;
+        let Some((family, holders)) = found else { return self.confirm_everywhere().await };
         let delivery =
             self.commit(|_| Ok(vec![action(pb::KeyAction { id: family.to_vec() })])).await?;
         delivery.require(|node| holders.contains(&node))

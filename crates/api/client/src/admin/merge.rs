@@ -74,6 +74,16 @@ impl Admin {
     pub async fn merge(&self, keep: &str, carry: Carry) -> Result<Vec<String>, Error> {
         let survey = Survey::take(&self.cluster, About::AllKeys).await?;
         let heads = survey.fetch_heads(&self.cluster).await;
+        let is_merged = |ledger: &Ledger| {
+            let keep = keep.trim().to_lowercase();
+            !ledger.is_forked()
+                && heads.iter().all(|head| *head == ledger.catalog().head)
+                && ledger.history().any(|change| change.hash().to_string().starts_with(&keep))
+        };
+        if self.cluster.with_ledger(is_merged) {
+            info!("the catalog has not forked");
+            return Ok(Vec::new());
+        }
         let plan = |ledger: &Ledger| {
             let change = plan(ledger, &survey, &heads, keep, carry)?;
             let (effect, words) = (ledger.merge_effect(&change)?, Words::of(ledger));
@@ -89,14 +99,6 @@ impl Admin {
         };
         let (base, change, effect, carried, dropped) = self.cluster.with_ledger(plan)?;
         let base = base.expect("the branch was just found");
-        let is_level = heads.iter().all(|head| *head == base.head);
-        if is_level
-            && base.head == survey.catalog.head
-            && !self.cluster.with_ledger(Ledger::is_forked)
-        {
-            info!("the catalog has not forked");
-            return Ok(Vec::new());
-        }
         self.name_in(&base)?;
         self.name_in(&effect.catalog)?;
         carried.iter().for_each(|action| info!("to carry over: {action}"));
@@ -116,7 +118,10 @@ impl Admin {
             1 => {
                 self.deliver(&survey, Needed::All, sign(&self.signer, &change)?, base.head).await?
             }
-            _ => self.propose(&survey, Needed::All, change, &base).await?,
+            _ => {
+                let waiting = self.find_waiting(&change, &base).await?;
+                self.propose(&survey, Needed::All, change, &base, waiting).await?
+            }
         };
         let confirmed = delivery.require(|_| true);
         if confirmed.is_err() {

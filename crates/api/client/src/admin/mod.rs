@@ -3,6 +3,7 @@
 mod access;
 mod attestation;
 mod chain;
+mod cluster_file;
 mod commit;
 mod confine;
 mod creation;
@@ -10,21 +11,26 @@ mod deal;
 mod found;
 mod generate;
 mod keys;
+mod making;
 mod merge;
 mod moves;
 mod new_key;
 mod nodes;
 mod operator;
+mod past;
 mod proposals;
 mod refresh;
 mod repair;
+mod repeat;
 mod restore;
 mod retire;
+mod review;
 mod rotate;
 mod token_file;
 mod trust;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use quorate_catalog::{Action, Catalog, Key, Ledger, Node};
@@ -32,6 +38,7 @@ use quorate_protocol::Committee;
 use quorate_wire::{pb, printable};
 
 pub use self::access::Scope;
+pub use self::cluster_file::{ClusterFile, Plan, Removal, Revival};
 pub use self::confine::Confining;
 pub use self::found::Founding;
 pub use self::keys::Purge;
@@ -39,9 +46,11 @@ pub use self::merge::{Branch, Carry};
 pub use self::moves::Departure;
 pub use self::new_key::NewKey;
 pub use self::operator::{Meter, Operator};
-pub use self::proposals::{Progress, Proposal};
+use self::past::Past;
+pub use self::proposals::{Ending, Progress, Proposal};
 pub use self::restore::{Restored, Restoring};
 pub use self::retire::Retirement;
+pub use self::review::{GrantState, ListedGrant};
 use crate::cluster::Cluster;
 use crate::{Client, Error, Signer};
 
@@ -50,11 +59,16 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const PROPOSAL_LIFE: Duration = Duration::from_secs(4 * 3600);
 
 /// A client with an admin's SSH key.
+///
+/// Its methods converge. One that finds its work done signs nothing and succeeds, and one that finds
+/// its proposal waiting joins that.
 pub struct Admin {
     cluster: Arc<Cluster>,
     signer: Signer,
     proposal_life: Duration,
+    waits_for_approvals: bool,
     operator: Option<Box<dyn Operator>>,
+    has_changed: AtomicBool,
 }
 
 /// Where a key is to be held.
@@ -75,7 +89,9 @@ impl Admin {
             cluster: client.cluster.clone(),
             signer,
             proposal_life: PROPOSAL_LIFE,
+            waits_for_approvals: true,
             operator: None,
+            has_changed: AtomicBool::new(false),
         }
     }
 
@@ -83,6 +99,22 @@ impl Admin {
     #[must_use]
     pub fn with_proposal_life(self, proposal_life: Duration) -> Self {
         Self { proposal_life, ..self }
+    }
+
+    /// Has each method end with [`Error::Proposed`] where it would wait for other admins. Call it again
+    /// once they have approved, and it does the rest of its job.
+    #[must_use]
+    pub fn without_waiting(self) -> Self {
+        Self { waits_for_approvals: false, ..self }
+    }
+
+    /// Whether any call so far has found something to do.
+    pub fn has_changed_anything(&self) -> bool {
+        self.has_changed.load(Ordering::Relaxed)
+    }
+
+    fn note_change(&self) {
+        self.has_changed.store(true, Ordering::Relaxed);
     }
 
     /// Has `operator` consent to risky steps and follow long ones.
@@ -101,6 +133,26 @@ impl Admin {
                 .flatten()
                 .ok_or(error)
         })
+    }
+
+    /// As [`Self::find`], for something that is to be removed. If it is gone and `was_there`, there is
+    /// nothing to sign, but a mistyped name stays an error.
+    fn find_unless_gone<T>(
+        &self,
+        look: impl Fn(&Catalog) -> Result<T, Error>,
+        was_there: impl Fn(&Past) -> bool,
+    ) -> Result<Option<T>, Error> {
+        match self.find(look) {
+            Err(Error::Unknown { .. } | Error::UnknownKey(_)) if was_there(&self.past()) => {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+
+    /// Ends the repeat of a revocation, which is complete only once every node has it.
+    async fn confirm_everywhere(&self) -> Result<(), Error> {
+        self.commit(|_| Ok(Vec::new())).await?.require(|_| true)
     }
 
     /// Sets how many admins a change takes. It fails, though the change stands, unless every node

@@ -86,44 +86,20 @@ impl Admin {
         departure: Departure,
     ) -> Result<(), Error> {
         let catalog = self.cluster.catalog();
-        let aim = |(id, committee): &(KeyId, Committee)| {
-            let target = confine::target(&catalog, catalog.keys.get(id)?, committee, confining);
-            Some(target.map(|target| (*id, target)))
-        };
-        let moves: Vec<_> = moves.iter().filter_map(aim).collect::<Result<_, _>>()?;
-        let is_due = |catalog: &Catalog, (id, target): &(KeyId, Placement)| {
-            let present = catalog.keys.get(id).map(|key| key.placement());
-            present.is_some_and(|it| {
-                it.committee != target.committee || it.confined != target.confined
-            })
-        };
+        let moves = aim(&catalog, moves, confining)?;
         let is_renewal = |(id, target): &(KeyId, Placement)| {
             confining.is_some() && !target.confined.is_empty() && !catalog.keys[id].is_moving()
         };
-        let mut due: Vec<_> =
-            moves.iter().filter(|each| is_due(&catalog, each) || is_renewal(each)).collect();
+        let mut due = moves.clone();
+        due.retain(|each| is_due(&catalog, each) || is_renewal(each));
         let ids: Vec<_> = moves.iter().map(|(id, _)| *id).collect();
         let survey = Survey::take(&self.cluster, about(&ids)).await?;
-        due.iter().try_for_each(|(id, target)| check_move(&survey, *id, target, confining))?;
-        // Random, so that it differs from any rival's. A retry keeps it, since a bad
-        // leader may have set the nodes to work on the change that lost.
-        let keys = due.iter().filter_map(|(id, _)| survey.catalog.keys.get(id));
-        let highest = keys.map(|key| key.placement().number).max().unwrap_or(0);
-        let placement = highest + rand::random_range(1..=u64::from(u32::MAX));
-        for batch in due.chunks(BATCH_LEN) {
-            let action = |(id, target): &&(KeyId, Placement)| {
-                Action::MoveKey(pb::MoveKey {
-                    id: id.to_vec(),
-                    committee: Some((&target.committee).into()),
-                    placement,
-                    confined: target.confined.iter().map(|node| node.to_vec()).collect(),
-                })
-            };
-            let _ = self.commit_to_majority(|_| Ok(batch.iter().map(action).collect())).await?;
+        for batch in begin_moves(&survey, &due, confining)?.chunks(BATCH_LEN) {
+            let _ = self.commit_to_majority(|_| Ok(batch.to_vec())).await?;
         }
-        due.sort_by_key(|(_, target)| &target.committee);
-        due.dedup_by_key(|(_, target)| target);
-        for (id, target) in due {
+        due.sort_by(|(_, a), (_, b)| a.committee.cmp(&b.committee));
+        due.dedup_by(|(_, a), (_, b)| a == b);
+        for (id, target) in &due {
             warn_of_weakness(&target.committee);
             confine::warn_of_dependence(&catalog.keys[id].name, target);
         }
@@ -184,6 +160,48 @@ impl Admin {
             sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+/// Where each version is to be, in or out of HSMs.
+pub(super) fn aim(
+    catalog: &Catalog,
+    moves: &[(KeyId, Committee)],
+    confining: Option<&Confining>,
+) -> Result<Vec<(KeyId, Placement)>, Error> {
+    let aim = |(id, committee): &(KeyId, Committee)| {
+        let target = confine::target(catalog, catalog.keys.get(id)?, committee, confining);
+        Some(target.map(|target| (*id, target)))
+    };
+    moves.iter().filter_map(aim).collect()
+}
+
+/// Whether the catalog has yet to name this placement for the version.
+pub(super) fn is_due(catalog: &Catalog, (id, target): &(KeyId, Placement)) -> bool {
+    let present = catalog.keys.get(id).map(|key| key.placement());
+    present.is_some_and(|it| it.committee != target.committee || it.confined != target.confined)
+}
+
+/// The actions that begin these moves, unless one of them could not finish.
+pub(super) fn begin_moves(
+    survey: &Survey,
+    due: &[(KeyId, Placement)],
+    confining: Option<&Confining>,
+) -> Result<Vec<Action>, Error> {
+    due.iter().try_for_each(|(id, target)| check_move(survey, *id, target, confining))?;
+    // Random, so that it differs from any rival's. A retry keeps it, since a bad
+    // leader may have set the nodes to work on the change that lost.
+    let keys = due.iter().filter_map(|(id, _)| survey.catalog.keys.get(id));
+    let highest = keys.map(|key| key.placement().number).max().unwrap_or(0);
+    let placement = highest + rand::random_range(1..=u64::from(u32::MAX));
+    let action = |(id, target): &(KeyId, Placement)| {
+        Action::MoveKey(pb::MoveKey {
+            id: id.to_vec(),
+            committee: Some((&target.committee).into()),
+            placement,
+            confined: target.confined.iter().map(|node| node.to_vec()).collect(),
+        })
+    };
+    Ok(due.iter().map(action).collect())
 }
 
 pub(super) fn about(ids: &[KeyId]) -> About {

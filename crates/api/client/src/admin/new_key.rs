@@ -13,7 +13,7 @@ use crate::Error;
 
 /// A whole key, on its way into the cluster.
 pub struct NewKey {
-    announcement: Announcement,
+    pub(super) announcement: Announcement,
     private: Secret,
 }
 

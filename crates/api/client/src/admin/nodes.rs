@@ -41,7 +41,15 @@ impl Admin {
         departure: Departure,
     ) -> Result<(), Error> {
         self.cluster.sync().await?;
-        let leaving = node_named(&self.cluster.catalog(), name)?.id;
+        let catalog = self.cluster.catalog();
+        let is_done = || {
+            self.past().node_names.contains(name)
+                && successor.is_none_or(|node| catalog.node_once_with(node.identity).is_some())
+        };
+        let leaving = match node_named(&catalog, name) {
+            Err(_) if is_done() => return self.confirm_everywhere().await,
+            found => found?.id,
+        };
         let successor = match successor {
             Some(node) => Some(self.add_node(node).await?),
             None => None,
@@ -94,7 +102,10 @@ impl Admin {
     pub async fn unbar_node(&self, name: &str) -> Result<(), Error> {
         let plan = |survey: &Survey| {
             let id = node_named(&survey.catalog, name)?.id.to_vec();
-            Ok(vec![Action::UnbarNode(pb::UnbarNode { id })])
+            let mut alarms = survey.answers.values().flat_map(|answer| &answer.status.alarms);
+            let may_be_barred = survey.answers.len() < survey.catalog.nodes.len()
+                || alarms.any(|it| it.kind() == pb::alarm::Kind::Barred && it.nodes.contains(&id));
+            Ok(Vec::from_iter(may_be_barred.then_some(Action::UnbarNode(pb::UnbarNode { id }))))
         };
         self.commit_to_majority(plan).await?.warn();
         Ok(())

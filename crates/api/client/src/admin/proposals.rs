@@ -19,6 +19,8 @@ use super::Admin;
 use super::access::without_comment;
 use super::commit::{Delivery, sign};
 use super::merge::{approvals_to_merge, describe_merge};
+use super::past::Past;
+use super::repeat::is_same_request;
 use crate::channel::reason;
 use crate::cluster::Cluster;
 use crate::error::Reason;
@@ -55,6 +57,16 @@ pub enum Progress {
     Waiting(usize),
 }
 
+/// How a proposal has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// Its change has taken effect.
+    InForce,
+    /// An admin has cancelled it.
+    Cancelled,
+}
+
 impl Client {
     /// Lists the proposals that any node holds and that could still take effect, oldest first.
     /// Their signatures are checked here.
@@ -69,6 +81,18 @@ impl Client {
         proposals.sort_by_key(|proposal| proposal.change.approval.as_ref().map(|it| it.made_at));
         Ok(proposals)
     }
+
+    /// How the proposal with this id ended, if the catalog that this client last saw records that.
+    pub fn proposal_ending(&self, id: &str) -> Option<Ending> {
+        let id = ProposalId::try_from(&hex::decode(id.trim()).ok()?[..]).ok()?;
+        self.cluster.with_ledger(|ledger| match ledger.outcome(id) {
+            Some(_) => Some(Ending::InForce),
+            None => Past::of(ledger)
+                .cancelled_proposals
+                .contains(&id.0[..])
+                .then_some(Ending::Cancelled),
+        })
+    }
 }
 
 impl Admin {
@@ -77,6 +101,9 @@ impl Admin {
         let (id, base) = (id_of(&proposal.change), base_of(&self.cluster, &proposal.change)?);
         let signed = self.endorse(&base, &proposal.change)?;
         let change = petition(&self.cluster, Some(&signed)).await?.remove(&id).unwrap_or(signed);
+        if !proposal.approved_by.contains(&self.name_in(&base)?) {
+            self.note_change();
+        }
         let signatures = change.approvers(&base);
         if let missing @ 1.. = usize::from(proposal.needed).saturating_sub(signatures.len()) {
             return Ok(Progress::Waiting(missing));
@@ -109,23 +136,56 @@ impl Admin {
         self.withdraw_proposal(id_of(&proposal.change)).await?.require(|_| true)
     }
 
-    /// Puts a change that follows `base` before the other admins, and waits until the last of them
-    /// has put it in force.
+    /// The waiting proposal that `change` repeats: one that this admin has signed and that asks for
+    /// the same, or else another admin's with these very actions.
+    pub(super) async fn find_waiting(
+        &self,
+        change: &pb::Change,
+        base: &Catalog,
+    ) -> Result<Option<Proposal>, Error> {
+        let (name, now) = (self.name_in(base)?, unix_time());
+        let waiting = petition(&self.cluster, None).await?.into_iter();
+        let alike =
+            waiting.filter(|(_, it)| it.merge == change.merge && is_same_request(change, now, it));
+        let is_joinable = |(id, it): &(ProposalId, pb::Change)| {
+            base.may_approve(&name, *id)
+                && (!it.is_placed() || it.previous == change.previous)
+                && (it.actions == change.actions || it.approvers(base).contains_key(&name))
+        };
+        let joinable = alike.filter(is_joinable);
+        let read = joinable.filter_map(|(id, change)| Proposal::read(&self.cluster, id, change));
+        Ok(read.max_by_key(|proposal| proposal.approved_by.len()))
+    }
+
+    /// Puts a change that follows `base` before the other admins, or joins the proposal that is
+    /// `waiting` for the same, and waits until the last of them has put it in force.
     pub(super) async fn propose(
         &self,
         survey: &Survey,
         needed: Needed<'_>,
-        mut change: pb::Change,
+        change: pb::Change,
         base: &Catalog,
+        waiting: Option<Proposal>,
     ) -> Result<Delivery, Error> {
-        let (nonce, made_at) = (rand::random::<[u8; 16]>().into(), unix_time());
-        let expires_at = made_at.saturating_add(self.proposal_life.as_secs());
-        let (is_placed, after, signatures) =
-            (change.merge.is_some(), base.head.to_vec(), Vec::new());
-        change.approval =
-            Some(pb::Approval { nonce, made_at, expires_at, is_placed, after, signatures });
-        let id = survey.catalog.check_proposal(&change, made_at)?;
-        let change = self.endorse(base, &change.proposal())?;
+        if !self.waits_for_approvals && change.kinds().any(needs_its_proposer) {
+            return Err(Error::MustWait);
+        }
+        let change = match waiting {
+            Some(proposal) => {
+                info!("joining the proposal {}, which asks for the same", proposal.id);
+                Box::pin(self.approve(&proposal)).await?;
+                proposal.change
+            }
+            None => self.open_proposal(survey, change, base)?,
+        };
+        let id = id_of(&change);
+        if let Some(head) = self.cluster.with_ledger(|ledger| ledger.outcome(id)) {
+            self.note_change();
+            return self.spread(survey, needed, head, base.head).await;
+        } else if !self.waits_for_approvals {
+            petition(&self.cluster, Some(&change)).await?;
+            return Err(Error::Proposed(id.to_string()));
+        }
         let interrupted = match &self.operator {
             Some(operator) => operator.interrupted(),
             None => Box::pin(std::future::pending()),
@@ -136,7 +196,10 @@ impl Admin {
             outcome = self.await_approvals(change, base) => Some(outcome),
         };
         match outcome {
-            Some(Ok(head)) => self.spread(survey, needed, head, base.head).await,
+            Some(Ok(head)) => {
+                self.note_change();
+                self.spread(survey, needed, head, base.head).await
+            }
             Some(Err(
                 error @ Error::Change(
                     ChangeError::Expired | ChangeError::Cancelled | ChangeError::Outdated,
@@ -154,6 +217,23 @@ impl Admin {
                 Err(Error::Refused(Reason::ProposalWithdrawn))
             }
         }
+    }
+
+    /// Makes a proposal of `change`, with this admin's signature.
+    fn open_proposal(
+        &self,
+        survey: &Survey,
+        mut change: pb::Change,
+        base: &Catalog,
+    ) -> Result<pb::Change, Error> {
+        let (nonce, made_at) = (rand::random::<[u8; 16]>().into(), unix_time());
+        let expires_at = made_at.saturating_add(self.proposal_life.as_secs());
+        let (is_placed, after, signatures) =
+            (change.merge.is_some(), base.head.to_vec(), Vec::new());
+        change.approval =
+            Some(pb::Approval { nonce, made_at, expires_at, is_placed, after, signatures });
+        survey.catalog.check_proposal(&change, made_at)?;
+        self.endorse(base, &change.proposal())
     }
 
     async fn await_approvals(
@@ -225,6 +305,16 @@ impl Proposal {
             expires_at: change.approval.as_ref()?.expires_at,
             change,
         })
+    }
+}
+
+/// Whether the job that `action` begins takes a secret that is only in the proposer's memory.
+fn needs_its_proposer(action: &Action) -> bool {
+    match action {
+        Action::BeginKey(it) => !it.sharing.is_empty(),
+        Action::BeginVersion(it) => !it.collector.is_empty(),
+        Action::RestoreKey(_) => true,
+        _ => false,
     }
 }
 

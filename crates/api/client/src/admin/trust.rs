@@ -31,11 +31,14 @@ impl Admin {
     ) -> Result<(), Error> {
         self.cluster.sync().await?;
         let before = self.cluster.catalog().trust_bundles.get(domain).cloned();
-        if before.is_none() && certificates.is_empty() {
+        if before.is_none()
+            && certificates.is_empty()
+            && !self.past().trust_domains.contains(domain)
+        {
             return Err(Error::unknown("trust domain", domain));
         }
-        let drops_any =
-            before.is_some_and(|before| before.iter().any(|it| !certificates.contains(it)));
+        let drops_any = certificates.is_empty()
+            || before.is_some_and(|before| before.iter().any(|it| !certificates.contains(it)));
         let action =
             pb::SetTrustBundle { domain: domain.into(), certificates: certificates.into() };
         let plan = |_: &Survey| Ok(vec![Action::SetTrustBundle(action.clone())]);

@@ -45,6 +45,14 @@ pub enum Error {
     /// The key of this name is deleted, and can be brought back until it is erased.
     #[error("the key {0} has been deleted")]
     Deleted(String),
+    /// A key that differs from the one that was to be made has this name.
+    #[error("there is already a key named {name}, which {difference}")]
+    KeyExists {
+        /// The key's name.
+        name: String,
+        /// How it differs, in words.
+        difference: String,
+    },
     /// The key was erased, and this name now belongs to another.
     #[error("the key {0} has been erased, and another has taken its name")]
     Replaced(String),
@@ -116,6 +124,20 @@ pub enum Error {
     /// The catalog's rules refuse the change.
     #[error(transparent)]
     Change(#[from] ChangeError),
+    /// The change waits for other admins under this id, and this admin does not wait for them.
+    #[error("the change waits for approval, as the proposal {0}")]
+    Proposed(String),
+    /// The job takes a secret that would be gone by the time that other admins approve it.
+    #[error("this takes a secret that only the waiting command would hold")]
+    MustWait,
+    /// A cluster file has a mistake, or does not fit the cluster. Nothing was changed.
+    #[error("{problem}")]
+    ClusterFile {
+        /// What is wrong, beginning with the line and the field if it lies in one.
+        problem: String,
+        /// What to try.
+        hint: &'static str,
+    },
     /// A backup could not be made or opened.
     #[error(transparent)]
     Backup(#[from] BackupError),
@@ -239,13 +261,17 @@ impl Error {
                 "point QUORATE_HOME at a new folder, or give `client join` --switch".into()
             }
             Self::UnknownKey(_) => "`quorate key list` shows the keys".into(),
-            Self::Unknown { what: "node", .. } => "`quorate status` shows the nodes".into(),
+            Self::Unknown { what: "node", .. } => "`quorate node list` shows them".into(),
             Self::Unknown { what: "trust domain", .. } => "`quorate trust list` shows them".into(),
             Self::Unknown { what, .. } => format!("`quorate {what} list` shows them"),
             Self::Deleted(key) => format!(
                 "`quorate key undelete {key}` brings it back, and `quorate key delete {key} --now` \
                  erases it and frees the name"
             ),
+            Self::KeyExists { .. } => {
+                "choose another name; `quorate key reshare` changes a key's threshold or nodes"
+                    .into()
+            }
             Self::Replaced(key) => format!("`quorate key reference {key}` refers to the new one"),
             Self::UnknownVersion { key, .. } => format!("`quorate key show {key}` lists them"),
             Self::Retired { key, version, is_erased } => {
@@ -285,6 +311,11 @@ impl Error {
             }
             Self::KeyFile(error) => error.hint().into(),
             Self::Change(error) => change_hint(error).into(),
+            Self::Proposed(id) => {
+                format!("others run `quorate proposal approve {id}`; then repeat the command")
+            }
+            Self::MustWait => "nothing was proposed; leave out --no-wait".into(),
+            Self::ClusterFile { hint, .. } => format!("nothing was changed; {hint}"),
             Self::Forked => "review and join its branches with `quorate cluster merge`".into(),
             Self::TooFewNodes { absent, .. } => format!("see to {absent}"),
             Self::PartialBackup { absent, .. } => {

@@ -17,18 +17,25 @@ pub(crate) enum Command {
         /// A client that is this admin's home, beside one of the same name
         #[arg(long = "client", value_name = "CLIENT")]
         homes: Vec<String>,
+        #[command(flatten)]
+        format: Format,
     },
     /// List the admins
     List(Format),
     /// End an admin's authority, and revoke its homes
-    Remove { name: String },
+    Remove {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     match command {
-        Command::Add { name, public_key, homes } => {
+        Command::Add { name, public_key, homes, format } => {
             let key = streams::read_secret(&public_key)?;
-            Ok(context.admin()?.add_admin_with_homes(&name, &key, &homes).await?)
+            let admin = context.admin()?;
+            format.conclude(&admin, admin.add_admin_with_homes(&name, &key, &homes).await)
         }
         Command::List(format) => {
             let Access { admins, approvals, .. } = context.client()?.access().await?;
@@ -40,6 +47,9 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
                 table(["ADMIN", "KEY", "HOMES"], admins.iter().map(row)) + &rule
             })
         }
-        Command::Remove { name } => Ok(context.admin()?.remove_admin(&name).await?),
+        Command::Remove { name, format } => {
+            let admin = context.admin()?;
+            format.conclude(&admin, admin.remove_admin(&name).await)
+        }
     }
 }

@@ -1,22 +1,23 @@
 use quorate_client::status::{Access, ClientInfo, GrantInfo};
 use quorate_client::{ClientString, Invitation, SpiffeId};
-use tracing::info;
 
+use crate::conclusion::Done;
 use crate::context::Context;
 use crate::failure::Outcome;
-use crate::streams;
 use crate::terminal::{Format, or_dash, table, timestamp};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Make an identity in QUORATE_HOME, and print the string for an admin
-    Init,
+    Init(Format),
     /// Enrol a client, and print its invitation
     Add {
         name: String,
         /// What `client init` printed, or a SPIFFE ID
         #[arg(value_parser = identity)]
         identity: Identity,
+        #[command(flatten)]
+        format: Format,
     },
     /// Fetch the cluster's description into QUORATE_HOME
     Join {
@@ -24,15 +25,29 @@ pub(crate) enum Command {
         /// Leave the cluster that the folder belongs to, as after a restore
         #[arg(long)]
         switch: bool,
+        #[command(flatten)]
+        format: Format,
     },
     /// List the clients and their grants
     List(Format),
     /// End a client's access
-    Revoke { name: String },
+    Revoke {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Put a client's grants out of force at once; this never takes more than one admin
-    Suspend { name: String },
+    Suspend {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Undo that
-    Resume { name: String },
+    Resume {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 #[derive(Clone)]
@@ -50,40 +65,51 @@ fn identity(text: &str) -> Result<Identity, String> {
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     match command {
-        Command::Init => streams::print(format!("{}\n", context.home()?.init()?))?,
-        Command::Add { name, identity } => {
-            let invitation = match identity {
-                Identity::Key(key) => context.admin()?.enrol_client(&name, key).await?,
-                Identity::Workload(id) => context.admin()?.enrol_workload(&name, &id).await?,
-            };
-            streams::print(format!("{invitation}\n"))?;
-        }
-        Command::Join { invitation, switch } => {
+        Command::Init(format) => {
             let home = context.home()?;
+            let is_new = home.client_string().is_err();
+            format.conclude_locally(is_new, Done::default().printing("identity", home.init()?))
+        }
+        Command::Add { name, identity, format } => {
+            let admin = context.admin()?;
+            let invitation = match identity {
+                Identity::Key(key) => admin.enrol_client(&name, key).await,
+                Identity::Workload(id) => admin.enrol_workload(&name, &id).await,
+            };
+            format.conclude(&admin, invitation.map(|it| Done::default().printing("invitation", it)))
+        }
+        Command::Join { invitation, switch, format } => {
+            let home = context.home()?;
+            let is_new = !home.has_cluster() || switch;
             let name = if switch {
                 home.switch(&invitation).await?
             } else {
                 home.join(&invitation).await?
             };
-            info!("joined as {name}");
+            format.conclude_locally(
+                is_new,
+                Done::saying(format!("joined as {name}")).with("name", name),
+            )
         }
-        Command::Suspend { name } => {
-            context.admin()?.suspend_client(&name).await?;
-            info!("every node has suspended {name}");
+        Command::Suspend { name, format } => {
+            let (admin, message) = (context.admin()?, format!("every node has suspended {name}"));
+            format.conclude_saying(&admin, admin.suspend_client(&name).await, message)
         }
-        Command::Resume { name } => context.admin()?.resume_client(&name).await?,
+        Command::Resume { name, format } => {
+            let admin = context.admin()?;
+            format.conclude(&admin, admin.resume_client(&name).await)
+        }
         Command::List(format) => {
             let Access { clients, .. } = context.client()?.access().await?;
             format.print(&clients, |clients| {
                 table(["CLIENT", "KEY", "MAY", "UNTIL", "RATE"], clients.iter().flat_map(rows))
-            })?;
+            })
         }
-        Command::Revoke { name } => {
-            context.admin()?.revoke_client(&name).await?;
-            info!("every node has revoked {name}");
+        Command::Revoke { name, format } => {
+            let (admin, message) = (context.admin()?, format!("every node has revoked {name}"));
+            format.conclude_saying(&admin, admin.revoke_client(&name).await, message)
         }
     }
-    Ok(())
 }
 
 fn rows(client: &ClientInfo) -> Vec<[String; 5]> {

@@ -1,14 +1,15 @@
 use std::time::Duration;
 
 use quorate_client::admin::{Admin, Carry, Founding};
-use quorate_client::{Client, JoinString};
+use quorate_client::{Client, Error, JoinString};
 use quorate_protocol::Shape;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use crate::conclusion::Done;
 use crate::context::{Context, open_signer};
 use crate::failure::{Failure, Outcome};
-use crate::terminal::Consent;
+use crate::terminal::{Consent, Format};
 
 /// The most actions listed for one branch.
 const MAX_LISTED: usize = 200;
@@ -25,6 +26,8 @@ pub(crate) enum Command {
         name: String,
         #[command(flatten)]
         settings: Settings,
+        #[command(flatten)]
+        format: Format,
     },
     /// Change the default threshold, the time between refreshes, or the admins that a change takes
     #[command(arg_required_else_help = true)]
@@ -36,6 +39,8 @@ pub(crate) enum Command {
         approvals: Option<u8>,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        format: Format,
     },
     /// Set how many nodes must acknowledge a refresh in a key's committee
     Quorum {
@@ -45,6 +50,8 @@ pub(crate) enum Command {
         quorum: Option<u8>,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        format: Format,
     },
     /// Start Raft afresh, when it has lost its majority or its leader misbehaves
     Recover {
@@ -53,6 +60,8 @@ pub(crate) enum Command {
         voters: Vec<String>,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        format: Format,
     },
     /// End a fork of the catalog
     Merge {
@@ -64,6 +73,8 @@ pub(crate) enum Command {
         only_revocations: bool,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        format: Format,
     },
 }
 
@@ -79,35 +90,47 @@ pub(crate) struct Settings {
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     match command {
-        Command::Init { nodes, name, settings } => init(context, nodes, name, settings).await?,
-        Command::Set { approvals: Some(needed), .. } => {
+        Command::Init { nodes, name, settings, format } => {
+            init(context, nodes, name, settings, format).await
+        }
+        Command::Set { approvals: Some(needed), format, .. } => {
             let client = context.client()?;
-            context.admin_of(&client)?.require_approvals(needed).await?;
-            let admins: Vec<_> =
-                client.access().await?.admins.into_iter().map(|admin| admin.name).collect();
-            info!("a change now takes {needed} of {}", admins.join(", "));
-            if needed > 1 && admins.len() == usize::from(needed) {
-                warn!(
-                    "if one of their keys is lost, nothing can be changed again; add another admin"
-                );
-            }
+            let admin = context.admin_of(&client)?;
+            format.conclude(&admin, require_approvals(&client, &admin, needed).await)
         }
-        Command::Set { settings: Settings { threshold, refresh }, consent, .. } => {
-            context.admin_with(consent)?.configure(threshold, refresh).await?;
+        Command::Set { settings: Settings { threshold, refresh }, consent, format, .. } => {
+            let admin = context.admin_with(consent)?;
+            format.conclude(&admin, admin.configure(threshold, refresh).await)
         }
-        Command::Quorum { key, quorum, consent } => {
-            context.admin_with(consent)?.set_quorum(&key, quorum).await?;
+        Command::Quorum { key, quorum, consent, format } => {
+            let admin = context.admin_with(consent)?;
+            format.conclude(&admin, admin.set_quorum(&key, quorum).await)
         }
-        Command::Recover { voters, consent } => {
-            let voters = context.admin_with(consent)?.recover(&voters).await?;
-            info!("the voters are now {}", voters.join(", "));
+        Command::Recover { voters, consent, format } => {
+            let admin = context.admin_with(consent)?;
+            let say =
+                |voters: Vec<_>| Done::saying(format!("the voters are now {}", voters.join(", ")));
+            format.conclude(&admin, admin.recover(&voters).await.map(say))
         }
-        Command::Merge { keep, only_revocations, consent } => {
+        Command::Merge { keep, only_revocations, consent, format } => {
             let carry = if only_revocations { Carry::OnlyRevocations } else { Carry::KeysAndNodes };
-            merge(&context.admin_with(consent)?, keep, carry).await?;
+            let admin = context.admin_with(consent)?;
+            let merged = admin.merge(&branch_to_keep(&admin, keep).await?, carry).await;
+            let warn = |dropped: Vec<_>| dropped.iter().for_each(|it| warn!("dropped: {it}"));
+            format.conclude(&admin, merged.map(warn))
         }
     }
-    Ok(())
+}
+
+async fn require_approvals(client: &Client, admin: &Admin, needed: u8) -> Result<Done, Error> {
+    admin.require_approvals(needed).await?;
+    let admins: Vec<_> = client.access().await?.admins.into_iter().map(|it| it.name).collect();
+    if needed > 1 && admins.len() == usize::from(needed) {
+        warn!(
+            "if one of the admins' keys is lost, nothing can be changed again; add another admin"
+        );
+    }
+    Ok(Done::saying(format!("a change now takes {needed} of {}", admins.join(", "))))
 }
 
 async fn init(
@@ -115,20 +138,40 @@ async fn init(
     nodes: Vec<JoinString>,
     name: String,
     settings: Settings,
+    format: Format,
 ) -> Outcome {
     let (home, key, count) = (context.home()?, context.admin_key()?, nodes.len());
     let mut founding = Founding::new(nodes);
     (founding.admin_name, founding.threshold) = (name, settings.threshold);
     founding.refresh_interval = settings.refresh;
-    Admin::found(&home, open_signer(&key)?, &founding).await?;
+    let admin = Admin::found(&home, open_signer(&key)?, &founding).await?;
 
-    let mut remembered = home.settings()?;
-    remembered.admin_key = Some(std::path::absolute(key)?);
-    home.save_settings(&remembered)?;
-    await_leader(&Client::open(&home)?).await;
-    info!("founded a cluster of {count} nodes, described in {}", home.dir().display());
+    let (mut remembered, key) = (home.settings()?, std::path::absolute(key)?);
+    if remembered.admin_key.replace(key.clone()) != Some(key) {
+        home.save_settings(&remembered)?;
+    }
+    let client = Client::open(&home)?;
+    if !admin.has_changed_anything() {
+        warn_of_other_settings(&client, &settings).await?;
+        return format.conclude_locally(false, Done::default());
+    }
+    await_leader(&client).await;
+    let message =
+        format!("founded a cluster of {count} nodes, described in {}", home.dir().display());
+    format.conclude_locally(true, Done::saying(message))?;
     if let Ok(shape) = Shape::new(founding.effective_threshold().into(), count) {
         warn_of_limits(shape);
+    }
+    Ok(())
+}
+
+/// A repeat leaves the settings alone, since admins may have changed them since the founding.
+async fn warn_of_other_settings(client: &Client, asked: &Settings) -> Outcome {
+    let status = client.status().await?;
+    if asked.threshold.is_some_and(|it| it != status.default_threshold)
+        || asked.refresh.is_some_and(|it| it.as_secs_f64() != status.refresh_seconds)
+    {
+        warn!("the cluster exists, with another threshold or interval; see `quorate cluster set`");
     }
     Ok(())
 }
@@ -163,7 +206,7 @@ fn warn_of_limits(shape: Shape) {
     }
 }
 
-async fn merge(admin: &Admin, keep: Option<String>, carry: Carry) -> Outcome {
+async fn branch_to_keep(admin: &Admin, keep: Option<String>) -> Outcome<String> {
     let branches = admin.branches().await?;
     for branch in branches.iter().filter(|_| branches.len() > 1) {
         info!("branch {:.12}", branch.tip);
@@ -172,16 +215,12 @@ async fn merge(admin: &Admin, keep: Option<String>, carry: Carry) -> Outcome {
             info!("  and {more} more");
         }
     }
-    let keep = match (keep, &branches[..]) {
-        (Some(keep), _) => keep,
-        (None, [only]) => only.tip.clone(),
+    match (keep, &branches[..]) {
+        (Some(keep), _) => Ok(keep),
+        (None, [only]) => Ok(only.tip.clone()),
         (None, _) => {
             let hint = "give its hash to --keep, and add --yes if nobody is there to be asked";
-            return Err(Failure::new("say which of these to keep", hint));
+            Err(Failure::new("say which of these to keep", hint))
         }
-    };
-    for action in admin.merge(&keep, carry).await? {
-        warn!("dropped: {action}");
     }
-    Ok(())
 }

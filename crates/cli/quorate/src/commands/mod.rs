@@ -7,6 +7,7 @@ pub(crate) mod backup;
 pub mod bench;
 pub(crate) mod client;
 pub(crate) mod cluster;
+pub(crate) mod cluster_file;
 pub(crate) mod derive;
 pub mod dev;
 pub(crate) mod doctor;

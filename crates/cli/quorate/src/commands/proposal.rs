@@ -1,7 +1,8 @@
 use quorate_client::Client;
-use quorate_client::admin::{Operator, Progress, Proposal};
+use quorate_client::admin::{Ending, Operator, Progress, Proposal};
 use tracing::info;
 
+use crate::conclusion::Done;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{Consent, Format, timestamp};
@@ -16,9 +17,15 @@ pub(crate) enum Command {
         id: String,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        format: Format,
     },
     /// End a proposal for good, whoever made it
-    Cancel { id: String },
+    Cancel {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
@@ -28,42 +35,57 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
             [] => "no proposals\n".into(),
             all => all.iter().map(describe).collect::<Vec<_>>().join("\n"),
         }),
-        Command::Approve { id, consent } => {
-            let (admin, proposal) = (context.admin_of(&client)?, find(&client, &id).await?);
+        Command::Approve { id, consent, format } => {
+            let admin = context.admin_of(&client)?;
+            let Some(proposal) = find_unless(&client, &id, Ending::InForce).await? else {
+                return format.conclude_locally(false, Done::default().with("missing", 0));
+            };
             info!("{}", describe(&proposal));
             consent.consent("approve all of that")?;
-            match admin.approve(&proposal).await? {
-                Progress::InForce => info!("the change is in force"),
-                Progress::Waiting(more) => info!("approved; it needs {more} more"),
-            }
-            Ok(())
-        }
-        Command::Cancel { id } => {
-            let (admin, proposal) = (context.admin_of(&client)?, find(&client, &id).await?);
-            admin.cancel(&proposal).await?;
-            match find(&client, &id).await {
-                Ok(rest) => {
-                    info!("took back your approval; that of {} stands", rest.approved_by.join(", "))
+            let say = |progress| match progress {
+                Progress::InForce => Done::saying("the change is in force").with("missing", 0),
+                Progress::Waiting(more) => {
+                    Done::saying(format!("approved; it needs {more} more")).with("missing", more)
                 }
-                Err(_) => info!("cancelled the proposal"),
-            }
-            Ok(())
+            };
+            format.conclude(&admin, admin.approve(&proposal).await.map(say))
+        }
+        Command::Cancel { id, format } => {
+            let admin = context.admin_of(&client)?;
+            let Some(proposal) = find_unless(&client, &id, Ending::Cancelled).await? else {
+                return format.conclude_locally(false, Done::default());
+            };
+            admin.cancel(&proposal).await?;
+            let message = match find(&client, &id).await {
+                Ok(Some(rest)) => {
+                    format!(
+                        "took back your approval; that of {} stands",
+                        rest.approved_by.join(", ")
+                    )
+                }
+                _ => "cancelled the proposal".into(),
+            };
+            format.conclude_locally(true, Done::saying(message))
         }
     }
 }
 
 /// Finds a waiting proposal. Only the whole id will do, since an admin could grind out another
 /// proposal that starts alike.
-async fn find(client: &Client, id: &str) -> Outcome<Proposal> {
-    let found =
-        client.proposals().await?.into_iter().find(|it| it.id.eq_ignore_ascii_case(id.trim()));
-    found.ok_or_else(|| {
-        Failure::new(
+async fn find(client: &Client, id: &str) -> Outcome<Option<Proposal>> {
+    Ok(client.proposals().await?.into_iter().find(|it| it.id.eq_ignore_ascii_case(id.trim())))
+}
+
+/// Gives none only for a proposal that has come to the very end that the command is after.
+async fn find_unless(client: &Client, id: &str, wanted: Ending) -> Outcome<Option<Proposal>> {
+    match find(client, id).await? {
+        None if client.proposal_ending(id) != Some(wanted) => Err(Failure::new(
             "no proposal with that id waits: it is mistyped, or has taken effect, expired, been \
              cancelled or been made void by a later change",
             "`quorate proposal list` shows those that do",
-        )
-    })
+        )),
+        found => Ok(found),
+    }
 }
 
 fn describe(Proposal { id, actions, approved_by, needed, expires_at, .. }: &Proposal) -> String {

@@ -18,6 +18,8 @@ pub(crate) enum Command {
         domain: String,
         /// Their certificates: PEM, DER, or a SPIFFE bundle in JSON
         bundle: PathBuf,
+        #[command(flatten)]
+        format: Format,
     },
     /// List the trust domains
     List(Format),
@@ -25,6 +27,8 @@ pub(crate) enum Command {
     Remove {
         #[arg(value_parser = domain)]
         domain: String,
+        #[command(flatten)]
+        format: Format,
     },
 }
 
@@ -44,16 +48,20 @@ struct Authority {
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     match command {
-        Command::Set { domain, bundle } => {
+        Command::Set { domain, bundle, format } => {
             let certificates = read(&bundle).map_err(|failure| failure.about(bundle.display()))?;
-            Ok(context.admin()?.set_trust_bundle(&domain, &certificates).await?)
+            let admin = context.admin()?;
+            format.conclude(&admin, admin.set_trust_bundle(&domain, &certificates).await)
         }
         Command::List(format) => {
             let Access { trust, .. } = context.client()?.access().await?;
             let row = |it: &TrustInfo| [it.domain.clone(), it.certificates.to_string()];
             format.print(&trust, |trust| table(["DOMAIN", "CERTIFICATES"], trust.iter().map(row)))
         }
-        Command::Remove { domain } => Ok(context.admin()?.set_trust_bundle(&domain, &[]).await?),
+        Command::Remove { domain, format } => {
+            let admin = context.admin()?;
+            format.conclude(&admin, admin.set_trust_bundle(&domain, &[]).await)
+        }
     }
 }
 

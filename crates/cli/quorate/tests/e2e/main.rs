@@ -22,6 +22,7 @@ mod epochs;
 mod operations;
 mod packages;
 mod plan;
+mod unattended;
 
 // Measuring it.
 mod bench;

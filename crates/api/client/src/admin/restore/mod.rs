@@ -14,7 +14,7 @@ use tracing::warn;
 
 use self::selection::{Lacking, Selection};
 use super::creation::Announcement;
-use super::deal::Dealing;
+use super::making::Making;
 use super::{Admin, Placing, warn_of_weakness};
 use crate::Error;
 use crate::gather::Needed;
@@ -99,7 +99,7 @@ impl Admin {
         for alike in lacking.chunk_by(|a, b| a.committee == b.committee) {
             let redeal = |Lacking { key, committee }: &Lacking| {
                 let dealt = opened.redeal(key, committee.shape())?;
-                Ok(Dealing::new((Announcement::restoring(key), dealt), &here, committee))
+                Ok(Making::split((Announcement::restoring(key), dealt), &here, committee))
             };
             let on_progress = |dealt| meter(done + dealt);
             self.deal_in_batches(alike.iter().map(redeal), &alike[0].committee, on_progress)

@@ -7,7 +7,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use quorate_backup::{Count, Opened};
-use quorate_client::admin::Restoring;
+use quorate_client::admin::{Restored, Restoring};
 use quorate_client::envelope::UpdateToken;
 use quorate_client::status::{Access, RecoveryInfo};
 use quorate_client::{Archive, Identities};
@@ -17,6 +17,7 @@ use serde::Serialize;
 use tracing::{info, warn};
 
 use super::key::PlacingFlags;
+use crate::conclusion::Done;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::streams;
@@ -34,6 +35,8 @@ pub(crate) enum Recovery {
         threshold: u8,
         #[arg(required = true, value_name = "AGE_RECIPIENT")]
         recipients: Vec<String>,
+        #[command(flatten)]
+        format: Format,
     },
     /// Show them
     Show(Format),
@@ -113,6 +116,8 @@ pub(crate) struct Restore {
     placing: PlacingFlags,
     #[command(flatten)]
     consent: Consent,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(Serialize)]
@@ -142,13 +147,17 @@ struct Version {
 
 pub(crate) async fn recovery(context: &Context, command: Recovery) -> Outcome {
     match command {
-        Recovery::Set { threshold, recipients } => {
-            context.admin()?.set_recovery(threshold, &recipients).await?;
-            info!(
+        Recovery::Set { threshold, recipients, format } => {
+            let admin = context.admin()?;
+            let message = format!(
                 "any {threshold} of these {} can open the backups that are made from now on",
                 recipients.len()
             );
-            Ok(())
+            format.conclude_saying(
+                &admin,
+                admin.set_recovery(threshold, &recipients).await,
+                message,
+            )
         }
         Recovery::Show(format) => {
             let Access { recovery, .. } = context.client()?.access().await?;
@@ -196,10 +205,12 @@ pub(crate) async fn restore(context: &Context, args: Restore) -> Outcome {
     (what.recipients, what.trust_bundles) = (args.recipients, args.trust_bundles);
     what.tokens = args.tokens.read()?;
     let fingerprint = args.source.expect.unwrap_or_default();
-    let restored = admin.restore(&archive, &fingerprint, &identities, &what).await?;
-    restored.access.iter().for_each(|action| info!("done: {action}"));
-    info!("restored {} version(s) of keys", restored.versions.len());
-    Ok(())
+    let say = |restored: Restored| {
+        restored.access.iter().for_each(|action| info!("done: {action}"));
+        Done::saying(format!("restored {} version(s) of keys", restored.versions.len()))
+    };
+    let restored = admin.restore(&archive, &fingerprint, &identities, &what).await;
+    args.format.conclude(&admin, restored.map(say))
 }
 
 impl Source {

@@ -23,6 +23,8 @@ pub(crate) struct Args {
     /// Replace the file even if it holds something other than this key or such an identity
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    format: reference::Reporting,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Outcome {
@@ -34,7 +36,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Outcome {
     if let Some(path) = out.filter(|path| path.is_file() && !args.force) {
         check_replaceable(path, &key)?;
     }
-    reference::issue(context, &key, out, args.timeout, |reference| {
+    reference::issue(context, &key, out, args.timeout, args.format, |reference| {
         Zeroizing::new(format!(
             "# Opens files with the key {} through this host's agent, and age-plugin-quorate.\n\
              # public key: {recipient}\n{}\n",

@@ -7,7 +7,7 @@ use tracing::info;
 use super::versions::parse_delay;
 use crate::context::Context;
 use crate::failure::Outcome;
-use crate::terminal::Consent;
+use crate::terminal::{Consent, Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,24 +20,28 @@ pub(crate) struct Args {
     now: bool,
     #[command(flatten)]
     consent: Consent,
+    #[command(flatten)]
+    format: Format,
 }
 
-pub(super) async fn run(context: &Context, Args { name, delay, now, consent }: Args) -> Outcome {
+pub(super) async fn run(context: &Context, args: Args) -> Outcome {
+    let Args { name, delay, now, consent, format } = args;
     let admin = context.admin_with(consent)?;
     if now {
-        admin.erase_key(&name).await?;
-        info!("erased {name}");
-    } else {
-        admin.delete_key(&name, delay).await?;
-        let wait = humantime::format_duration(delay);
-        info!(
-            "{name} is out of use; `key undelete` brings it back, and after {wait} `key purge` erases it"
+        return format.conclude_saying(
+            &admin,
+            admin.erase_key(&name).await,
+            format!("erased {name}"),
         );
     }
-    Ok(())
+    let wait = humantime::format_duration(delay);
+    let message = format!(
+        "{name} is out of use; `key undelete` brings it back, and after {wait} `key purge` erases it"
+    );
+    format.conclude_saying(&admin, admin.delete_key(&name, delay).await, message)
 }
 
-pub(super) async fn purge(context: &Context, consent: Consent) -> Outcome {
+pub(super) async fn purge(context: &Context, consent: Consent, format: Format) -> Outcome {
     let admin = context.admin_with(consent)?;
     let purge = admin.purgeable().await?;
     let name = |(name, version): &(String, Option<u32>)| match version {
@@ -47,9 +51,6 @@ pub(super) async fn purge(context: &Context, consent: Consent) -> Outcome {
     let names = purge.doomed().iter().map(name).collect::<Vec<_>>().join(", ");
     if names.is_empty() {
         info!("nothing has waited out its delay");
-        return Ok(());
     }
-    admin.purge(&purge).await?;
-    info!("erased {names}");
-    Ok(())
+    format.conclude_saying(&admin, admin.purge(&purge).await, format!("erased {names}"))
 }

@@ -59,6 +59,8 @@ pub(crate) enum Command {
         departure: DepartureFlag,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        format: Format,
     },
     /// Make a storage key's next version, and the token that brings objects forward to it
     Rotate(versions::Rotate),
@@ -67,9 +69,18 @@ pub(crate) enum Command {
     /// Stop all use of a key; its shares are kept until a delay has passed
     Delete(delete::Args),
     /// Bring back a deleted key that has not been erased
-    Undelete { name: String },
+    Undelete {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Erase the deleted keys and retired versions that have waited out their delay
-    Purge(Consent),
+    Purge {
+        #[command(flatten)]
+        consent: Consent,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 #[derive(clap::Args)]
@@ -126,21 +137,22 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
             hsm: HsmFlags { hsm, no_hsm, for_good },
             departure,
             consent,
+            format,
         } => {
             let (admin, placing) = (context.admin_with(consent)?, placing.into());
-            if hsm.is_empty() && !no_hsm {
-                admin.reshare(&name, &placing, departure.into()).await?;
+            let outcome = if hsm.is_empty() && !no_hsm {
+                admin.reshare(&name, &placing, departure.into()).await
             } else {
                 let confining = Confining { nodes: hsm, is_for_good: for_good };
-                admin.confine(&name, &placing, &confining, departure.into()).await?;
-            }
-            info!("reshared {name}");
+                admin.confine(&name, &placing, &confining, departure.into()).await
+            };
+            format.conclude_saying(&admin, outcome, format!("reshared {name}"))?;
         }
         Command::Delete(args) => delete::run(context, args).await?,
-        Command::Purge(consent) => delete::purge(context, consent).await?,
-        Command::Undelete { name } => {
-            context.admin()?.enable_key(&name).await?;
-            info!("{name} is in use again");
+        Command::Purge { consent, format } => delete::purge(context, consent, format).await?,
+        Command::Undelete { name, format } => {
+            let (admin, message) = (context.admin()?, format!("{name} is in use again"));
+            format.conclude_saying(&admin, admin.enable_key(&name).await, message)?;
         }
     }
     Ok(())

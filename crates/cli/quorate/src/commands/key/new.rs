@@ -4,14 +4,14 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use quorate_client::admin::NewKey;
-use quorate_client::{Curve, Error, Operations};
-use tracing::info;
+use quorate_client::{Curve, Error, KeyType, Operations};
 use zeroize::Zeroizing;
 
 use super::PlacingFlags;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
-use crate::{streams, terminal};
+use crate::streams;
+use crate::terminal::{self, Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
@@ -56,6 +56,8 @@ struct Common {
     uses: Option<Operations>,
     #[command(flatten)]
     placing: PlacingFlags,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -76,31 +78,27 @@ pub(super) async fn create(
     Create { name, key_type, common }: Create,
 ) -> Outcome {
     let (admin, placing) = (context.admin()?, common.placing.into());
-    let deal = async |bits| {
-        admin.deal(vec![NewKey::generate_rsa(&name, common.uses, bits)?], &placing).await
+    let key_type = match key_type {
+        TypeName::Rsa2048 => KeyType::Rsa { bits: 2048 },
+        TypeName::Rsa3072 => KeyType::Rsa { bits: 3072 },
+        TypeName::Rsa4096 => KeyType::Rsa { bits: 4096 },
+        TypeName::P256 => KeyType::Curve(Curve::P256),
+        TypeName::P384 => KeyType::Curve(Curve::P384),
+        TypeName::Ed25519 => KeyType::Curve(Curve::Ed25519),
+        TypeName::X25519 => KeyType::Curve(Curve::X25519),
+        TypeName::Ristretto255 => KeyType::Curve(Curve::Ristretto255),
+        TypeName::Gost256 => KeyType::Curve(Curve::Gost256),
     };
-    let generate = async |curve| admin.generate(&name, curve, common.uses, &placing).await;
-    match key_type {
-        TypeName::Rsa2048 => deal(2048).await,
-        TypeName::Rsa3072 => deal(3072).await,
-        TypeName::Rsa4096 => deal(4096).await,
-        TypeName::P256 => generate(Curve::P256).await,
-        TypeName::P384 => generate(Curve::P384).await,
-        TypeName::Ed25519 => generate(Curve::Ed25519).await,
-        TypeName::X25519 => generate(Curve::X25519).await,
-        TypeName::Ristretto255 => generate(Curve::Ristretto255).await,
-        TypeName::Gost256 => generate(Curve::Gost256).await,
-    }?;
-    info!("created {name}");
-    Ok(())
+    let outcome = admin.create(&name, key_type, common.uses, &placing).await;
+    common.format.conclude_saying(&admin, outcome, format!("created {name}"))
 }
 
 pub(super) async fn import(context: &Context, args: Import) -> Outcome {
     let admin = context.admin()?;
-    let key = read_key(&args)?;
-    admin.deal(vec![key], &args.common.placing.into()).await?;
-    info!("imported {}; the key is still whole in the file and in any copy of it", args.name);
-    Ok(())
+    let outcome = admin.deal(vec![read_key(&args)?], &args.common.placing.into()).await;
+    let message =
+        format!("imported {}; the key is still whole in the file and in any copy of it", args.name);
+    args.common.format.conclude_saying(&admin, outcome, message)
 }
 
 fn read_key(args: &Import) -> Outcome<NewKey> {

@@ -9,12 +9,14 @@ use quorate_client::Key;
 use quorate_client::admin::NewKey;
 use quorate_fs::FolderLock;
 use quorate_objects::Irreplaceable;
-use tracing::{info, warn};
+use tracing::warn;
 use zeroize::Zeroizing;
 
+use crate::conclusion::Done;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::streams;
+use crate::terminal::Format;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,6 +30,16 @@ pub(crate) struct Args {
     /// Replace the file even if it holds something other than this key or a reference
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    format: Reporting,
+}
+
+/// The `--json` of a command whose standard output may be the secret itself.
+#[derive(Clone, Copy, clap::Args)]
+#[command(mut_arg("json", |arg| arg.requires("out")))]
+pub(super) struct Reporting {
+    #[command(flatten)]
+    format: Format,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Outcome {
@@ -37,27 +49,42 @@ pub(super) async fn run(context: &Context, args: Args) -> Outcome {
         check_replaceable(path, &key)?;
     }
 
-    issue(context, &key, out, args.timeout, Reference::to_pem)
+    issue(context, &key, out, args.timeout, args.format, Reference::to_pem)
 }
 
-/// Makes a token for `key` at this host's agent, and writes it in the form that `render` gives.
+/// Writes a reference to `key` in the form that `render` gives. It keeps the token of one that is
+/// in `out` already, and otherwise makes a token at this host's agent.
 pub(super) fn issue(
     context: &Context,
     key: &Key,
     out: Option<&Path>,
     timeout: Duration,
+    Reporting { format }: Reporting,
     render: impl FnOnce(&Reference) -> Zeroizing<String>,
 ) -> Outcome {
     let agent = context.agent()?;
-    let label = out.map(std::path::absolute).transpose()?.unwrap_or_else(|| "-".into());
-    let (reference, id) =
-        quorate_agent::issue_reference(&agent, key, &label.to_string_lossy(), timeout)?;
-    let text = render(&reference);
-    if let Err(failure) = streams::output_over(Irreplaceable::PrivateKey, out, text.as_bytes()) {
-        AccessTokens::of(&agent).revoke(&id)?;
-        return Err(failure);
-    }
-    info!("wrote a reference to {} with the token {id}", key.name());
+    let old = out.filter(|path| path.is_file()).and_then(|path| streams::read_secret(path).ok());
+    let kept = old.as_ref().and_then(|old| reference_in(old));
+    let kept =
+        kept.map(|old| AccessTokens::keep_reference(&agent, key, old)).transpose()?.flatten();
+    let write = |text: &str| streams::output_over(Irreplaceable::PrivateKey, out, text.as_bytes());
+    let (is_new, token) = if let Some(kept) = kept {
+        let text = render(&Reference { timeout, ..kept });
+        let is_new = old.is_none_or(|old| *old != text.as_bytes());
+        is_new.then(|| write(&text)).transpose()?;
+        (is_new, "that it had".into())
+    } else {
+        let label = out.map(std::path::absolute).transpose()?.unwrap_or_else(|| "-".into());
+        let (reference, id) =
+            quorate_agent::issue_reference(&agent, key, &label.to_string_lossy(), timeout)?;
+        if let Err(failure) = write(&render(&reference)) {
+            AccessTokens::of(&agent).revoke(&id)?;
+            return Err(failure);
+        }
+        (true, id)
+    };
+    let message = format!("wrote a reference to {} with the token {token}", key.name());
+    format.conclude_locally(is_new, Done::saying(message))?;
     if FolderLock::holder(agent.dir()).is_none() {
         warn!("it works only while `quorate agent run --dir {}` runs", agent.dir().display());
     }
@@ -66,6 +93,13 @@ pub(super) fn issue(
         warn!("this host's agent has no grant to {withheld} with it; see `quorate grant add`");
     }
     Ok(())
+}
+
+/// The reference in a reference file, or in an age identity.
+fn reference_in(file: &[u8]) -> Option<Reference> {
+    let lines = str::from_utf8(file).into_iter().flat_map(str::lines);
+    let mut identities = lines.filter_map(|line| Reference::from_age_identity(line.trim()).ok());
+    Reference::from_pem(file).ok().or_else(|| identities.next())
 }
 
 /// Taking a key file's place is the point, but never that of a key which the cluster does not hold.

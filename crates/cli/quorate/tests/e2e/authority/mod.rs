@@ -15,7 +15,7 @@ use quorate_wire::pb;
 use crate::harness::{Cluster, Daemon, Shell, eventually};
 use crate::operations::NODES;
 
-const AS_BOB: &str = "quorate --home bob --admin-key bob.ssh";
+pub(crate) const AS_BOB: &str = "quorate --home bob --admin-key bob.ssh";
 const AS_CAROL: &str = "quorate --home carol --admin-key carol.ssh";
 const SIGN_AS_WEB: &str = "quorate sign --home web --key www --out signature";
 
@@ -34,7 +34,7 @@ fn with_admins() -> Option<Cluster> {
 }
 
 /// A cluster in which a change takes two of the three admins.
-fn strict() -> Option<Cluster> {
+pub(crate) fn strict() -> Option<Cluster> {
     with_admins().inspect(|cluster| _ = cluster.run("quorate cluster set --approvals 2"))
 }
 
@@ -58,7 +58,7 @@ fn approved(
 impl Shell {
     /// Starts a command that waits for approval, and returns it with its proposal's id.
     #[track_caller]
-    fn propose(&self, command: &str) -> (Daemon, String) {
+    pub(crate) fn propose(&self, command: &str) -> (Daemon, String) {
         let mut proposer =
             self.spawn(command, &format!("proposer-{:x}.log", rand::random::<u64>()));
         let mut id = None;
@@ -86,7 +86,7 @@ impl Shell {
 impl Daemon {
     /// Waits for its exit status and its output.
     #[track_caller]
-    fn end(mut self) -> (Option<i32>, String) {
+    pub(crate) fn end(mut self) -> (Option<i32>, String) {
         eventually("the command ends", || self.child.try_wait().unwrap().is_some());
         (self.child.wait().unwrap().code(), self.log())
     }

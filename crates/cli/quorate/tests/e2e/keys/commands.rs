@@ -103,7 +103,7 @@ fn bad_input_gets_one_error_and_changes_nothing() {
         ("key import new empty", "empty"),
         ("key import new absent.key", "absent.key: No such file"),
         ("key import new /dev/zero", "longer than"),
-        ("key import www www.key", "already a key named www"),
+        ("key import www www.key --use decrypt", "already a key named www"),
         ("key create www --type rsa2048", "already a key named www"),
         ("key import ../new www.key", "../new"),
         ("key import new www.key --threshold 4", "threshold"),

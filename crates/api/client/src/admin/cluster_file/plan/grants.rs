@@ -1,0 +1,143 @@
+//! Grants. They are compared one operation at a time, as the catalog holds them.
+
+use std::collections::{HashMap, HashSet};
+
+use quorate_catalog::{ALL_KEYS, Action, KeyState, Operations, Reach, Terms, timestamp};
+use quorate_wire::{IdentityKey, pb};
+
+use super::super::{GrantEntry, Scope};
+use super::Planner;
+use crate::Error;
+use crate::admin::access::check_use;
+
+impl Planner<'_, '_> {
+    pub(super) fn grants(&mut self) -> Result<(), Error> {
+        let (file, catalog) = (self.plan.file, self.plan.after.clone());
+        let clients: HashMap<_, _> =
+            catalog.clients.iter().map(|(id, it)| (&it.name, *id)).collect();
+        let keys: HashSet<_> = file.keys.iter().map(|entry| &*entry.name).collect();
+        let mut wanted = Vec::new();
+        for entry in &file.grants {
+            let GrantEntry { client, scope, .. } = entry;
+            let unknown = || client.place.mistake(self.lack("client", client));
+            let identity = *clients.get(&client.value).ok_or_else(unknown)?;
+            let reach = match &scope.value {
+                Scope::Pattern(text) => Reach::Pattern(text.clone()),
+                Scope::Key(name) => {
+                    let stays =
+                        |state| keys.contains(name) || state == KeyState::Active && !self.prunes();
+                    let key = catalog.key_named(name).filter(|key| stays(key.state));
+                    Reach::Key(
+                        key.ok_or_else(|| scope.place.mistake(self.lack("key", name)))?.family,
+                    )
+                }
+            };
+            wanted.push((identity, reach, entry));
+        }
+        self.withdraw_others(&wanted, &keys)?;
+        wanted
+            .into_iter()
+            .try_for_each(|(identity, reach, entry)| self.grant(identity, reach, entry))
+    }
+
+    fn lack(&self, what: &str, name: &str) -> String {
+        match self.prunes() {
+            true => format!("the file has no {what} named {name}"),
+            false => format!("neither the file nor the cluster has a {what} named {name} in use"),
+        }
+    }
+
+    /// Grants on a key that is out of use, and stays so, are no part of the file.
+    fn withdraw_others(
+        &mut self,
+        wanted: &[(IdentityKey, Reach, &GrantEntry)],
+        listed_keys: &HashSet<&String>,
+    ) -> Result<(), Error> {
+        let rights = wanted.iter().flat_map(|(identity, reach, entry)| {
+            entry.operations.iter().map(move |may| (*identity, reach, may))
+        });
+        let (rights, catalog) = (HashSet::<_>::from_iter(rights), self.plan.after.clone());
+        let is_in_scope = |reach: &Reach| match reach {
+            Reach::Key(id) => catalog.latest(*id).is_some_and(|key| {
+                key.state == KeyState::Active || listed_keys.contains(&key.name)
+            }),
+            Reach::Pattern(_) => true,
+        };
+        for (identity, client) in &catalog.clients {
+            let mut extra = Vec::<(Reach, Operations)>::new();
+            for (reach, may, _) in client.grants() {
+                if rights.contains(&(*identity, &reach, may)) || !is_in_scope(&reach) {
+                    continue;
+                }
+                match extra.last_mut().filter(|(last, _)| *last == reach) {
+                    Some((_, operations)) => *operations = operations.with(Operations::of(may)),
+                    None => extra.push((reach, Operations::of(may))),
+                }
+            }
+            for (reach, operations) in extra {
+                let grant = pb::Grant::new(*identity, reach, operations, Terms::default());
+                let withdrawal = Action::Withdraw(grant);
+                let words = self.words(&withdrawal);
+                self.prune(withdrawal, words)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A withdrawal on all keys takes the client's narrower grants too, so this gives those again.
+    fn grant(
+        &mut self,
+        identity: IdentityKey,
+        reach: Reach,
+        entry: &GrantEntry,
+    ) -> Result<(), Error> {
+        let (&GrantEntry { place, terms, .. }, client) =
+            (entry, &self.plan.after.clients[&identity]);
+        let (mut due, mut revives, mut narrows) = (Operations::default(), false, false);
+        let grant = |operations| pb::Grant::new(identity, reach.clone(), operations, terms);
+        for may in entry.operations.iter() {
+            if client.terms(&reach, may).is_some_and(|held| is_same(held, terms)) {
+                continue;
+            }
+            let earlier =
+                self.plan.before.clients.get(&identity).and_then(|it| it.terms(&reach, may));
+            let alone = Operations::of(may);
+            match earlier {
+                None if terms.has_expired(self.now) => continue,
+                None => revives |= self.past().had_right(&grant(alone)),
+                Some(held) => {
+                    let widens = !is_same(held, terms) && held.stricter(terms) != terms;
+                    revives |= widens && self.past().had_grant(&grant(alone));
+                    narrows |= held.stricter(terms) != held;
+                }
+            }
+            due = due.with(alone);
+        }
+        if due.is_empty() {
+            if entry.operations.iter().any(|may| client.terms(&reach, may).is_none()) {
+                self.plan.notes.push(format!("the grant on line {} has expired", place.line));
+            }
+            return Ok(());
+        }
+        let place = match &reach {
+            Reach::Key(id) => {
+                let key = self.plan.after.latest(*id).expect("it was found by its name");
+                check_use(key, due).map_err(|error| entry.operations.place.mistake(error))?;
+                entry.operations.place
+            }
+            Reach::Pattern(text) if text == ALL_KEYS => entry.operations.place,
+            Reach::Pattern(_) => entry.scope.place,
+        };
+        self.plan.restricts |= narrows;
+        self.add(place, Action::Grant(grant(due)), revives)
+    }
+}
+
+/// Whether a file would show both alike. It has no time beyond the year 9999.
+fn is_same(held: Terms, wanted: Terms) -> bool {
+    let mut capped = held;
+    if held != wanted && held.expires_at.map(timestamp) == wanted.expires_at.map(timestamp) {
+        capped.expires_at = wanted.expires_at;
+    }
+    capped == wanted
+}

@@ -1,0 +1,140 @@
+//! Giving a command twice.
+
+use quorate_testkit::program;
+
+use crate::authority::{AS_BOB, strict};
+use crate::harness::{Cluster, eventually, free_port};
+
+#[test]
+fn a_repeated_command_says_unchanged_and_signs_nothing() {
+    let tools = program("ssh-keygen").and(program("age-keygen"));
+    let Some(mut cluster) = tools.and_then(|_| Cluster::with_www("")) else { return };
+    cluster.run(
+        "ssh-keygen -q -t ed25519 -N '' -f bob; age-keygen 2>/dev/null | age-keygen -y > recipient
+        echo one > first; echo two > second",
+    );
+    let join = cluster.start_newcomer("node-4");
+    let init = format!("node init --dir new --name new --advertise 127.0.0.1:{}", free_port());
+    for command in [
+        &format!("{init} --passphrase-file first"),
+        "node reseal --dir new --passphrase-file first --new-passphrase-file second",
+        "key create api --type x25519",
+        "key create big --type rsa2048 --threshold 2",
+        "key import copy www.key",
+        "key reference api --out api.ref",
+        "key reference api --out api.ref --timeout 3s",
+        "key age-identity api --out api.age",
+        "key reshare api --threshold 3",
+        "client init --home web",
+        "client add web $(quorate client init --home web)",
+        "admin add bob bob.pub",
+        "admin add bob bob.pub --client web",
+        "grant add web sign --key www --expires 90d --rate 5/s",
+        "grant add web sign --key www --expires 95d --rate 5/s",
+        "grant add web derive --pattern 'a*'",
+        "grant remove web derive --pattern 'a*'",
+        "client suspend web",
+        "client resume web",
+        "client revoke web",
+        "admin remove bob",
+        "recovery set --threshold 1 $(cat recipient)",
+        "trust set example.org www.crt",
+        "trust remove example.org",
+        "cluster set --refresh 1h",
+        "cluster quorum www 2 --yes",
+        "cluster quorum www",
+        "key delete big --yes",
+        "key delete big --delay 30d --yes",
+        "key undelete big",
+        "key delete big --now --yes",
+        &format!("node replace node-3 {join}"),
+    ] {
+        assert_eq!(cluster.result(command), "changed", "{command}");
+        let state = "cksum dev/admin/catalog; ls dev/agent/tokens";
+        let before = cluster.run(state);
+        assert_eq!(cluster.result(command), "unchanged", "{command}");
+        assert_eq!(cluster.run(state), before, "{command}");
+    }
+    assert_eq!(cluster.run("quorate token list --json | grep -c api.ref"), "1");
+
+    cluster.run("echo 'workers = 1' >> dev/node-4/node.toml");
+    let address = join.split_once('@').unwrap().1;
+    let init = format!("node init --dir dev/node-4 --name node-4 --advertise {address}");
+    assert_eq!(cluster.run(&format!("quorate {init}")), join);
+    let before = cluster.catalog_sequence();
+    for command in [
+        &init,
+        &format!("node add {join}"),
+        &format!("node set-address node-4 {address}"),
+        "node remove node-3 --yes",
+        "node unbar node-1",
+        "grant remove web sign --key www",
+        "key purge",
+        "cluster merge",
+    ] {
+        let said = cluster.run(&format!("quorate {command} 2>&1"));
+        assert!(said.lines().any(|line| line == "unchanged"), "{command}: {said}");
+    }
+    // A slip is no repeat.
+    for (command, words) in [
+        (&init.replace("--name node-4", "--name four")[..], "with another name"),
+        ("key create api --type p256", "is of type x25519"),
+        ("key create api --type x25519 --threshold 2", "is held by 3 of"),
+        ("key create www --type rsa2048", "was imported"),
+        ("client revoke wbe", "no client named wbe"),
+        ("admin remove bbo", "no admin named bbo"),
+        ("node remove node-9 --yes", "no node named node-9"),
+        ("key delete bgi --now --yes", "no key named bgi"),
+        ("grant remove agent derive --pattern 'a*'", "no such grant"),
+        ("trust remove example.com", "no trust domain"),
+    ] {
+        cluster.fails(&format!("quorate {command}"), words);
+    }
+    assert_eq!(cluster.catalog_sequence(), before);
+
+    // The repeat of a revocation is complete only when every node has it.
+    cluster.kill("node-2");
+    cluster.fails("quorate client revoke web", "not confirmed by node-2");
+    assert_eq!(cluster.result("key create api --type x25519"), "unchanged");
+}
+
+#[test]
+fn a_repeat_joins_its_proposal_and_finishes_once_that_is_approved() {
+    let Some(cluster) = strict() else { return };
+    for (command, rest) in [
+        ("key create api --type p256", "changed"),
+        ("key reshare api --threshold 3", "changed"),
+        ("grant add web sign --key api --expires 90d", "unchanged"),
+        ("key delete api --yes", "unchanged"),
+    ] {
+        let command = format!("{command} --no-wait");
+        let id = cluster.run(&format!("quorate {command}"));
+        let again = cluster.json(&format!("quorate {command} --json"));
+        assert_eq!((&again["result"], &again["proposal"]), (&"proposed".into(), &id[..].into()));
+        assert_eq!(cluster.proposal_ids(), [&id[..]], "{command}");
+        cluster.run(&format!("{AS_BOB} proposal approve {id} --yes"));
+        assert_eq!(cluster.result(&format!("proposal approve {id}")), "unchanged");
+        assert_eq!(cluster.result(&command), rest, "{command}");
+        assert_eq!(cluster.result(&command), "unchanged", "{command}");
+    }
+
+    // Both runs wait for one approval, and only one of them makes the shares.
+    let create = "quorate key create both --type ed25519";
+    let ((first, id), (second, joined)) = (cluster.propose(create), cluster.propose(create));
+    assert_eq!(joined, id);
+    cluster.run(&format!("{AS_BOB} proposal approve {id} --yes"));
+    for (status, log) in [first.end(), second.end()] {
+        assert_eq!(status, Some(0), "{log}");
+    }
+    cluster.run("echo hello | quorate sign --key both --out signature");
+
+    // Another admin who gives the very same command approves it.
+    cluster.run("quorate client revoke web --no-wait");
+    cluster.run(&format!("{AS_BOB} client revoke web --no-wait"));
+    cluster.fails("quorate sign --home web --key www", "do not know this client");
+
+    let id = cluster.run("quorate key undelete api --no-wait");
+    let cancel = format!("proposal cancel {id}");
+    assert_eq!([cluster.result(&cancel), cluster.result(&cancel)], ["changed", "unchanged"]);
+    eventually("nothing waits", || cluster.proposal_ids().is_empty());
+}
