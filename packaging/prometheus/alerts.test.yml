@@ -126,6 +126,31 @@ tests:
           - {value: 1, labels: '{alertname="QuorateBackupStale", job="quorate-a"}'}
           - {value: 1, labels: '{alertname="QuorateBackupStale", job="quorate-c"}'}
 
+  - name: certificates, grants and a token near their end, and a node that only missed a renewal
+    interval: 1m
+    input_series:
+      - {series: 'quorate_node_expiries{job="quorate-a", instance="a1", kind="certificate-expiring"}', values: 1x9 0x290}
+      - {series: 'quorate_node_expiries{job="quorate-a", instance="a1", kind="certificate-expired"}', values: 0x9 1x290}
+      - {series: 'quorate_cluster_alarms{job="quorate-a", instance="web", kind="grant-expiring"}', values: 1x9 0x290}
+      - {series: 'quorate_cluster_alarms{job="quorate-a", instance="web", kind="grant-expired"}', values: 0x9 1x290}
+      - {series: 'quorate_node_expiries{job="quorate-b", instance="b1", kind="certificate-expired"}', values: 0x300}
+      - {series: 'quorate_node_expiries{job="quorate-b", instance="b2", kind="certificate-expired"}', values: 1x300}
+      - {series: 'quorate_node_expiries{job="quorate-b", instance="b3", kind="certificate-expired"}', values: 0x300}
+      - {series: 'quorate_agent_tokens_expiring{job="quorate-a", instance="web"}', values: 1x300}
+      - {series: 'quorate_agent_tokens_expiring{job="quorate-a", instance="ci"}', values: 0x200 1x100}
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="QuorateCertificateExpiring"}'}
+          - {value: 1, labels: '{alertname="QuorateGrantExpiring"}'}
+      - eval_time: 250m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="QuorateCertificateExpired"}'}
+          - {value: 1, labels: '{alertname="QuorateGrantExpired"}'}
+          - {value: 1, labels: '{alertname="QuorateTokenExpiring", instance="web"}'}
+
   - name: lost audit lines, and a client that keeps being denied
     interval: 1m
     input_series:

@@ -64,13 +64,66 @@ groups:
           max by (job, kind) ({
             __name__=~"quorate_(node|cluster)_alarms",
             kind!~"node-down|key-unusable|refresh-paused|catalog-behind|engine-wrong|backup-stale|node-slow",
-            kind!~"stale-copy|two-copies|misbehaved|wrong-answer|barred|catalog-forked|catalog-differs"
+            kind!~"stale-copy|two-copies|misbehaved|wrong-answer|barred|catalog-forked|catalog-differs",
+            kind!~"(certificate|grant)-expir(ing|ed)"
           }) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "the alarm {{ $labels.kind }} is raised"
           runbook: operate/monitoring.md#alarms
+
+  # A node may have missed a renewal, so half must agree.
+  - name: quorate-expiry
+    rules:
+      - alert: QuorateCertificateExpiring
+        expr: >
+          max by (job) (quorate_cluster_alarms{kind="certificate-expiring"}) > 0
+          or quantile by (job) (0.5, quorate_node_expiries{kind="certificate-expiring"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "a key's certificate is about to expire; `quorate status` names it"
+          runbook: operate/monitoring.md#expiry
+
+      - alert: QuorateCertificateExpired
+        expr: >
+          max by (job) (quorate_cluster_alarms{kind="certificate-expired"}) > 0
+          or quantile by (job) (0.5, quorate_node_expiries{kind="certificate-expired"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "a key's certificate has expired; `quorate status` names it"
+          runbook: operate/monitoring.md#expiry
+
+      - alert: QuorateGrantExpiring
+        expr: >
+          max by (job) (quorate_cluster_alarms{kind="grant-expiring"}) > 0
+          or quantile by (job) (0.5, quorate_node_expiries{kind="grant-expiring"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "a grant ends within seven days; `quorate status` names it"
+          runbook: operate/monitoring.md#expiry
+
+      - alert: QuorateGrantExpired
+        expr: >
+          max by (job) (quorate_cluster_alarms{kind="grant-expired"}) > 0
+          or quantile by (job) (0.5, quorate_node_expiries{kind="grant-expired"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "a grant has ended; `quorate status` names it"
+          runbook: operate/monitoring.md#expiry
+
+      # The wait leaves out tokens that were made to last only hours.
+      - alert: QuorateTokenExpiring
+        expr: quorate_agent_tokens_expiring > 0
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "a bearer token of {{ $labels.instance }} is about to expire"
+          runbook: operate/monitoring.md#expiry
 
   - name: quorate-security
     rules:

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use quorate_catalog::{Catalog, KeyState};
 use quorate_protocol::KeyId;
-use quorate_wire::printable;
+use quorate_wire::{printable, unix_time};
 
 use crate::cluster::Cluster;
 use crate::{Error, Home, Key};
@@ -31,7 +31,8 @@ impl Client {
         self
     }
 
-    /// Finds a usable key. After the first call this asks the nodes only about unknown names.
+    /// Finds a usable key, at the version that its name stands for now: that which signs, or for
+    /// other uses the latest. After the first call this asks the nodes only about unknown names.
     pub async fn key(&self, name: &str) -> Result<Key, Error> {
         self.find(name, None).await
     }
@@ -44,7 +45,9 @@ impl Client {
     async fn find(&self, name: &str, id: Option<KeyId>) -> Result<Key, Error> {
         let find = |catalog: &Catalog| match catalog.key_named(name) {
             Some(key) if id.is_some_and(|id| id != key.family) => Err(Error::Replaced(name.into())),
-            Some(key) if key.state == KeyState::Active => Ok(key.clone()),
+            Some(key) if key.state == KeyState::Active => {
+                Ok(catalog.current(key.family, unix_time()).unwrap_or(key).clone())
+            }
             Some(key) if key.state == KeyState::Disabled => Err(Error::Deleted(name.into())),
             _ => Err(Error::UnknownKey(printable(name))),
         };

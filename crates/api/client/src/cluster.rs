@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use quorate_catalog::{Catalog, ChangeError, ChangeHash, Evidence, Ledger, Node, Received};
+use quorate_certificates::Renewals;
 use quorate_protocol::NodeId;
 use quorate_wire::dial::{AddressCache, Dialer, within};
 use quorate_wire::history::Pages;
@@ -56,6 +57,7 @@ pub(crate) struct Cluster {
     needs_all: AtomicBool,
     channels: Mutex<HashMap<NodeId, [Arc<NodeChannel>; 2]>>,
     pub(crate) fast_paths: FastPaths,
+    pub(crate) renewals: Renewals,
     tried_to_sync: AtomicBool,
     offloads_batches: AtomicBool,
     behind: Arc<Notify>,
@@ -75,6 +77,7 @@ impl Cluster {
             needs_all: AtomicBool::new(false),
             channels: Mutex::default(),
             fast_paths: FastPaths::default(),
+            renewals: Renewals::in_folder(home.dir()),
             tried_to_sync: AtomicBool::new(false),
             offloads_batches: AtomicBool::new(false),
             behind: Arc::default(),
@@ -361,6 +364,8 @@ async fn follow(cluster: Weak<Cluster>, behind: Arc<Notify>) {
         let Some(cluster) = cluster.upgrade() else { return };
         if let Err(error) = cluster.sync().await {
             debug!("cannot follow the catalog: {error}");
+        } else if cluster.renewals.is_in_use() {
+            cluster.learn_renewals().await;
         }
         drop(cluster);
         sleep(MIN_SYNC_INTERVAL).await;

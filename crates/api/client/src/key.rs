@@ -85,7 +85,7 @@ impl Key {
         self.facts.uses
     }
 
-    /// The version that this value stands for: the latest that was known when it was looked up.
+    /// The version that this value stands for. It stays the same when the key is rotated.
     pub fn version(&self) -> u32 {
         self.facts.version
     }
@@ -130,11 +130,6 @@ impl Key {
     /// for Ed25519 as in RFC 8032.
     pub fn public_point(&self) -> Option<Vec<u8>> {
         self.facts.public.as_curve().map(|key| key.to_raw())
-    }
-
-    /// The certificate chain that was imported or attached, in DER, leaf first.
-    pub fn certificates(&self) -> &[Vec<u8>] {
-        &self.facts.certificates
     }
 
     /// The uses of this key for which `client` has no grant.

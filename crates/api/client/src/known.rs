@@ -28,39 +28,42 @@ impl Client {
     pub async fn catch_up(&self) -> Result<(), Error> {
         self.cluster.sync().await
     }
-
-    /// As [`Self::key`], by [`Key::id`].
-    pub async fn key_by_id(&self, id: [u8; 16]) -> Result<Key, Error> {
-        let family = KeyId(id);
-        self.cluster.learn(|it| it.latest(family).is_some() || it.is_erased(family)).await?;
-        let facts = self.cluster.catalog().latest(family).cloned();
-        let facts = facts.ok_or_else(|| Error::UnknownKey(family.to_string()))?;
-        self.key_with_id(&facts.name, id).await
-    }
 }
 
 impl KnownKeys {
-    /// The usable key of this name.
+    /// The usable key of this name, at the version that the name stands for.
     pub fn named(&self, name: &str) -> Option<Key> {
-        self.usable(self.catalog.key_named(name)?)
+        self.usable(self.catalog.current(self.catalog.key_named(name)?.family, unix_time())?)
     }
 
-    /// The latest version of the key with this [`Key::id`], if it is usable.
-    pub fn with_id(&self, id: [u8; 16]) -> Option<Key> {
-        self.usable(self.catalog.latest(KeyId(id))?)
+    /// The version with this [`Key::version_id`], if it is usable.
+    pub fn version(&self, id: [u8; 16]) -> Option<Key> {
+        self.usable(self.catalog.keys.get(&KeyId(id))?)
     }
 
-    /// Lists the keys in the order of [`Key::version_id`], from the start or from just after one.
+    /// The usable versions of the key with this [`Key::id`], oldest first.
+    pub fn versions(&self, id: [u8; 16]) -> impl Iterator<Item = Key> {
+        self.catalog.versions(KeyId(id)).filter_map(|facts| self.usable(facts))
+    }
+
+    /// The [`Key::id`] of the key that has, or once had, the version with this id.
+    pub fn key_id(&self, version_id: [u8; 16]) -> Option<[u8; 16]> {
+        Some(self.catalog.family_of(KeyId(version_id))?.0)
+    }
+
+    /// Lists the usable versions of all keys in the order of [`Key::version_id`], from the start or
+    /// from just after one.
     pub fn after(&self, version_id: Option<[u8; 16]>) -> impl Iterator<Item = Key> {
         let start = version_id.map_or(Bound::Unbounded, |id| Bound::Excluded(KeyId(id)));
-        let versions = self.catalog.keys.range((start, Bound::Unbounded));
-        versions.filter_map(|(id, facts)| {
-            self.usable(self.catalog.latest(facts.family).filter(|latest| latest.id == *id)?)
-        })
+        self.catalog
+            .keys
+            .range((start, Bound::Unbounded))
+            .filter_map(|(_, facts)| self.usable(facts))
     }
 
     fn usable(&self, facts: &Arc<quorate_catalog::Key>) -> Option<Key> {
-        (facts.state == KeyState::Active).then(|| Key::new(&self.cluster, facts.clone()))
+        let is_usable = facts.state == KeyState::Active && !facts.is_retired(unix_time());
+        is_usable.then(|| Key::new(&self.cluster, facts.clone()))
     }
 }
 

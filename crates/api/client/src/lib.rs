@@ -21,6 +21,7 @@
 
 pub mod admin;
 mod backup;
+mod certificates;
 mod channel;
 mod client;
 mod cluster;
@@ -46,11 +47,13 @@ mod storage;
 mod survey;
 #[cfg(feature = "rustls")]
 pub mod tls;
+mod versions;
 mod witnesses;
 
 pub use quorate_backup::{Archive, Identities};
 pub use quorate_catalog::ticket::{ClientString, Invitation, JoinString};
 pub use quorate_catalog::{Operations, Rate, Terms};
+pub use quorate_certificates::Certificate;
 pub use quorate_envelope as envelope;
 pub use quorate_keyfile::ssh::Signer;
 pub use quorate_protocol::Secret;
@@ -58,6 +61,7 @@ pub use quorate_protocol::curve::signing::ecdsa_to_der;
 pub use quorate_types::{Curve, DecryptPadding, Hash, KeyType, SignPadding, SignatureAlgorithm};
 pub use quorate_wire::spiffe::SpiffeId;
 
+pub use crate::certificates::Renewed;
 pub use crate::client::Client;
 pub use crate::current::VersionState;
 pub use crate::derive::PeerKey;

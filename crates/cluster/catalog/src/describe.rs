@@ -25,6 +25,7 @@ pub fn subject(action: &Action, catalogs: &[&Catalog]) -> Option<String> {
         Action::SetChain(it) => &it.id,
         Action::DeleteKey(it) => &it.id,
         Action::BeginVersion(it) => &it.key,
+        Action::RotateKey(it) => &it.key,
         Action::RetireVersion(it) => &it.id,
         Action::MoveKey(it) => &it.id,
         Action::SettleKey(it) => &it.id,
@@ -138,12 +139,20 @@ impl Names<'_> {
                 format!("restore version {} of the key {key}", it.number)
             }
             Action::PinKey(it) => format!(
-                "pin the key {}, with the public key {}",
+                "pin the key {}, with the public key {}{}",
                 self.version(&it.id),
-                hashes(std::slice::from_ref(&it.public_key))
+                hashes(std::slice::from_ref(&it.public_key)),
+                match it.signs_from {
+                    0 => String::new(),
+                    time => format!(", to sign from {}", timestamp(time)),
+                }
             ),
             Action::SetChain(it) => {
-                format!("attach certificates to {}: {}", self.key(&it.id), hashes(&it.certificates))
+                format!(
+                    "attach certificates to {}: {}",
+                    self.version(&it.id),
+                    hashes(&it.certificates)
+                )
             }
             Action::DisableKey(it) => format!("delete the key {}", self.family(&it.id)),
             Action::DeleteKey(it) => {
@@ -162,6 +171,11 @@ impl Names<'_> {
                 it.number,
                 self.committee(&it.committee)
             ),
+            Action::RotateKey(it) => {
+                let name = self.family(&it.key);
+                let begin = pb::BeginKey { name, ..it.begin.clone().unwrap_or_default() };
+                format!("rotate to a new version {} the key {}", it.number, self.new_key(&begin))
+            }
             Action::RetireVersion(it) => match it.unix_time {
                 Some(time) => format!("retire {} at {}", self.version(&it.id), timestamp(time)),
                 None => format!("cancel the retirement of {}", self.version(&it.id)),
@@ -207,7 +221,8 @@ impl Names<'_> {
     fn version(&self, id: &[u8]) -> String {
         self.find(|catalog| {
             let key = catalog.keys.get(&KeyId::try_from(id).ok()?)?;
-            Some(match key.uses == Operations::STORAGE {
+            let has_others = key.version > 1 || catalog.versions(key.family).nth(1).is_some();
+            Some(match has_others || key.uses == Operations::STORAGE {
                 true => format!("{} (version {})", key.name, key.version),
                 false => key.name.clone(),
             })

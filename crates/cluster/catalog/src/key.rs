@@ -7,8 +7,8 @@ use quorate_protocol::epoch::{Placement, Succession};
 use quorate_protocol::{KeyId, NodeId, SharingId};
 
 use super::{Action, Operations, PublicKey};
-use crate::IdentityKey;
 use crate::pb::Provenance;
+use crate::{ChangeHash, IdentityKey};
 
 /// One version of a key. Each has its own shares.
 #[derive(Clone, Debug)]
@@ -18,8 +18,11 @@ pub struct Key {
     pub family: KeyId,
     /// Counted from 1.
     pub version: u32,
-    /// How a later version came from an earlier one.
+    /// How a later version of a storage key came from an earlier one.
     pub succession: Option<Succession>,
+    /// The Unix time from which this version of a signing key takes over. Until then it is
+    /// published, and signs only for callers that name it.
+    pub signs_from: u64,
     /// The Unix time from which nodes refuse this version.
     pub retires_at: Option<u64>,
     /// The Unix time at which a deleted key has waited out its delay.
@@ -45,7 +48,10 @@ pub struct Key {
     pub placements: Vec<Placement>,
     /// Nodes that left the key without confirming that they erased their shares.
     pub written_off: Vec<NodeId>,
+    /// The chain that admins gave it, leaf first. Renewals are kept outside the catalog.
     pub certificates: Vec<Vec<u8>>,
+    /// The change that set `certificates`. A renewal names it, and so ends with the next.
+    pub attached_in: ChangeHash,
 }
 
 /// Whether a key is still being made, in use, or disabled.
@@ -84,9 +90,14 @@ impl Key {
         }
     }
 
+    /// Whether a rotation in this cluster made this version.
+    pub fn is_rotation(&self) -> bool {
+        self.succession.is_some() || (self.version > 1 && self.provenance != Provenance::Restored)
+    }
+
     /// Whether a rotation has begun this version and not yet pinned it.
     pub fn is_unfinished_rotation(&self) -> bool {
-        self.state == KeyState::Pending && self.succession.is_some()
+        self.state == KeyState::Pending && self.is_rotation()
     }
 
     /// Whether this is a key that signs by ECDSA.

@@ -148,6 +148,23 @@ impl Catalog {
             .or_else(|| self.versions(family).next())
     }
 
+    /// The version that the key's name stands for at the Unix time `now`: the newest whose
+    /// [time has come](Key::signs_from) and that is not retired, or else the next in line.
+    pub fn current(&self, family: KeyId, now: u64) -> Option<&Arc<Key>> {
+        let latest = self.latest(family)?;
+        if latest.signs_from <= now {
+            return Some(latest);
+        }
+        let usable = || self.pinned_versions(family).filter(|key| !key.is_retired(now));
+        let due = usable().filter(|key| key.signs_from <= now).max_by_key(|key| key.version);
+        due.or_else(|| usable().min_by_key(|key| key.signs_from)).or(Some(latest))
+    }
+
+    /// The key that has, or once had, this version.
+    pub fn family_of(&self, version: KeyId) -> Option<KeyId> {
+        self.family_of.get(&version).copied()
+    }
+
     /// Oldest first, with those that are still being made.
     pub fn versions(&self, family: KeyId) -> impl Iterator<Item = &Arc<Key>> {
         self.families.get(&family).into_iter().flatten().filter_map(|id| self.keys.get(id))

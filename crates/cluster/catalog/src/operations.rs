@@ -3,7 +3,7 @@ use std::fmt;
 use super::ChangeError;
 use crate::pb::Operation;
 
-const NAMES: [(Operation, &str); 8] = [
+const NAMES: [(Operation, &str); 9] = [
     (Operation::Sign, "sign"),
     (Operation::Decrypt, "decrypt"),
     (Operation::Derive, "derive"),
@@ -11,6 +11,7 @@ const NAMES: [(Operation, &str); 8] = [
     (Operation::Storage, "storage"),
     (Operation::Refresh, "refresh"),
     (Operation::Backup, "backup"),
+    (Operation::Renew, "renew"),
     (Operation::Lend, "lend"),
 ];
 
@@ -33,10 +34,12 @@ impl Operations {
     pub const REFRESH: Self = Self::of(Operation::Refresh);
     /// Fetching shares that are encrypted for a backup.
     pub const BACKUP: Self = Self::of(Operation::Backup);
+    /// Replacing a key's certificate with a later one for the same names, from the same issuers.
+    pub const RENEW: Self = Self::of(Operation::Renew);
     /// Having the nodes work with a key of the client's own. It is no part of [`Self::ALL`].
     pub const LEND: Self = Self::of(Operation::Lend);
     /// What needs a grant and is no use of a key.
-    pub const UPKEEP: Self = Self::REFRESH.with(Self::BACKUP);
+    pub const UPKEEP: Self = Self::REFRESH.with(Self::BACKUP).with(Self::RENEW);
     /// Every operation on the cluster's own keys.
     pub const ALL: Self = Self::SIGN
         .with(Self::DECRYPT)

@@ -110,6 +110,7 @@ impl Catalog {
             Action::BeginKey(pb::BeginKey { id, .. })
             | Action::RestoreKey(pb::RestoreKey { key: id, .. })
             | Action::BeginVersion(pb::BeginVersion { key: id, .. })
+            | Action::RotateKey(pb::RotateKey { key: id, .. })
             | Action::PinKey(pb::PinKey { id, .. })
             | Action::SetChain(pb::SetChain { id, .. })
             | Action::DeleteKey(pb::DeleteKey { id, .. })

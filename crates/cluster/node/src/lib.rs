@@ -23,6 +23,7 @@ mod peers;
 mod proposals;
 mod queue;
 mod reload;
+mod renewals;
 mod reply;
 mod seal;
 mod server;
@@ -38,6 +39,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use quorate_audit::{Log, Witness};
+use quorate_certificates::Renewals;
 use quorate_engines::Pool;
 use quorate_monitor::{Drain, Reloads};
 use quorate_protocol::NodeId;
@@ -80,6 +82,7 @@ struct Node {
     peers: Arc<Peers>,
     pool: Arc<Pool>,
     proposals: Proposals,
+    renewals: Renewals,
     signing: Signing,
     workers: Workers,
 }
@@ -160,6 +163,7 @@ async fn serve(
             peers: peers.clone(),
             pool: pool.clone(),
             proposals: Proposals::default(),
+            renewals: Renewals::in_folder(dir),
             signing,
             workers: Workers::start(&pool, config.workers(), config.queue_len()),
         })
@@ -171,6 +175,7 @@ async fn serve(
         never = server::serve(&listener, &acceptor, service::Routes::new(node.clone())) => Ok(never),
         never = node.epochs.hear_echoes(echoes) => Ok(never),
         never = catch_up::keep_up(node) => Ok(never),
+        never = renewals::keep_up(node) => Ok(never),
         never = audit::seek_witnesses(&node.audit, &peers) => Ok(never),
         never = signing::keep_paired(node, &peers) => Ok(never),
         never = hsm::keep_swept(node) => Ok(never),

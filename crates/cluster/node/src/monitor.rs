@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use quorate_backup::versions_to_back_up;
 use quorate_catalog::{Catalog, Key};
+use quorate_certificates::{Expiring, Expiry, expiries};
 use quorate_engines::{Report, State};
 use quorate_monitor::{Monitored, Page, Requests};
 use quorate_protocol::epoch::Alarm;
@@ -61,6 +62,7 @@ impl Monitored for Monitor {
             ages,
         );
         add_backup(&mut page, node, &catalog);
+        add_expiries(&mut page, node, &catalog);
         let engines = node.pool.reports();
         let rows = |value: fn(&Report) -> f64| {
             engines.iter().map(move |it| ([it.name.clone()], value(it)))
@@ -118,5 +120,26 @@ fn add_backup(page: &mut Page, node: &Node, catalog: &Catalog) {
         "quorate_node_backup_timestamp_seconds",
         "When the last backup was made, or 0",
         last.unix_time as f64,
+    );
+}
+
+fn add_expiries(page: &mut Page, node: &Node, catalog: &Catalog) {
+    let now = quorate_wire::unix_time();
+    let all = expiries(catalog, &node.renewals, now);
+    let raised = all.iter().filter_map(|it| Some((it.alarm(now)?, 1.0)));
+    let rows = Expiry::ALARMS.map(|kind| (kind, 0.0)).into_iter().chain(raised);
+    page.gauges(
+        ("quorate_node_expiries", "Certificates and grants whose end is near or past"),
+        ["kind"],
+        rows.map(|(kind, count)| ([kind.into()], count)),
+    );
+    let first = |(word, is_grant): (&str, bool)| {
+        let alike = all.iter().filter(|it| matches!(it.of, Expiring::Grant { .. }) == is_grant);
+        Some(([word.into()], alike.map(|it| it.at).min()? as f64))
+    };
+    page.gauges(
+        ("quorate_node_first_expiry_timestamp_seconds", "When the first of them ends, or ended"),
+        ["of"],
+        [("certificate", false), ("grant", true)].into_iter().filter_map(first),
     );
 }

@@ -14,6 +14,7 @@ mod error;
 pub mod fuzzing;
 mod guarded;
 mod http;
+mod jwk;
 mod key_ids;
 mod key_list;
 mod kms;
@@ -39,12 +40,12 @@ use tracing::{info, warn};
 use crate::doors::Doors;
 pub use crate::error::Error;
 pub use crate::http::HttpSettings;
+pub use crate::jwk::{Jwk, JwkSet};
 pub use crate::key_list::KeyList;
 pub use crate::kms::KmsSettings;
 use crate::monitor::DRAIN;
 pub use crate::settings::DoorSettings;
 pub use crate::ssh::{SshSettings, ssh_public_key};
-use crate::tokens::Kind;
 pub use crate::tokens::{AccessTokens, TokenInfo};
 
 /// Runs the agent in `home` until `stop` and the requests then in flight have ended. It starts
@@ -80,8 +81,8 @@ pub fn address(home: &Home) -> Result<Address, Error> {
     }
 }
 
-/// Issues a token for `key` at the agent in `home`, and returns it in a reference, with its id.
-/// The agent must run as the user who owns that folder.
+/// Issues a token for this version of `key` at the agent in `home`, and returns it in a reference,
+/// with its id. The agent must run as the user who owns that folder.
 pub fn issue_reference(
     home: &Home,
     key: &Key,
@@ -91,7 +92,7 @@ pub fn issue_reference(
     let public_key = key.public_key().filter(|spki| Reference::supports(spki));
     let public_key = public_key.ok_or_else(|| Error::NoReference(key.key_type()))?;
     let (agent, agent_uid) = (address(home)?, owner(home)?);
-    let (token, id) = AccessTokens::of(home).issue(Kind::Reference, Some(key), label)?;
+    let (token, id) = AccessTokens::of(home).issue_for_reference(key, label)?;
     let key_name = key.name().into();
     Ok((Reference { key_name, public_key, agent, agent_uid, token, timeout }, id))
 }

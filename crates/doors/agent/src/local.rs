@@ -11,6 +11,7 @@ use std::{fs, io};
 use quorate_agent_proto::{
     AccessToken, Address, KeyQuery, Operation, Refusal, RefusalKind, Request, Response, frame,
 };
+use quorate_client::error::Reason;
 use quorate_client::{self as client, Client, Error, PeerKey, SignPadding};
 use quorate_fs::FileError;
 use quorate_monitor::{Admission, Limits};
@@ -78,9 +79,9 @@ struct Door {
 
 /// What a request's token entitles it to.
 enum Right {
-    /// The key of that name, if it still has this id.
+    /// The version with this id, if its key still has that name.
     Reference([u8; 16]),
-    /// The key with this id, which is one of a PIN's.
+    /// The version with this id, of one of a PIN's keys.
     Pin([u8; 16]),
     Search(KeySet, KeyQuery),
 }
@@ -169,7 +170,7 @@ impl Door {
         let other_key = || refusal(RefusalKind::Denied, "the token is for another key");
         let is_search = matches!(request.operation, Operation::FindKeys(_));
         let keys = match self.tokens.find(Kind::Reference, &request.token) {
-            Ok(record) if is_search => Ok(KeySet::Only(vec![record.key_id])),
+            Ok(record) if is_search => Ok(KeySet::Version(record.key_id)),
             Ok(record) if record.key == request.key_name => {
                 return Ok(Right::Reference(record.key_id));
             }
@@ -182,7 +183,11 @@ impl Door {
             return Ok(Right::Search(keys, query.clone()));
         }
         let key_id = hex::FromHex::from_hex(&request.key_name).ok();
-        key_id.filter(|id| keys.contains(*id)).map(Right::Pin).ok_or_else(other_key)
+        let known = self.client.known_keys();
+        key_id
+            .filter(|id| keys.contains(known.key_id(*id).unwrap_or(*id), *id))
+            .map(Right::Pin)
+            .ok_or_else(other_key)
     }
 
     async fn answer(&self, right: Right, request: Request) -> Response {
@@ -190,9 +195,9 @@ impl Door {
         let deadline = Instant::now() + time;
         let key = match right {
             Right::Reference(id) => {
-                timeout_at(deadline, client.key_with_id(&request.key_name, id)).await
+                timeout_at(deadline, client.version_with_id(&request.key_name, id)).await
             }
-            Right::Pin(id) => timeout_at(deadline, client.key_by_id(id)).await,
+            Right::Pin(id) => timeout_at(deadline, client.version_by_id(id)).await,
             Right::Search(keys, query) => {
                 return Ok(listing::find(client, &keys, &query, time / 2).await.encode());
             }
@@ -247,6 +252,9 @@ fn explain(error: Error) -> Refusal {
     let kind = match error {
         Error::Denied { .. } | Error::NotEnrolled | Error::WrongUse { .. } => RefusalKind::Denied,
         Error::UnknownKey(_) | Error::Deleted(_) | Error::Replaced(_) => RefusalKind::UnknownKey,
+        Error::Retired { .. } | Error::Refused(Reason::VersionGone { .. }) => {
+            RefusalKind::UnknownKey
+        }
         Error::Rsa(rsa::Error::Decryption) => RefusalKind::Decryption,
         Error::Rsa(_) | Error::Curve(_) => RefusalKind::BadRequest,
         Error::Busy | Error::Limited(_) => RefusalKind::Busy,

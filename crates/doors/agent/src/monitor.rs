@@ -9,6 +9,8 @@ use quorate_client::{Client, Home};
 use quorate_monitor::{Drain, InFlight, Monitored, Page, Requests};
 use tokio::sync::Mutex;
 
+use crate::{AccessTokens, TokenInfo};
+
 /// However often it is scraped, the agent asks the nodes no more often than this.
 const STATUS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -85,6 +87,15 @@ fn unable(status: &Status) -> HashMap<String, i32> {
     status.committees.iter().map(of_committee).collect()
 }
 
+fn expiring_tokens(home: &Home) -> usize {
+    let now = quorate_wire::unix_time();
+    let is_expiring = |token: &&TokenInfo| {
+        let notice = |end: u64| end.saturating_sub(token.unix_time) / 6;
+        token.expires_at.is_some_and(|end| (end - notice(end)..end).contains(&now))
+    };
+    AccessTokens::of(home).list().unwrap_or_default().iter().filter(is_expiring).count()
+}
+
 impl Monitored for Monitor {
     async fn metrics(&self) -> Page {
         let mut page = Page::default();
@@ -101,6 +112,11 @@ impl Monitored for Monitor {
             "Nodes that gave or may have given a wrong answer in the last day",
         );
         page.gauges(about, ["node", "verdict"], faults);
+        page.gauge(
+            "quorate_agent_tokens_expiring",
+            "Bearer tokens in the last sixth of their life",
+            expiring_tokens(&self.home) as f64,
+        );
 
         let Some(Status { nodes, committees, alarms, .. }) = self.watcher.status().await else {
             return page;

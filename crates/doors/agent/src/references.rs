@@ -18,7 +18,7 @@ impl AccessTokens {
             Err(error) if error.is_absent() => return Ok(None),
             record => record?,
         };
-        if record.key_id != key.id() || key.public_key().as_ref() != Some(&old.public_key) {
+        if record.key_id != key.version_id() || key.public_key().as_ref() != Some(&old.public_key) {
             return Ok(None);
         }
         Ok(Some(Reference { agent: crate::address(home)?, agent_uid: crate::owner(home)?, ..old }))

@@ -21,6 +21,8 @@ use crate::Error;
 use crate::budget::Holder;
 
 const VERSION: u32 = 1;
+/// That of a record with an expiry, so that an agent which would overlook it refuses the token.
+const EXPIRING_VERSION: u32 = 2;
 /// Hex digits of the hash by which people name a token.
 const ID_LEN: usize = 16;
 
@@ -45,14 +47,17 @@ pub(crate) enum Kind {
 /// The keys that a token is for.
 pub(crate) enum KeySet {
     All,
+    /// Every version of these keys.
     Only(Vec<[u8; 16]>),
+    Version([u8; 16]),
 }
 
 impl KeySet {
-    pub(crate) fn contains(&self, key_id: [u8; 16]) -> bool {
+    pub(crate) fn contains(&self, key_id: [u8; 16], version_id: [u8; 16]) -> bool {
         match self {
             Self::All => true,
             Self::Only(ids) => ids.contains(&key_id),
+            Self::Version(id) => *id == version_id,
         }
     }
 }
@@ -78,6 +83,10 @@ pub struct TokenInfo {
     /// Where its reference file was written, or what another token was said to be for.
     pub label: String,
     pub unix_time: u64,
+    /// The Unix time at which a bearer token ends, if it does.
+    pub expires_at: Option<u64>,
+    /// The version of the key that a reference is bound to.
+    pub key_version: Option<u32>,
 }
 
 /// What a token's file holds: the keys that it is for.
@@ -85,7 +94,8 @@ pub struct TokenInfo {
 pub(crate) struct Record {
     version: u32,
     pub(crate) key: String,
-    /// The key's id, so that the token does not pass to a later key of the same name.
+    /// The key's id, so that the token does not pass to a later key of the same name. For a
+    /// reference it is the id of one version, so that it does not pass to a later one either.
     #[serde(serialize_with = "to_hex", deserialize_with = "from_hex")]
     pub(crate) key_id: [u8; 16],
     /// A PIN has these in place of `key_id`.
@@ -93,6 +103,9 @@ pub(crate) struct Record {
     key_ids: Vec<HexId>,
     label: String,
     unix_time: u64,
+    pub(crate) expires_at: Option<u64>,
+    /// For people to read.
+    key_version: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -108,6 +121,8 @@ impl Record {
             key_ids: Vec::new(),
             label: label.into(),
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            expires_at: None,
+            key_version: None,
         }
     }
 }
@@ -125,8 +140,8 @@ impl AccessTokens {
     /// Every token, oldest first.
     pub fn list(&self) -> Result<Vec<TokenInfo>, Error> {
         let describe = |(id, path): (String, PathBuf)| {
-            let Record { key, label, unix_time, .. } = read(&path)?;
-            Ok(TokenInfo { id, key, label, unix_time })
+            let Record { key, label, unix_time, expires_at, key_version, .. } = read(&path)?;
+            Ok(TokenInfo { id, key, label, unix_time, expires_at, key_version })
         };
         let mut all = self.files()?.into_iter().map(describe).collect::<Result<Vec<_>, Error>>()?;
         all.sort_by(|a, b| (a.unix_time, &a.id).cmp(&(b.unix_time, &b.id)));
@@ -146,17 +161,32 @@ impl AccessTokens {
         key: Option<&Key>,
         label: &str,
     ) -> Result<(Zeroizing<String>, String), Error> {
-        let (token, id) = self.issue(Kind::Bearer, key, label)?;
+        self.issue_bearer_until(key, label, None)
+    }
+
+    /// As [`Self::issue_bearer`], for a token that may end at a Unix time.
+    pub fn issue_bearer_until(
+        &self,
+        key: Option<&Key>,
+        label: &str,
+        expires_at: Option<u64>,
+    ) -> Result<(Zeroizing<String>, String), Error> {
+        let version = expires_at.map_or(VERSION, |_| EXPIRING_VERSION);
+        let record = Record { version, expires_at, ..Record::new(key, label) };
+        let (token, id) = self.store(Kind::Bearer, &record)?;
         Ok((Zeroizing::new(format!("{BEARER_PREFIX}{}", hex::encode(token.expose()))), id))
     }
 
-    pub(crate) fn issue(
+    pub(crate) fn issue_for_reference(
         &self,
-        kind: Kind,
-        key: Option<&Key>,
+        key: &Key,
         label: &str,
     ) -> Result<(AccessToken, String), FileError> {
-        self.store(kind, &Record::new(key, label))
+        let (key_id, key_version) = (key.version_id(), Some(key.version()));
+        self.store(
+            Kind::Reference,
+            &Record { key_id, key_version, ..Record::new(Some(key), label) },
+        )
     }
 
     pub(crate) fn issue_for_pin(
@@ -274,7 +304,7 @@ fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<[u8; 16], D::E
 
 fn read(path: &Path) -> Result<Record, FileError> {
     match quorate_fs::read_toml::<Record>(path)? {
-        record if record.version == VERSION => Ok(record),
+        record if [VERSION, EXPIRING_VERSION].contains(&record.version) => Ok(record),
         _ => Err(FileError::invalid(path, "written by a newer version of quorate")),
     }
 }
@@ -330,14 +360,29 @@ mod tests {
         fs::remove_file(dir.path().join(SAMPLE_NAME)).unwrap();
         fs::write(dir.path().join(PIN_SAMPLE_NAME), PIN_SAMPLE).unwrap();
         let keys = tokens.keys_of_pin(&token).unwrap();
-        assert_eq!([0, 0x11, 0x22].map(|byte| keys.contains([byte; 16])), [false, true, true]);
+        assert_eq!(
+            [0, 0x11, 0x22].map(|byte| keys.contains([byte; 16], [9; 16])),
+            [false, true, true]
+        );
         assert!(tokens.find(Kind::Reference, &token).is_err());
         assert!(tokens.find(Kind::Bearer, &token).is_err());
     }
 
     #[test]
+    fn a_stored_expiry_is_read_and_is_written_only_in_the_version_that_has_one() {
+        let sample = SAMPLE.replace("version = 1", "version = 2") + "expires_at = 1798300000\n";
+        let (_dir, tokens) = folder_with(&sample);
+        assert_eq!(tokens.list().unwrap()[0].expires_at, Some(1_798_300_000));
+        for (expires_at, version) in [(None, 1), (Some(5), 2)] {
+            let (token, _) = tokens.issue_bearer_until(None, "", expires_at).unwrap();
+            let record = tokens.find(Kind::Bearer, &parse_bearer(&token).unwrap()).unwrap();
+            assert_eq!((record.expires_at, record.version), (expires_at, version));
+        }
+    }
+
+    #[test]
     fn a_newer_token_is_refused() {
-        let (_dir, tokens) = folder_with(&SAMPLE.replace("version = 1", "version = 2"));
+        let (_dir, tokens) = folder_with(&SAMPLE.replace("version = 1", "version = 3"));
         let outcome = tokens.find(Kind::Reference, &AccessToken::from_bytes([7; 32]));
         assert!(outcome.is_err_and(|error| error.to_string().contains("newer")));
     }

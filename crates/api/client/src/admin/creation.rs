@@ -30,6 +30,16 @@ pub(super) struct Announcement {
     pub(super) origin: Option<SharingId>,
     /// What it was in a backup, if it comes from one.
     former: Option<Key>,
+    pub(super) rotation: Option<Rotation>,
+}
+
+/// What makes a new key the next version of a signing key.
+#[derive(Clone, Copy)]
+pub(super) struct Rotation {
+    pub(super) family: KeyId,
+    pub(super) number: u32,
+    /// The seconds from its pin until it takes over.
+    pub(super) delay: Option<u64>,
 }
 
 impl Announcement {
@@ -48,6 +58,7 @@ impl Announcement {
             certificates: Vec::new(),
             origin: None,
             former: None,
+            rotation: None,
         }
     }
 
@@ -63,15 +74,20 @@ impl Announcement {
 
     /// What the catalog has in its place.
     pub(super) fn find_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a Arc<Key>> {
-        match self.former {
-            Some(_) => catalog.keys.get(&self.id),
-            None => catalog.key_named(&self.name),
+        match (&self.former, self.rotation) {
+            (Some(_), _) => catalog.keys.get(&self.id),
+            (_, Some(it)) => catalog.versions(it.family).find(|key| key.version == it.number),
+            (None, None) => catalog.key_named(&self.name),
         }
     }
 
     pub(super) fn pin(&self, public: &PublicKey, origin: SharingId) -> Action {
         let (public_key, sharing) = (public.to_bytes(), origin.to_vec());
-        Action::PinKey(pb::PinKey { id: self.id.to_vec(), public_key, sharing })
+        let signs_from = match self.rotation.and_then(|rotation| rotation.delay) {
+            Some(delay) => quorate_wire::unix_time().saturating_add(delay),
+            None => self.former.as_ref().map_or(0, |former| former.signs_from),
+        };
+        Action::PinKey(pb::PinKey { id: self.id.to_vec(), public_key, sharing, signs_from })
     }
 
     /// An upper bound on the bytes that it adds to either change: these fields, and ids, numbers
@@ -115,6 +131,10 @@ impl Announcement {
             certificates: self.certificates.clone(),
             relay: if self.origin.is_none() { relay.to_vec() } else { Vec::new() },
         };
+        if let Some(Rotation { family, number, .. }) = self.rotation {
+            let (begin, key) = (Some(begin), family.to_vec());
+            return Action::RotateKey(pb::RotateKey { begin, key, number });
+        }
         let Some(former) = &self.former else { return Action::BeginKey(begin) };
         Action::RestoreKey(pb::RestoreKey {
             begin: Some(begin),

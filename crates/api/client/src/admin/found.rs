@@ -66,7 +66,7 @@ impl Admin {
                 Action::Grant(pb::Grant::new(
                     client.0,
                     Reach::Pattern(ALL_KEYS.into()),
-                    Operations::UPKEEP,
+                    Operations::REFRESH.with(Operations::BACKUP),
                     Terms::default(),
                 )),
             ]);

@@ -215,6 +215,9 @@ impl Making {
             }
             Some(key) if self.is_or_can_finish(key, relay) => Vec::new(),
             Some(key) if is_pending(key) => vec![abort(key), begin],
+            Some(_) if self.key.rotation.is_some() => {
+                return Err(Error::Refused(crate::error::Reason::RotationOvertaken));
+            }
             _ => vec![begin],
         })
     }
@@ -264,6 +267,9 @@ pub(super) fn is_made(
     else {
         return Ok(false);
     };
+    // A key that has been imported is still that key once it has rotated.
+    let key =
+        catalog.pinned_versions(key.family).find(|it| it.public == wanted.public).unwrap_or(key);
     let present = &key.placement().committee;
     let is_elsewhere = placing.committee(catalog, Some(present))? != *present;
     let elsewhere = || format!("is held by {}", catalog.committee_name(present));

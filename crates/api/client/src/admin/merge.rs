@@ -239,12 +239,12 @@ impl Work<'_> {
             let is_pinned = |catalog: &Catalog| catalog.has_pinned(key.family, key.id);
             let is_kept = is_pinned(&self.merged);
             let is_abandoned = |tip: &Catalog| tip.is_erased(key.id) && !is_pinned(tip);
-            let is_disputed = match key.succession {
-                Some(_) => {
+            let is_disputed = match key.is_rotation() {
+                true => {
                     self.merged.latest(key.family).is_some()
                         && (!is_kept || tips.iter().any(is_abandoned))
                 }
-                None => aborted.contains(&key.id) && is_abandoned(&self.merged),
+                false => aborted.contains(&key.id) && is_abandoned(&self.merged),
             };
             if is_disputed && is_kept != self.may_be_held(key) {
                 let (version, name) = (key.version, &key.name);
@@ -292,6 +292,7 @@ impl Work<'_> {
             | Action::PinKey(_)
             | Action::AbortKey(_)
             | Action::BeginVersion(_)
+            | Action::RotateKey(_)
             | Action::MoveKey(_)
             | Action::SettleKey(_) => true,
             _ => false,

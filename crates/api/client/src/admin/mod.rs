@@ -26,6 +26,7 @@ mod restore;
 mod retire;
 mod review;
 mod rotate;
+mod rotate_signing;
 mod token_file;
 mod trust;
 
@@ -51,6 +52,7 @@ pub use self::proposals::{Ending, Progress, Proposal};
 pub use self::restore::{Restored, Restoring};
 pub use self::retire::Retirement;
 pub use self::review::{GrantState, ListedGrant};
+pub use self::rotate_signing::Rotated;
 use crate::cluster::Cluster;
 use crate::{Client, Error, Signer};
 

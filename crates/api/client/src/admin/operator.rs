@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use quorate_catalog::{Action, Catalog, Key, KeyState, timestamp};
+use quorate_catalog::{Action, Catalog, Key, KeyState, Operations, timestamp};
 use quorate_protocol::KeyId;
 use quorate_wire::pb;
 
@@ -79,8 +79,12 @@ fn risk(catalog: &Catalog, action: &Action) -> Option<String> {
             Some(format!("stop all use of the key {}", latest(id)?.name))
         }
         Action::EraseVersion(key) => {
-            let what = in_words(version(&key.id)?);
-            Some(format!("destroy {what}, so that objects still at it open no more"))
+            let key = version(&key.id)?;
+            let loss = match key.uses == Operations::SIGN {
+                true => "programs still at it sign no more, and it leaves the JWKS",
+                false => "objects still at it open no more",
+            };
+            Some(format!("destroy {}, so that {loss}", in_words(key)))
         }
         Action::RetireVersion(key) => {
             let (what, time) = (in_words(version(&key.id)?), timestamp(key.unix_time?));

@@ -96,6 +96,11 @@ pub(super) fn is_same_request(ours: &pb::Change, now: u64, waiting: &pb::Change)
             (Action::BeginKey(ours), Action::BeginKey(theirs)) => {
                 key_ids.insert(std::mem::replace(&mut ours.id, theirs.id.clone()), &theirs.id);
             }
+            (Action::RotateKey(ours), Action::RotateKey(theirs)) => {
+                if let Some((ours, theirs)) = ours.begin.as_mut().zip(theirs.begin.as_ref()) {
+                    ours.id.clone_from(&theirs.id);
+                }
+            }
             (Action::AdmitNode(ours), Action::AdmitNode(theirs)) => ours.id.clone_from(&theirs.id),
             (Action::MoveKey(ours), Action::MoveKey(theirs)) => ours.placement = theirs.placement,
             (Action::DeleteKey(ours), Action::DeleteKey(theirs)) => {

@@ -1,4 +1,4 @@
-//! Taking an old version of a storage key out of use.
+//! Taking an old version of a key out of use.
 
 use std::sync::Arc;
 use std::time::Duration;

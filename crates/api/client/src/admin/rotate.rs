@@ -45,11 +45,7 @@ impl Admin {
             }
         };
         self.commit_to_majority(|_| Ok(actions.clone())).await?.warn();
-        let id = KeyId(token.target().id());
-        self.await_holders(id).await?;
-        if !self.cluster.catalog().has_pinned(parent.family, id) {
-            return Err(Error::Refused(Reason::RotationAbandoned));
-        }
+        self.await_version(parent, KeyId(token.target().id())).await?;
         let token = token.committed();
         save(&token, token_file)?;
         Ok(token.target().number())
@@ -70,7 +66,7 @@ impl Admin {
 
     /// Waits until a quorum serves a pinned version, unless it has since been retired. Only that
     /// shows that no rival change has had its shares erased.
-    async fn await_holders(&self, id: KeyId) -> Result<(), Error> {
+    pub(super) async fn await_version(&self, parent: &Key, id: KeyId) -> Result<(), Error> {
         let give_up = Instant::now() + HOLDERS_TIMEOUT;
         loop {
             let survey = Survey::take_from(&self.cluster, Needed::Majority, About::Key(id)).await?;
@@ -81,7 +77,8 @@ impl Admin {
             let lacking =
                 catalog.keys.get(&id).map(|key| unready(&survey, key)).unwrap_or_default();
             if lacking.is_empty() {
-                return Ok(());
+                let is_pinned = catalog.has_pinned(parent.family, id);
+                return is_pinned.then_some(()).ok_or(Error::Refused(Reason::RotationAbandoned));
             } else if Instant::now() >= give_up {
                 let waiting_for = catalog.node_names(lacking);
                 return Err(Error::Unfinished { what: "the rotation", waiting_for });
@@ -134,7 +131,7 @@ impl Admin {
                 UpdateToken::uncommitted(source, recipient(parent, (number, id), &to), delta);
             save_new(&token, token_file, &self.cluster.catalog(), parent)?;
             let (public_key, sharing) = (to.to_bytes(), generated.origin.to_vec());
-            Ok((token, pb::PinKey { id: id.to_vec(), public_key, sharing }))
+            Ok((token, pb::PinKey { id: id.to_vec(), public_key, sharing, signs_from: 0 }))
         };
         let prepared = prepared.await;
         if prepared.is_err() {
@@ -151,8 +148,11 @@ fn check_rotatable(key: &Key) -> Result<&quorate_protocol::curve::PublicKey, Err
     match (key.state, key.public.as_curve().filter(|_| key.uses == Operations::STORAGE)) {
         (KeyState::Pending, _) => Err(Error::UnknownKey(name.clone())),
         (KeyState::Disabled, _) => Err(Error::Deleted(name.clone())),
+        _ if key.uses.overlaps(Operations::SIGN) => {
+            Err(Error::Refused(Reason::TokenUnwanted { name: name.into() }))
+        }
         (_, None) => {
-            Err(Error::Refused(Reason::NotStorageKey { name: name.into(), uses: key.uses }))
+            Err(Error::Refused(Reason::DoesNotRotate { name: name.into(), uses: key.uses }))
         }
         _ if key.is_moving() => Err(Error::Refused(Reason::MoveUnfinished { name: name.into() })),
         _ if shape.nodes() < shape.multipliers() => Err(Error::Refused(Reason::TooFewToRotate {

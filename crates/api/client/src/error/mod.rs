@@ -64,7 +64,7 @@ pub enum Error {
         /// The number that was asked for.
         version: u32,
     },
-    /// The nodes no longer serve this version of a storage key.
+    /// The nodes no longer serve this version of a key.
     #[error("version {version} of the key {key} has been retired")]
     Retired {
         /// The key's name.
@@ -275,7 +275,7 @@ impl Error {
             Self::Replaced(key) => format!("`quorate key reference {key}` refers to the new one"),
             Self::UnknownVersion { key, .. } => format!("`quorate key show {key}` lists them"),
             Self::Retired { key, version, is_erased } => {
-                let update = "bring the object forward with `quorate update` and the tokens since";
+                let update = "use a later version; a stored object needs `quorate update` and the tokens since";
                 match is_erased {
                     true => update.into(),
                     false => format!(

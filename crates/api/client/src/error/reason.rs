@@ -94,8 +94,16 @@ pub enum Reason {
     NoRotation { name: String },
     #[error("another admin has just changed the key")]
     RotationOvertaken,
-    #[error("the key {name} is for {uses}, and only a storage key rotates")]
-    NotStorageKey { name: String, uses: Operations },
+    #[error("the key {name} is for {uses}, and only signing and storage keys rotate")]
+    DoesNotRotate { name: String, uses: Operations },
+    #[error("{name} is a storage key, whose rotation writes a token")]
+    TokenNeeded { name: String },
+    #[error("{name} is a signing key, whose rotation writes no token")]
+    TokenUnwanted { name: String },
+    #[error("that version of {name} has been retired and erased")]
+    VersionGone { name: String },
+    #[error("that does not renew {name}: {why}")]
+    NoRenewal { name: String, why: quorate_certificates::Unfit },
     #[error("the resharing of {name} is not complete")]
     MoveUnfinished { name: String },
     #[error(
@@ -194,15 +202,20 @@ impl Reason {
                 "nothing was changed; give it more nodes, or choose a lower --threshold"
             }
             Self::VersionErased { .. } => {
-                "`quorate update` with the tokens since still brings its objects forward"
+                "for a storage key, `quorate update` with the tokens since still brings its objects \
+                 forward"
             }
             Self::LatestVersion { .. } => "`quorate key rotate` makes a newer one",
             Self::LatestNotHeld { .. } => "`quorate status` shows why",
             Self::NoRotation { .. } => {
-                "if one was interrupted, it has finished on the nodes: repeat \
+                "if one was interrupted, it has finished on the nodes; for a storage key, repeat \
                  `quorate key rotate` with its token file"
             }
-            Self::NotStorageKey { .. } => "`quorate key refresh` replaces any key's shares",
+            Self::DoesNotRotate { .. } => "`quorate key refresh` replaces any key's shares",
+            Self::TokenNeeded { .. } => "add --token FILE",
+            Self::TokenUnwanted { .. } => "leave out --token",
+            Self::VersionGone { .. } => "`quorate key reference` refers to the one in use",
+            Self::NoRenewal { why, .. } => why.hint(),
             Self::MoveUnfinished { .. } => "repeat `quorate key reshare` first",
             Self::TooFewToRotate { .. } => "move it to more nodes with `quorate key reshare`",
             Self::TooConfinedToRotate { .. } => {
@@ -213,7 +226,9 @@ impl Reason {
                 "give each rotation a new token file, and keep the old ones"
             }
             Self::SvidRefused { .. } => "get a new SVID, or see `quorate trust list` as an admin",
-            Self::AmbiguousVersion { .. } => "`quorate decrypt` tells them apart",
+            Self::AmbiguousVersion { .. } => {
+                "`quorate decrypt` tells a storage key's apart; for a signing key, rotate again"
+            }
             Self::WrongKeyType { .. } => "use the operation for that type",
             Self::CannotLend => "import the key instead",
             Self::NoGrantToLend => "an admin can run `quorate grant add CLIENT lend --all-keys`",

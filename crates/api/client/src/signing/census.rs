@@ -45,6 +45,8 @@ pub(super) async fn explain(job: &Job, mut errors: AttemptError) -> Error {
         Error::NotEnrolled
     } else if failures.any_refused(Refusal::Denied) {
         Error::Denied { key, wanted: Operations::SIGN }
+    } else if job.facts.retires_at.is_some() && failures.any_refused(Refusal::Retired) {
+        Error::Retired { key, version: job.facts.version, is_erased: false }
     } else if failures.any_refused(Refusal::Limited) {
         Error::Limited(key)
     } else if failures.any_busy() || failures.iter().next().is_none() {

@@ -68,10 +68,13 @@ impl Key {
         let (me, key) = (self.cluster.identity.key(), self.facts.id);
         let is_granted =
             || self.cluster.catalog().granted(me, key, unix_time()).contains(Operation::Sign);
-        if !is_granted() {
+        let is_retired =
+            || self.cluster.catalog().keys.get(&key).is_some_and(|it| it.is_retired(unix_time()));
+        if !is_granted() || is_retired() {
             timeout_at(deadline, self.cluster.sync()).await.unwrap_or(Ok(()))?;
         }
         match is_granted() {
+            true if is_retired() => Err(self.retired(false)),
             true => Ok(()),
             false => self
                 .afresh()

@@ -30,7 +30,11 @@ pub struct Alarm {
     pub reported_by: Vec<String>,
 }
 
-fn alarm(kind: AlarmKind, message: impl Into<String>, advice: impl Into<String>) -> Alarm {
+pub(super) fn alarm(
+    kind: AlarmKind,
+    message: impl Into<String>,
+    advice: impl Into<String>,
+) -> Alarm {
     Alarm { kind, message: message.into(), advice: advice.into(), reported_by: Vec::new() }
 }
 
@@ -46,6 +50,7 @@ pub(super) fn gather(
     alarms.extend(super::backup::stale_versions(survey).map(|versions| {
         alarm(AlarmKind::BackupStale, format!("no backup holds {versions}"), "run `quorate backup`")
     }));
+    alarms.extend(super::expiry::alarms(&survey.catalog, &cluster.renewals));
     alarms.extend(of_nodes(cluster, survey));
     alarms.extend(of_latency(reach));
     alarms.extend(of_clocks(survey));

@@ -1,6 +1,7 @@
 //! Reports on keys.
 
-use quorate_catalog::{Key, KeyState};
+use quorate_catalog::{Key, KeyState, Operations};
+use quorate_certificates::{Certificate, Renewals};
 use quorate_wire::pb::Provenance;
 use quorate_wire::{printable, unix_time};
 use serde::Serialize;
@@ -60,8 +61,12 @@ pub struct KeyDetails {
     pub erasable_at: Option<u64>,
     /// The acknowledgements that a refresh needs.
     pub quorum: u8,
-    /// How many certificates are stored with the key.
+    /// For a signing key, the version that its name stands for now.
+    pub signing_version: Option<u32>,
+    /// How many certificates are stored with the version that its name stands for.
     pub certificates: usize,
+    /// The first of those, which is the key's own.
+    pub certificate: Option<CertificateStatus>,
     /// Resharing lengthens the shares of an RSA key, up to `max_share_bits`.
     pub share_bits: Option<u32>,
     /// The longest that the shares of an RSA key may grow.
@@ -78,21 +83,53 @@ pub struct KeyDetails {
 pub struct VersionStatus {
     /// The version's number, which each rotation raises.
     pub version: u32,
+    /// Its own id in hex, which PKCS#11 shows. The first version's is the key's.
+    pub id: String,
     /// Where it is in its life.
     pub state: VersionPhase,
+    /// The Unix time from which it takes over the signing, if that was set by its rotation.
+    pub signs_from: Option<u64>,
     /// The Unix time from which nodes refuse it.
     pub retires_at: Option<u64>,
+    /// Its own certificate.
+    pub certificate: Option<CertificateStatus>,
+}
+
+/// The certificate that a version has in force.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CertificateStatus {
+    /// Its names and dates.
+    #[serde(flatten)]
+    pub certificate: Certificate,
+    /// Whether it is a client's renewal of the one that an admin attached.
+    pub renewed: bool,
+}
+
+impl CertificateStatus {
+    fn of(key: &Key, renewals: &Renewals) -> Option<Self> {
+        let certificate = renewals.with_chain(key, |chain| Certificate::read(chain.first()?))?;
+        Some(Self { certificate, renewed: renewals.of(key).is_some() })
+    }
 }
 
 impl VersionStatus {
-    fn new(key: &Key) -> Self {
+    fn new(key: &Key, current: &Key, renewals: &Renewals) -> Self {
         let state = match key.retires_at {
             _ if key.state == KeyState::Pending => VersionPhase::Pending,
             _ if key.is_retired(unix_time()) => VersionPhase::Retired,
             Some(_) => VersionPhase::Retiring,
+            None if key.version > current.version => VersionPhase::Published,
             None => VersionPhase::Active,
         };
-        Self { version: key.version, state, retires_at: key.retires_at }
+        Self {
+            version: key.version,
+            id: key.id.to_string(),
+            state,
+            signs_from: Some(key.signs_from).filter(|time| *time > 0),
+            retires_at: key.retires_at,
+            certificate: CertificateStatus::of(key, renewals),
+        }
     }
 }
 
@@ -140,6 +177,12 @@ impl Client {
         };
         let survey = self.steady_survey(Needed::Majority, About::Key(key.id)).await?;
         let key = survey.catalog.keys.get(&key.id).unwrap_or(&key);
+        let current = survey.catalog.current(key.family, unix_time()).unwrap_or(key);
+        let (renewals, mut versions) =
+            (&self.cluster.renewals, survey.catalog.versions(key.family));
+        if versions.any(|version| !version.certificates.is_empty()) {
+            self.cluster.learn_renewals().await;
+        }
         let size = survey
             .commitments(key)
             .and_then(|commitments| key.public.as_rsa()?.size(commitments).ok());
@@ -149,7 +192,7 @@ impl Client {
             versions: survey
                 .catalog
                 .versions(key.family)
-                .map(|it| VersionStatus::new(it))
+                .map(|it| VersionStatus::new(it, current, renewals))
                 .collect(),
             origin: match key.provenance {
                 Provenance::Imported => Origin::Imported,
@@ -164,7 +207,9 @@ impl Client {
                 ),
             erasable_at: key.erasable_at,
             quorum: survey.catalog.quorum(&key.placement().committee),
-            certificates: key.certificates.len(),
+            signing_version: key.uses.overlaps(Operations::SIGN).then_some(current.version),
+            certificates: renewals.with_chain(current, <[_]>::len),
+            certificate: CertificateStatus::of(current, renewals),
             share_bits: size.as_ref().map(|size| size.bits),
             max_share_bits: size.as_ref().map(|size| size.cap),
             written_off: survey.catalog.node_names(key.written_off.iter().copied()),

@@ -5,6 +5,7 @@ mod alarms;
 mod backup;
 mod clocks;
 mod engines;
+mod expiry;
 mod keys;
 mod reach;
 mod signing;
@@ -22,7 +23,7 @@ use tokio::time::sleep;
 pub use self::access::{Access, AdminInfo, ClientInfo, GrantInfo, RecoveryInfo, TrustInfo};
 pub use self::alarms::Alarm;
 pub use self::engines::{EngineStatus, HsmStatus};
-pub use self::keys::{KeyDetails, KeyStatus, VersionStatus};
+pub use self::keys::{CertificateStatus, KeyDetails, KeyStatus, VersionStatus};
 pub use self::reach::{NodeReach, Reach};
 pub use self::signing::SigningStatus;
 pub use self::words::{AlarmKind, EngineState, KeyPhase, Origin, SigningPath, VersionPhase};
@@ -118,6 +119,7 @@ impl Client {
     /// Asks every node. Nodes that are down are part of the report, not an error.
     pub async fn status(&self) -> Result<Status, Error> {
         let survey = self.steady_survey(Needed::Reachable, About::AllKeys).await?;
+        self.cluster.learn_renewals().await;
         let (catalog, reach) = (&survey.catalog, self.measure_reach().await);
         let keys: Vec<_> = catalog.keys_by_name().map(|key| KeyStatus::new(&survey, key)).collect();
         let names = catalog.node_names(catalog.nodes.keys().copied());

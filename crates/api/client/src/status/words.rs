@@ -42,6 +42,8 @@ words! {
     VersionPhase {
         /// It is being made.
         Pending = "pending",
+        /// It is published, and takes over the signing at a set time.
+        Published = "published",
         /// The nodes serve it.
         Active = "active",
         /// The nodes serve it until a set time.
@@ -120,6 +122,14 @@ words! {
         KeyDeleted = "key-deleted",
         /// The last backup lacks the key versions named.
         BackupStale = "backup-stale",
+        /// A key's certificate has less than a sixth of its life, or two days, left.
+        CertificateExpiring = "certificate-expiring",
+        /// A key's certificate has expired.
+        CertificateExpired = "certificate-expired",
+        /// A grant ends within seven days.
+        GrantExpiring = "grant-expiring",
+        /// A grant has ended, and is still listed.
+        GrantExpired = "grant-expired",
         /// A message came from an old copy of a node, or from a node whose disk was rolled back.
         StaleCopy = "stale-copy",
         /// Two copies of a node have been running.

@@ -6,6 +6,7 @@ use quorate_client::{Hash, SignInput, SignPadding, SignatureAlgorithm};
 use quorate_fs::At;
 use quorate_protocol::curve::signing::MAX_MESSAGE_LEN;
 
+use super::jwt;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::streams;
@@ -15,7 +16,13 @@ pub(crate) struct Args {
     /// The key
     #[arg(long, value_name = "NAME", required_unless_present = "lend")]
     key: Option<String>,
-    /// In its place, an RSA key file. The node that signs sees the whole key
+    /// Which version of it [default: the one that signs now]
+    #[arg(long, value_name = "V", conflicts_with = "lend")]
+    version: Option<u32>,
+    /// Take the message for the claims of a JSON Web Token, and write the token
+    #[arg(long, conflicts_with = "lend")]
+    jwt: bool,
+    /// In place of --key, an RSA key file. The node that signs sees the whole key
     #[arg(long, value_name = "FILE", conflicts_with = "key")]
     lend: Option<PathBuf>,
     /// A file whose first line is that key's password
@@ -83,7 +90,8 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
             key.sign(hash, digest_of(message, hash).at(name)?.as_ref(), padding).await?;
         return streams::output(args.out.as_deref(), &signature, quorate_fs::PUBLIC);
     }
-    let key = context.client()?.key(args.key.as_ref().expect("there is no --lend")).await?;
+    let key = args.key.as_ref().expect("there is no --lend");
+    let key = context.client()?.key_at(key, args.version).await?;
     let (hash, padding) = args.hash_and_padding(key.key_type().default_hash());
     let refuse = |flag: &str| {
         let problem = format!("a key of type {} takes no {flag}", key.key_type());
@@ -95,6 +103,12 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
             return refuse("--padding");
         }
         Some(SignatureAlgorithm::Ed25519) if args.hash.is_some() => return refuse("--hash"),
+        _ if args.jwt => {
+            let mut claims = Vec::new();
+            message.take(jwt::MAX_CLAIMS_LEN as u64 + 1).read_to_end(&mut claims).at(name)?;
+            let token = jwt::sign(&key, &claims, hash, padding).await?;
+            return streams::output(args.out.as_deref(), token.as_bytes(), quorate_fs::PRIVATE);
+        }
         Some(SignatureAlgorithm::Ed25519) => {
             whole = Vec::new();
             message.take(MAX_MESSAGE_LEN as u64 + 1).read_to_end(&mut whole).at(name)?;

@@ -2,14 +2,14 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use quorate_agent::{AccessTokens, TokenInfo};
-use quorate_wire::printable;
+use quorate_wire::{printable, unix_time};
 use tracing::{info, warn};
 
 use super::key::parse_timeout;
 use crate::context::Context;
 use crate::failure::Outcome;
 use crate::streams;
-use crate::terminal::{Format, table, timestamp};
+use crate::terminal::{Format, or_dash, parse_time, table, timestamp};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -21,6 +21,9 @@ pub(crate) enum Command {
         /// Every key that the agent may use, present and future
         #[arg(long, conflicts_with = "key")]
         all_keys: bool,
+        /// When it ends: a date or time in UTC, or a span from now such as 30d [default: never]
+        #[arg(long, value_name = "TIME", value_parser = parse_expiry)]
+        expires: Option<u64>,
         /// A note for `token list`
         #[arg(long, default_value = "HTTP door", value_name = "TEXT")]
         label: String,
@@ -53,17 +56,17 @@ pub(crate) struct PinArgs {
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     let tokens = AccessTokens::of(&context.agent()?);
     match command {
-        Command::Create { key, label, .. } => {
+        Command::Create { key, expires, label, .. } => {
             let client = context.client()?;
             let key =
                 OptionFuture::from(key.as_ref().map(|name| client.key(name))).await.transpose()?;
-            let (token, id) = tokens.issue_bearer(key.as_ref(), &label)?;
+            let (token, id) = tokens.issue_bearer_until(key.as_ref(), &label, expires)?;
             info!("made the token {id}, which cannot be shown again");
             Ok(streams::print(format!("{}\n", *token))?)
         }
         Command::Pin(args) => print_pin(context, args).await,
         Command::List(format) => format.print(&tokens.list()?, |tokens| {
-            table(["ID", "KEY", "MADE", "FOR"], tokens.iter().map(row))
+            table(["ID", "KEY", "MADE", "FOR", "EXPIRES"], tokens.iter().map(row))
         }),
         Command::Revoke { id } => Ok(tokens.revoke(&id)?),
     }
@@ -88,6 +91,19 @@ async fn print_pin(context: &Context, args: PinArgs) -> Outcome {
     Ok(streams::print(format!("{}\n", *pin.to_text()))?)
 }
 
-fn row(token: &TokenInfo) -> [String; 4] {
-    [token.id.clone(), printable(&token.key), timestamp(token.unix_time), printable(&token.label)]
+fn parse_expiry(text: &str) -> Result<u64, &'static str> {
+    // The end of the year 9999, which a token's file can still hold.
+    let time = parse_time(text, u64::saturating_add)?.min(253_402_300_799);
+    (time > unix_time()).then_some(time).ok_or("that time is in the past")
+}
+
+fn row(token: &TokenInfo) -> [String; 5] {
+    let version = token.key_version.filter(|version| *version > 1);
+    [
+        token.id.clone(),
+        printable(&token.key) + &version.map(|it| format!("@{it}")).unwrap_or_default(),
+        timestamp(token.unix_time),
+        printable(&token.label),
+        or_dash(token.expires_at.map(timestamp)),
+    ]
 }

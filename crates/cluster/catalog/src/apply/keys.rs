@@ -46,6 +46,7 @@ impl Catalog {
             family: id,
             version: 1,
             succession: None,
+            signs_from: 0,
             retires_at: None,
             erasable_at: None,
             erasure_needs_approval: false,
@@ -61,6 +62,7 @@ impl Catalog {
             placements: vec![Placement::new(0, committee)],
             written_off: Vec::new(),
             certificates: action.certificates.clone(),
+            attached_in: self.head,
         })
     }
 
@@ -93,6 +95,9 @@ impl Catalog {
             && key.public.to_bytes() == action.public_key
             && (action.sharing.is_empty() || key.origin == Some(action.sharing[..].try_into()?));
         require(is_same, "the pinned key is not the one dealt")?;
+        let signs = key.uses.overlaps(Operations::SIGN);
+        require(signs || action.signs_from == 0, "only a signing key waits for its time")?;
+        key.signs_from = action.signs_from;
         (key.state, key.erasable_at) = sibling.unwrap_or((KeyState::Active, None));
         Ok(())
     }
@@ -100,7 +105,9 @@ impl Catalog {
     pub(super) fn set_chain(&mut self, action: &pb::SetChain) -> Result<(), ChangeError> {
         let len: usize = action.certificates.iter().map(Vec::len).sum();
         require(len <= MAX_CHAIN_LEN, "a certificate chain holds at most 256 KiB")?;
-        self.pinned_key_mut(&action.id)?.certificates.clone_from(&action.certificates);
+        let head = self.head;
+        let key = self.pinned_key_mut(&action.id)?;
+        (key.certificates, key.attached_in) = (action.certificates.clone(), head);
         Ok(())
     }
 

@@ -117,6 +117,7 @@ impl Catalog {
             Action::MoveKey(action) => self.move_key(action),
             Action::SettleKey(action) => self.settle_key(action),
             Action::BeginVersion(action) => self.begin_version(action),
+            Action::RotateKey(action) => self.rotate_key(action),
             Action::RetireVersion(action) => self.retire_version(action),
             Action::EraseVersion(action) => self.erase_version(action),
             Action::SetQuorum(action) => self.set_quorum(action),

@@ -1,13 +1,13 @@
-//! Rotating a storage key, and retiring its old versions.
+//! Rotating a key, and retiring its old versions.
 //!
 //! Nothing here asks that a new version follow the latest, since a merge must keep every version
-//! that objects may have been moved to.
+//! that objects may have been moved to, or that may have signed.
 
 use quorate_protocol::KeyId;
 use quorate_protocol::epoch::{Placement, Succession};
 
 use super::require;
-use crate::pb;
+use crate::pb::{self, Provenance};
 use crate::{Catalog, ChangeError, Key, KeyState, Operations, PublicKey};
 
 impl Catalog {
@@ -16,7 +16,7 @@ impl Catalog {
         let latest = self.pinned_versions(action.key[..].try_into()?).last();
         let latest = latest.ok_or(ChangeError::Unknown("a key"))?;
         let parent = KeyId::try_from(&action.parent[..])?;
-        require(latest.uses == Operations::STORAGE, "only a storage key rotates")?;
+        require(latest.uses == Operations::STORAGE, "only a storage key rotates with a token")?;
         require(self.has_pinned(latest.family, parent), "the parent is not a version of the key")?;
         let shape = committee.shape();
         require(shape.nodes() >= shape.multipliers(), "a rotation takes 2k-1 nodes")?;
@@ -38,6 +38,21 @@ impl Catalog {
             ..Key::clone(latest)
         };
         self.add_version(key)
+    }
+
+    pub(super) fn rotate_key(&mut self, action: &pb::RotateKey) -> Result<(), ChangeError> {
+        let latest = self.pinned_versions(action.key[..].try_into()?).last();
+        let latest = latest.ok_or(ChangeError::Unknown("a key"))?;
+        require(latest.uses.overlaps(Operations::SIGN), "only a signing key is made anew")?;
+        let new = self.first_version(action.begin.as_ref().ok_or(ChangeError::Malformed)?)?;
+        let is_alike =
+            (new.uses, new.public.wire_type()) == (latest.uses, latest.public.wire_type());
+        require(is_alike, "a version has the type and the uses of its key")?;
+        let is_new =
+            matches!(new.provenance, Provenance::GeneratedByAdmin | Provenance::GeneratedByNodes);
+        require(is_new && action.number > 1, "a rotation generates a later version")?;
+        let (family, name) = (latest.family, latest.name.clone());
+        self.add_version(Key { family, name, version: action.number, ..new })
     }
 
     pub(super) fn retire_version(&mut self, action: &pb::RetireVersion) -> Result<(), ChangeError> {

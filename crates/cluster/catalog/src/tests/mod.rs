@@ -243,7 +243,12 @@ fn begin(name: &str, id: KeyId) -> Action {
 }
 
 fn pin() -> Action {
-    Action::PinKey(pb::PinKey { id: KEY.to_vec(), public_key: public_key(), sharing: vec![0; 32] })
+    Action::PinKey(pb::PinKey {
+        id: KEY.to_vec(),
+        public_key: public_key(),
+        sharing: vec![0; 32],
+        signs_from: 0,
+    })
 }
 
 fn the_key() -> pb::KeyAction {

@@ -9,8 +9,12 @@ const SECOND: KeyId = KeyId([2; 16]);
 const THIRD: KeyId = KeyId([3; 16]);
 
 fn pin(id: KeyId) -> Action {
+    pin_to_sign_from(id, 0)
+}
+
+fn pin_to_sign_from(id: KeyId, signs_from: u64) -> Action {
     let public_key = Curve::P256.public_key_for(&vec![id.0[0]; 32].into()).unwrap().to_bytes();
-    Action::PinKey(pb::PinKey { id: id.to_vec(), public_key, sharing: vec![0; 32] })
+    Action::PinKey(pb::PinKey { id: id.to_vec(), public_key, sharing: vec![0; 32], signs_from })
 }
 
 fn rotate(key: KeyId, id: KeyId, threshold: u32) -> Action {
@@ -102,6 +106,68 @@ fn deleting_a_key_covers_every_version_even_one_that_is_pinned_later() {
 fn only_a_storage_key_on_enough_nodes_rotates() {
     let mut ledger = rotated();
     let mut refusal = |action| commit(&mut ledger, &[action]).unwrap_err().to_string();
-    assert_eq!(refusal(rotate(KEY, THIRD, 2)), "only a storage key rotates");
+    assert_eq!(refusal(rotate(KEY, THIRD, 2)), "only a storage key rotates with a token");
     assert_eq!(refusal(rotate(FIRST, THIRD, 3)), "a rotation takes 2k-1 nodes");
+}
+
+fn signer(id: KeyId) -> pb::BeginKey {
+    pb::BeginKey {
+        id: id.to_vec(),
+        name: "jwt".into(),
+        uses: Operations::SIGN.to_wire(),
+        key_type: pb::KeyType::P256.into(),
+        committee: committee(2, &[1, 2, 3]),
+        provenance: pb::Provenance::GeneratedByNodes.into(),
+        ..Default::default()
+    }
+}
+
+fn make_anew(key: KeyId, begin: pb::BeginKey) -> Action {
+    let number = begin.id[0].into();
+    Action::RotateKey(pb::RotateKey { begin: Some(begin), key: key.to_vec(), number })
+}
+
+#[test]
+fn a_signing_version_takes_over_at_its_time_or_when_the_earlier_ones_are_retired() {
+    let mut ledger = founded();
+    let actions = [
+        Action::BeginKey(signer(FIRST)),
+        pin(FIRST),
+        make_anew(FIRST, signer(SECOND)),
+        pin_to_sign_from(SECOND, 200),
+        make_anew(FIRST, pb::BeginKey { name: "other".into(), ..signer(THIRD) }),
+    ];
+    commit(&mut ledger, &actions).unwrap();
+    let at = |ledger: &Ledger| {
+        [99, 100, 200, 300].map(|now| ledger.catalog().current(FIRST, now).unwrap().version)
+    };
+    assert!(ledger.catalog().keys[&THIRD].is_unfinished_rotation());
+    assert_eq!(ledger.catalog().keys[&THIRD].name, "jwt");
+    assert_eq!(at(&ledger), [1, 1, 2, 2]);
+    commit(&mut ledger, &[pin_to_sign_from(THIRD, 300)]).unwrap();
+    assert_eq!(at(&ledger), [1, 1, 2, 3]);
+    let retire = pb::RetireVersion { id: FIRST.to_vec(), unix_time: Some(100) };
+    commit(&mut ledger, &[Action::RetireVersion(retire)]).unwrap();
+    assert_eq!(at(&ledger), [1, 2, 2, 3]);
+}
+
+#[test]
+fn a_signing_version_is_of_its_keys_type_and_use() {
+    const FOURTH: KeyId = KeyId([4; 16]);
+    let mut ledger = rotated();
+    commit(&mut ledger, &[Action::BeginKey(signer(THIRD)), pin(THIRD)]).unwrap();
+    let next = || signer(FOURTH);
+    let storage = pb::BeginKey { uses: Operations::STORAGE.to_wire(), ..next() };
+    for action in [
+        make_anew(FIRST, storage.clone()),
+        make_anew(THIRD, storage),
+        make_anew(THIRD, pb::BeginKey { key_type: pb::KeyType::Ed25519.into(), ..next() }),
+        make_anew(THIRD, pb::BeginKey { provenance: pb::Provenance::Restored.into(), ..next() }),
+        make_anew(THIRD, signer(SECOND)),
+    ] {
+        assert!(matches!(commit(&mut ledger, &[action]), Err(ChangeError::Rule(_))));
+    }
+    let waits = [rotate(FIRST, FOURTH, 2), pin_to_sign_from(FOURTH, 1)];
+    assert!(matches!(commit(&mut ledger, &waits), Err(ChangeError::Rule(_))));
+    commit(&mut ledger, &[make_anew(THIRD, next())]).unwrap();
 }

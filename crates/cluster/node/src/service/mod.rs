@@ -9,6 +9,7 @@ mod loan;
 mod log;
 mod meter;
 mod peer;
+mod renewals;
 pub(crate) mod status;
 mod strangers;
 mod upkeep;
@@ -24,6 +25,7 @@ use quorate_wire::pb::control_server::{self, ControlServer};
 use quorate_wire::pb::history_server::{self, HistoryServer};
 use quorate_wire::pb::keys_server::{self, KeysServer};
 use quorate_wire::pb::peer_server::{self, PeerServer};
+use quorate_wire::pb::renewals_server::{self, RenewalsServer};
 use quorate_wire::pb::welcome_server;
 use quorate_wire::tls::Credentials;
 use quorate_wire::{IdentityKey, MAX_REQUEST_LEN, MAX_SIGN_REQUEST_LEN, MAX_USE_REQUEST_LEN};
@@ -168,6 +170,12 @@ impl Router for Routes {
             }
             (history_server::SERVICE_NAME, Role::Client(identity) | Role::Node(_, identity)) => {
                 history(identity, u64::MAX, request)
+            }
+            (renewals_server::SERVICE_NAME, Role::Client(identity) | Role::Node(_, identity)) => {
+                self.in_turn(identity, request, |node, account, request| {
+                    let server = RenewalsServer::new(renewals::Service { node, account });
+                    server.max_decoding_message_size(renewals::MAX_REQUEST_LEN).call(request)
+                })
             }
             // It must hear of its removal in order to erase its shares.
             (history_server::SERVICE_NAME, Role::FormerNode { identity, until }) => {

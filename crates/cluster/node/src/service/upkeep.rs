@@ -46,7 +46,7 @@ pub(super) fn admit(
         Some(Refusal::Limited) => Err(Status::resource_exhausted("the grant's rate is used up")),
         Some(_) => Err(Status::permission_denied(format!(
             "no grant for a {} of this key",
-            operation.word()
+            if operation == Operation::Renew { "renewal" } else { operation.word() }
         ))),
     }
 }

@@ -26,6 +26,7 @@ use crate::pb::control_client::ControlClient;
 use crate::pb::history_client::HistoryClient;
 use crate::pb::keys_client::KeysClient;
 use crate::pb::peer_client::PeerClient;
+use crate::pb::renewals_client::RenewalsClient;
 use crate::pb::welcome_client::WelcomeClient;
 use crate::{Identity, IdentityKey, MAX_REPLY_LEN, MAX_REQUEST_LEN, MAX_USE_REPLY_LEN, tls};
 
@@ -113,6 +114,13 @@ impl Dialer {
     pub async fn history(&self) -> Result<HistoryClient<Connection>, Status> {
         let client = HistoryClient::with_origin(self.connection().await?, Uri::from_static(ORIGIN));
         Ok(client.max_decoding_message_size(MAX_REQUEST_LEN))
+    }
+
+    /// A client of the node's `Renewals` service, connecting if need be.
+    pub async fn renewals(&self) -> Result<RenewalsClient<Connection>, Status> {
+        let client =
+            RenewalsClient::with_origin(self.connection().await?, Uri::from_static(ORIGIN));
+        Ok(client.max_decoding_message_size(MAX_REPLY_LEN))
     }
 
     /// A client of the node's `Peer` service, connecting if need be.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
 use quorate_client::{Client, Error, Key};
+use quorate_wire::unix_time;
 use tracing::warn;
 
 use super::Exchange;
@@ -34,15 +35,19 @@ impl Bearer {
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let token = text(VAULT_TOKEN).or(given.map(|(_, token)| token)).and_then(parse_bearer);
         let token = token.ok_or_else(|| unauthorised("the request has no token of this door"))?;
-        let found = tokens.find(Kind::Bearer, &token).inspect(|_| exchange.admission.grant());
-        found.map(|record| Self { record, holder: tokens::holder(&token) }).map_err(|error| {
+        let record = tokens.find(Kind::Bearer, &token).map_err(|error| {
             if error.is_absent() {
                 return unauthorised("the token is unknown or revoked");
             }
             warn!("cannot read a token: {error}");
             let (error, hint) = ("the agent cannot read its tokens", "see its log");
             Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error, hint)
-        })
+        })?;
+        if record.expires_at.is_some_and(|time| unix_time() >= time) {
+            return Err(unauthorised("the token has expired"));
+        }
+        exchange.admission.grant();
+        Ok(Self { record, holder: tokens::holder(&token) })
     }
 
     /// The key, if the token is for it.

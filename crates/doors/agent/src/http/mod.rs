@@ -6,6 +6,7 @@
 mod batches;
 mod bearer;
 mod body;
+mod jwks;
 mod refusal;
 mod routes;
 mod settings;
@@ -56,6 +57,7 @@ const LIMITS: Limits = Limits { strangers: 1024, all: 1024 };
 pub(crate) struct Config {
     tls: Option<TlsAcceptor>,
     transit_keys: KeyList,
+    jwks_keys: KeyList,
 }
 
 /// One request, as its handler sees it.
@@ -80,7 +82,7 @@ impl Config {
             _ => Some(Err("TLS takes both `certificate` and `key`".into())),
         };
         let tls = tls.transpose().map_err(Error::HttpSettings)?;
-        Ok(Self { tls, transit_keys: settings.transit_keys })
+        Ok(Self { tls, transit_keys: settings.transit_keys, jwks_keys: settings.jwks_keys })
     }
 }
 

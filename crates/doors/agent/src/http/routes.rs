@@ -15,6 +15,7 @@ use serde_json::json;
 use super::batches::Batches;
 use super::bearer::Bearer;
 use super::body::Batch;
+use super::jwks::Jwks;
 use super::refusal::{Refusal, json};
 use super::transit::{self, Transit};
 use super::{Config, Exchange};
@@ -31,6 +32,7 @@ struct Door {
     tokens: AccessTokens,
     batches: Arc<Batches<Element, Vec<u8>, Refusal>>,
     transit: Transit,
+    jwks: Jwks,
 }
 
 #[derive(Deserialize)]
@@ -41,15 +43,17 @@ struct Elements {
 }
 
 pub(super) fn router(client: Client, tokens: AccessTokens, config: Current<Config>) -> Router {
+    let jwks = Jwks::new(client.clone(), config.clone());
     let transit = Transit::new(client.clone(), tokens.clone(), config);
     let wrong_method = async || no_route(StatusCode::METHOD_NOT_ALLOWED, "wrong method");
     Router::new()
         .route("/v1/keys/{name}", get(describe))
         .route("/v1/keys/{name}/evaluate", post(evaluate))
+        .route("/v1/keys/{name}/jwks.json", get(key_set))
         .route("/v1/openapi.json", get(async || ([(CONTENT_TYPE, "application/json")], OPENAPI)))
         .fallback(elsewhere)
         .method_not_allowed_fallback(wrong_method)
-        .with_state(Arc::new(Door { client, tokens, batches: Batches::new(), transit }))
+        .with_state(Arc::new(Door { client, tokens, batches: Batches::new(), transit, jwks }))
 }
 
 async fn elsewhere(State(door): State<Arc<Door>>, request: Request) -> Response {
@@ -83,6 +87,15 @@ async fn describe(
         "suite": suite,
         "versions": versions,
     })))
+}
+
+async fn key_set(
+    State(door): State<Arc<Door>>,
+    Path(name): Path<String>,
+    Extension(exchange): Extension<Arc<Exchange>>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    door.jwks.respond(&name, || Bearer::check(&door.tokens, &exchange, &headers)).await
 }
 
 async fn evaluate(

@@ -21,11 +21,15 @@ pub struct HttpSettings {
     /// The keys that Vault's Transit API serves. With none, it is off.
     #[serde(default, skip_serializing_if = "KeyList::is_empty")]
     pub transit_keys: KeyList,
+    /// The keys whose JWKS anyone may read. That of any other takes a token.
+    #[serde(default, skip_serializing_if = "KeyList::is_empty")]
+    pub jwks_keys: KeyList,
 }
 
 impl HttpSettings {
     /// Settings for plain HTTP, with no TLS.
     pub fn new(listen: SocketAddr) -> Self {
-        Self { listen, certificate: None, key: None, transit_keys: KeyList::default() }
+        let (transit_keys, jwks_keys) = Default::default();
+        Self { listen, certificate: None, key: None, transit_keys, jwks_keys }
     }
 }

@@ -64,14 +64,18 @@ impl Identities {
         search()
     }
 
-    /// The keys that can sign, in the order of the door's list, which is the order in which `ssh`
-    /// tries them.
+    /// The versions that can sign, in the order in which `ssh` tries them: those that the names stand
+    /// for, as the door lists them, and then the others, which servers and certificates may still name.
     fn usable(&self) -> impl Iterator<Item = (Blob, Key)> {
         let known = self.client.known_keys();
-        let keys: Vec<_> = match self.keys.names() {
-            Some(names) => names.iter().filter_map(|name| known.named(name)).collect(),
+        let mut keys: Vec<_> = match self.keys.names() {
+            Some(names) => {
+                let named = names.iter().filter_map(|name| known.named(name));
+                named.flat_map(|key| known.versions(key.id())).collect()
+            }
             None => known.after(None).collect(),
         };
+        keys.sort_by_cached_key(|key| !key.is_current());
         let signers = keys.into_iter().filter(|key| key.granted_uses().overlaps(Operations::SIGN));
         signers.filter_map(|key| Some((ssh_public_key(&key)?.to_bytes().ok()?, key)))
     }

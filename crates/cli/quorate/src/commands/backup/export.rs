@@ -24,7 +24,7 @@ pub(super) struct Export {
     /// The key to write
     #[arg(long, value_name = "NAME")]
     key: String,
-    /// Which version of a storage key [default: the latest]
+    /// Which version [default: the latest]
     #[arg(long, value_name = "N")]
     version: Option<u32>,
     #[command(flatten)]

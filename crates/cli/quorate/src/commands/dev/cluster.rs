@@ -226,7 +226,8 @@ impl DevCluster {
         let agent = Home::new(self.dir.join(AGENT));
         let mut settings = DoorSettings::read(&agent)?;
         let address = free_address(settings.http.as_ref().map(|http| http.listen))?;
-        settings.http.insert(HttpSettings::new(address)).transit_keys = KeyList::all();
+        let http = settings.http.insert(HttpSettings::new(address));
+        (http.transit_keys, http.jwks_keys) = (KeyList::all(), KeyList::all());
         settings.save(&agent)?;
 
         let path = self.home().dir().join(HTTP_TOKEN);

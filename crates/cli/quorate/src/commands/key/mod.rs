@@ -38,8 +38,10 @@ pub(crate) enum Command {
     Csr(csr::Args),
     /// Give a key its certificate chain, in place of the one that it has
     Attach(attach::Args),
+    /// Replace a key's chain with a renewed one; it takes a grant to renew, and no admin
+    Renew(attach::Args),
     /// Write a key's certificate chain
-    Certificates(public::Export),
+    Certificates(public::Certificates),
     /// Write the file that takes the key file's place
     Reference(reference::Args),
     /// Write the identity file with which age decrypts
@@ -62,9 +64,10 @@ pub(crate) enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Make a storage key's next version, and the token that brings objects forward to it
+    /// Make the next version of a signing key, or of a storage key with the token that brings
+    /// objects forward to it
     Rotate(versions::Rotate),
-    /// Take an old version of a storage key out of use
+    /// Take an old version of a key out of use
     Retire(versions::Retire),
     /// Stop all use of a key; its shares are kept until a delay has passed
     Delete(delete::Args),
@@ -121,6 +124,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
         Command::Public(args) => public::public(context, args).await?,
         Command::Csr(args) => csr::run(context, args).await?,
         Command::Attach(args) => attach::run(context, args).await?,
+        Command::Renew(args) => attach::renew(context, args).await?,
         Command::Certificates(args) => public::certificates(context, args).await?,
         Command::Reference(args) => reference::run(context, args).await?,
         Command::AgeIdentity(args) => age_identity::run(context, args).await?,

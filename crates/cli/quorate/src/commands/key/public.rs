@@ -6,9 +6,12 @@ use base64ct::{Base64, Encoding};
 use bech32::{Bech32, Hrp};
 use clap::ValueEnum;
 use pkcs8::der::pem::{self, LineEnding};
+use quorate_agent::{Jwk, JwkSet};
 use quorate_client::Key;
 use quorate_types::{Curve, KeyType};
+use tracing::warn;
 
+use super::versions::VersionFlag;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::streams;
@@ -18,6 +21,8 @@ pub(crate) struct Public {
     name: String,
     #[arg(long, value_enum, ignore_case = true, default_value = "pem")]
     format: Format,
+    #[command(flatten)]
+    which: VersionFlag,
     /// [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -31,6 +36,14 @@ pub(crate) struct Export {
     out: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Certificates {
+    #[command(flatten)]
+    export: Export,
+    #[command(flatten)]
+    which: VersionFlag,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Pem,
@@ -39,13 +52,22 @@ enum Format {
     Wireguard,
     /// The bare point of a curve key
     Hex,
+    /// A JSON Web Key, whose `kid` is its thumbprint
+    Jwk,
+    /// A JSON Web Key Set, with every version that is not retired
+    Jwks,
 }
 
 pub(super) async fn public(context: &Context, args: Public) -> Outcome {
-    let key = context.client()?.key(&args.name).await?;
-    let text = args.format.render(&key).ok_or_else(|| {
-        let fitting =
-            Format::value_variants().iter().filter(|format| format.render(&key).is_some());
+    let client = context.client()?;
+    let key = client.key_at(&args.name, args.which.version).await?;
+    let versions = match args.which.version {
+        Some(_) => vec![key.clone()],
+        None => client.known_keys().versions(key.id()).collect(),
+    };
+    let render = |format: Format| format.render(&key, &versions);
+    let text = render(args.format).ok_or_else(|| {
+        let fitting = Format::value_variants().iter().filter(|format| render(**format).is_some());
         let names: Vec<_> = fitting
             .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()))
             .collect();
@@ -57,8 +79,12 @@ pub(super) async fn public(context: &Context, args: Public) -> Outcome {
     streams::output(args.out.as_deref(), text.as_bytes(), quorate_fs::PUBLIC)
 }
 
-pub(super) async fn certificates(context: &Context, args: Export) -> Outcome {
-    let key = context.client()?.key(&args.name).await?;
+pub(super) async fn certificates(context: &Context, args: Certificates) -> Outcome {
+    let (Certificates { export: args, which }, client) = (args, context.client()?);
+    let key = client.key_at(&args.name, which.version).await?;
+    if !client.catch_up_on_certificates().await {
+        warn!("too few nodes answered, so the certificate may have been renewed since");
+    }
     let text: String = key.certificates().iter().map(|der| to_pem("CERTIFICATE", der)).collect();
     if text.is_empty() {
         let hint = "ask a CA for one with `quorate key csr`, and add it with `quorate key attach`";
@@ -77,13 +103,18 @@ pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
 }
 
 impl Format {
-    fn render(self, key: &Key) -> Option<String> {
+    fn render(self, key: &Key, versions: &[Key]) -> Option<String> {
         let line = match self {
             Self::Pem => return Some(to_pem("PUBLIC KEY", &key.public_key()?)),
             Self::Ssh => quorate_agent::ssh_public_key(key)?.to_openssh().ok()?,
             Self::Age => age_recipient(key)?,
             Self::Wireguard => Base64::encode_string(&x25519(key)?),
             Self::Hex => hex::encode(key.public_point()?),
+            Self::Jwk => serde_json::to_string_pretty(&Jwk::of(key)?).ok()?,
+            Self::Jwks => {
+                let set = Jwk::of(key).map(|_| JwkSet::of(versions.to_vec()))?;
+                serde_json::to_string_pretty(&set).ok()?
+            }
         };
         Some(line + "\n")
     }

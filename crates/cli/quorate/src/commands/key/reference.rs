@@ -24,6 +24,10 @@ pub(crate) struct Args {
     /// Guard it as you guarded the key file [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// The version that it stays bound to [default: that of the file which it replaces, or else
+    /// the one that signs now]
+    #[arg(long, value_name = "V")]
+    version: Option<u32>,
     /// How long a program waits for a signature, from 100ms to 60s
     #[arg(long, value_parser = parse_timeout, value_name = "TIME", default_value = "2s")]
     timeout: Duration,
@@ -43,8 +47,18 @@ pub(super) struct Reporting {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Outcome {
-    let key = context.client()?.key(&args.name).await?;
-    let out = args.out.as_deref();
+    let (client, out) = (context.client()?, args.out.as_deref());
+    let named = client.key_at(&args.name, args.version).await?;
+    // The program that reads the file has a certificate for the version that is in it.
+    let present = out.filter(|_| args.version.is_none()).and_then(public_key_in);
+    let known = client.known_keys();
+    let kept =
+        known.versions(named.id()).find(|it| present.is_some() && it.public_key() == present);
+    let key = kept.unwrap_or(named);
+    if key.is_retired() {
+        let (version, key) = (key.version(), args.name);
+        return Err(quorate_client::Error::Retired { key, version, is_erased: false }.into());
+    }
     if let Some(path) = out.filter(|path| path.is_file() && !args.force) {
         check_replaceable(path, &key)?;
     }
@@ -93,6 +107,13 @@ pub(super) fn issue(
         warn!("this host's agent has no grant to {withheld} with it; see `quorate grant add`");
     }
     Ok(())
+}
+
+/// The public key of a reference file, or of a key file.
+fn public_key_in(path: &Path) -> Option<Vec<u8>> {
+    let file = path.is_file().then(|| streams::read_secret(path).ok())??;
+    let of_key = || NewKey::read("", None, &file, None).ok()?.public_key();
+    reference_in(&file).map(|reference| reference.public_key).or_else(of_key)
 }
 
 /// The reference in a reference file, or in an age identity.

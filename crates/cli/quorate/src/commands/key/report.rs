@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use quorate_client::Certificate;
 use quorate_client::status::SigningPath;
 use quorate_client::status::{HsmStatus, KeyDetails, KeyStatus, SigningStatus, VersionStatus};
 
@@ -94,6 +95,13 @@ fn describe(details: &KeyDetails) -> String {
     };
     let share_size = details.share_bits.zip(details.max_share_bits);
     let others = details.versions.iter().filter(|other| other.version != key.version);
+    let signing = details.signing_version.filter(|version| *version != key.version);
+    let takes_over = details.versions.iter().rfind(|it| it.version == key.version);
+    let takes_over = takes_over.and_then(|it| it.signs_from).filter(|_| signing.is_some());
+    let certificate = |read: fn(&Certificate) -> String| {
+        details.certificate.as_ref().map(|it| read(&it.certificate)).unwrap_or_default()
+    };
+    let is_renewed = details.certificate.as_ref().is_some_and(|it| it.renewed);
     let fields = [
         ("name", key.name.clone()),
         ("type", key.key_type.to_string()),
@@ -107,6 +115,8 @@ fn describe(details: &KeyDetails) -> String {
         ("engine", key.signing.as_ref().map(describe_engine).unwrap_or_default()),
         ("HSM shares", key.hsm.as_ref().map(describe_hsm).unwrap_or_default()),
         ("version", key.version.to_string()),
+        ("signs from", takes_over.map(timestamp).unwrap_or_default()),
+        ("signing now", signing.map(|version| format!("version {version}")).unwrap_or_default()),
         ("other versions", others.map(describe_version).collect::<Vec<_>>().join(", ")),
         ("epoch", or_dash(key.epoch)),
         ("quorum", details.quorum.to_string()),
@@ -114,7 +124,15 @@ fn describe(details: &KeyDetails) -> String {
             "share size",
             or_dash(share_size.map(|(bits, cap)| format!("{bits} of at most {cap} bits"))),
         ),
-        ("certificates", details.certificates.to_string()),
+        (
+            "certificates",
+            format!("{}{}", details.certificates, if is_renewed { ", renewed" } else { "" }),
+        ),
+        ("subject", certificate(|it| it.subject.clone())),
+        ("names", certificate(|it| it.names.join(", "))),
+        ("issuer", certificate(|it| it.issuer.clone())),
+        ("valid from", certificate(|it| timestamp(it.not_before))),
+        ("expires", certificate(|it| timestamp(it.not_after))),
         ("written off", details.written_off.join(",")),
     ];
     let shown = fields.iter().filter(|(_, value)| !value.is_empty());

@@ -1,27 +1,48 @@
-//! `key rotate` and `key retire`.
+//! `key rotate` and `key retire`, and the flag that picks a version.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use quorate_client::admin::Retirement;
+use quorate_client::Error;
+use quorate_client::admin::{Retirement, Rotated};
+use quorate_client::error::Reason;
 use quorate_wire::printable;
-use tracing::info;
 
+use crate::conclusion::Done;
 use crate::context::Context;
-use crate::failure::Outcome;
-use crate::terminal::Consent;
+use crate::failure::{Failure, Outcome};
+use crate::terminal::{Consent, Format, timestamp};
 
 const MAX_DELAY: Duration = Duration::from_secs(3650 * 24 * 3600);
+
+/// The `--version` of the commands that use one version of a key.
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct VersionFlag {
+    /// Which version of the key [default: the one that signs now, or for other uses the latest]
+    #[arg(long, value_name = "V")]
+    pub(crate) version: Option<u32>,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Rotate {
     name: String,
-    /// A new file for the token; give the same one to finish an interrupted rotation
-    #[arg(long, value_name = "FILE", required_unless_present = "abandon")]
+    /// For a storage key, a new file for the token; give the same one to finish an interrupted
+    /// rotation
+    #[arg(long, value_name = "FILE")]
     token: Option<PathBuf>,
+    /// For a signing key, how long the new version is published before it signs; make it longer
+    /// than verifiers cache keys
+    #[arg(long, value_name = "TIME", default_value = "15min", value_parser = parse_delay)]
+    #[arg(conflicts_with_all = ["token", "abandon"])]
+    delay: Duration,
+    /// Have it sign at once, before verifiers may know of it
+    #[arg(long, conflicts_with_all = ["delay", "token", "abandon"])]
+    now: bool,
     /// Give up an interrupted rotation
     #[arg(long)]
     abandon: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(clap::Args)]
@@ -41,40 +62,63 @@ pub(crate) struct Retire {
     cancel: bool,
     #[command(flatten)]
     consent: Consent,
+    #[command(flatten)]
+    format: Format,
 }
 
-pub(super) async fn rotate(context: &Context, Rotate { name, token, abandon }: Rotate) -> Outcome {
-    let admin = context.admin()?;
-    let Some(token) = token.filter(|_| !abandon) else {
-        admin.abandon_rotation(&name).await?;
-        info!("abandoned the rotation of {name}");
-        return Ok(());
+pub(super) async fn rotate(context: &Context, args: Rotate) -> Outcome {
+    let (Rotate { name, token, delay, now, abandon, format }, admin) = (args, context.admin()?);
+    let outcome = if abandon {
+        let message = format!("abandoned the rotation of {name}");
+        admin.abandon_rotation(&name).await.map(|()| Done::saying(message))
+    } else if let Some(token) = token {
+        admin.rotate(&name, &token).await.map(|version| rotated_storage_key(&name, version))
+    } else {
+        let delay = if now { Duration::ZERO } else { delay };
+        admin.rotate_signing_key(&name, delay).await.map(|it| rotated_signing_key(&name, it))
     };
-    let version = admin.rotate(&name, &token).await?;
-    info!(
+    match outcome {
+        Err(Error::Refused(reason @ Reason::TokenNeeded { .. })) => {
+            Err(Failure::usage(reason.to_string(), reason.hint()))
+        }
+        // Finishing an interrupted rotation may change only its token's file.
+        Ok(done) => format.conclude_locally(true, done),
+        failed => format.conclude(&admin, failed),
+    }
+}
+
+fn rotated_storage_key(name: &str, version: u32) -> Done {
+    let message = format!(
         "{name} has version {version}; give writers a new `key recipient`, `update` the objects \
          with the token, `inspect` them, and then `key retire` version {}",
         version - 1
     );
-    Ok(())
+    Done::saying(message).with("version", version)
+}
+
+fn rotated_signing_key(name: &str, Rotated { version, signs_from, .. }: Rotated) -> Done {
+    let when = signs_from.map_or("now on".into(), timestamp);
+    let message = format!(
+        "{name} has version {version}, which is published, and signs from {when}; reference files \
+         keep their versions, which work until you `key retire` them"
+    );
+    Done::saying(message).with("version", version).with("signs_from", signs_from)
 }
 
 pub(super) async fn retire(context: &Context, args: Retire) -> Outcome {
-    let Retire { name, version, delay, now, cancel, consent } = args;
+    let Retire { name, version, delay, now, cancel, consent, format } = args;
     let (admin, what) =
         (context.admin_with(consent)?, format!("version {version} of {}", printable(&name)));
     let wait = humantime::format_duration(delay);
-    if cancel {
-        admin.retire(&name, version, Retirement::Cancelled).await?;
-        info!("{what} stays in use");
+    let (how, message) = if cancel {
+        (Retirement::Cancelled, format!("{what} stays in use"))
     } else if now {
-        admin.retire(&name, version, Retirement::Now).await?;
-        info!("erased {what}");
+        (Retirement::Now, format!("erased {what}"))
     } else {
-        admin.retire(&name, version, Retirement::After(delay)).await?;
-        info!("{what} retires in {wait}; --cancel calls that off, and --now erases its shares");
-    }
-    Ok(())
+        let advice = "--cancel calls that off, and --now erases its shares";
+        (Retirement::After(delay), format!("{what} retires in {wait}; {advice}"))
+    };
+    format.conclude_saying(&admin, admin.retire(&name, version, how).await, message)
 }
 
 pub(super) fn parse_delay(text: &str) -> Result<Duration, String> {

@@ -111,10 +111,10 @@ fn a_format_that_does_not_fit_names_those_that_do() {
         kind.create(&cluster, kind.name, "");
     }
     for (key, format, fitting) in [
-        ("p256", "age", "pem or ssh or hex"),
-        ("p256", "wireguard", "pem or ssh or hex"),
-        ("p384", "age", "pem or ssh or hex"),
-        ("x25519", "ssh", "pem or age or wireguard or hex"),
+        ("p256", "age", "pem or ssh or hex or jwk or jwks"),
+        ("p256", "wireguard", "pem or ssh or hex or jwk or jwks"),
+        ("p384", "age", "pem or ssh or hex or jwk or jwks"),
+        ("x25519", "ssh", "pem or age or wireguard or hex or jwk or jwks"),
         ("gost256", "ssh", "pem or hex"),
         ("ristretto255", "pem", "hex"),
     ] {

@@ -3,6 +3,7 @@
 mod age;
 mod floods;
 mod kubernetes;
+mod rotation;
 mod ssh;
 mod transit;
 mod transit_clients;

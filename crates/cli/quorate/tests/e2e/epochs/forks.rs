@@ -203,18 +203,24 @@ fn a_key_in_use_survives_a_branch_that_abandoned_it() {
 #[test]
 fn a_merge_keeps_a_rotation_from_the_other_branch() {
     let cluster = Cluster::start("");
-    cluster.run("quorate key create data --type p256 --use storage");
+    cluster.run(
+        "quorate key create data --type p256 --use storage; quorate key create jwt --type ed25519",
+    );
     let caller = Caller::new(&cluster, "dev/admin");
     let rival = sign(&cluster, ADMIN_KEY, &pb::Change::after(caller.ledger.catalog(), &[], 0));
     cluster.run(
         "quorate key rotate data --token token; echo kept | quorate encrypt --key data > object",
     );
+    let keys = cluster.run("quorate key rotate jwt --now; quorate key public jwt --format jwks");
     caller.deliver("node-3", &rival).unwrap();
 
     cluster.await_alarm("catalog-forked", "");
     merge(&cluster, &rival.hash().to_string());
     cluster.await_health();
     assert_eq!(cluster.run("quorate key refresh data; quorate decrypt --in object"), "kept");
+    let after =
+        "quorate sign --key jwt --in object --out sig; quorate key public jwt --format jwks";
+    assert_eq!(cluster.run(after), keys);
 }
 
 /// The same admin, in a home that will not see what the first one does.

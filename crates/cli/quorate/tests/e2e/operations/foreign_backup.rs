@@ -100,7 +100,7 @@ impl Clusters {
                 number: claimed.version,
                 placement: catalog.unused_placement(),
             }),
-            Action::PinKey(pb::PinKey { id, public_key, sharing: sharing.to_vec() }),
+            Action::PinKey(pb::PinKey { id, public_key, sharing: sharing.to_vec(), signs_from: 0 }),
             Action::Grant(pb::Grant::new(thief, reach, Operations::STORAGE, Terms::default())),
         ];
         let change = pb::Change::after(&catalog, &actions, unix_time());

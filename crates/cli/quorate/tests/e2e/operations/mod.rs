@@ -2,6 +2,7 @@
 
 mod audit;
 mod backup;
+mod expiry;
 mod export;
 mod floods;
 mod foreign_backup;

@@ -136,11 +136,13 @@ fn every_described_route_exists() {
     let Some(cluster) = cluster() else { return };
     let (_, api) = call(&cluster, "", "/v1/openapi.json");
     let paths = api["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 3);
+    assert_eq!(paths.len(), 4);
+    cluster.run("quorate key create jwt --type ed25519");
     for (path, methods) in paths {
         let method = methods.as_object().unwrap().keys().next().unwrap().to_uppercase();
+        let key = if path.ends_with("jwks.json") { "jwt" } else { "data" };
         let (status, _) =
-            call(&cluster, &format!("{AUTHORISED} -X {method}"), &path.replace("{name}", "data"));
+            call(&cluster, &format!("{AUTHORISED} -X {method}"), &path.replace("{name}", key));
         assert_eq!(status, if method == "POST" { 400 } else { 200 }, "{path}");
     }
     assert_eq!(call(&cluster, "", "/v1/other").0, 404);

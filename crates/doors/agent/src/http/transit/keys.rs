@@ -7,11 +7,15 @@ use serde_json::{Map, Value, json};
 
 use super::fields::Fields;
 use super::{Failure, Outcome};
+use crate::Jwk;
 
 pub(super) async fn describe(key: &Key) -> Outcome {
     let signs = key.uses().overlaps(Operations::SIGN);
-    let versions = if signs { vec![key.clone()] } else { key.versions().await? };
-    let (oldest, latest) = (versions.first().unwrap_or(key), versions.last().unwrap_or(key));
+    let mut versions = key.versions().await?;
+    versions.retain(|version| !(signs && version.is_retired()));
+    // Clients take the latest for the one that signs, so a version that is only published is not it.
+    let latest = versions.iter().find(|version| version.is_current()).unwrap_or(key);
+    let oldest = versions.first().unwrap_or(key);
     let entry = |key: &Key| (key.version().to_string(), describe_version(key));
     Ok(json!({
         "name": key.name(),
@@ -63,7 +67,11 @@ fn describe_version(key: &Key) -> Value {
             curve @ (Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 | Curve::Ed25519),
         ) => (curve.to_string(), key.public_point().map(|point| Base64::encode_string(&point))),
     };
-    json!({ "name": name, "public_key": public_key })
+    let mut entry = json!({ "name": name, "public_key": public_key });
+    if let Some(jwk) = Jwk::of(key).filter(|_| key.uses().overlaps(Operations::SIGN)) {
+        entry["kid"] = jwk.id().into();
+    }
+    entry
 }
 
 fn as_pem(key: &Key) -> Option<String> {

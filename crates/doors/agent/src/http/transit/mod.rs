@@ -122,8 +122,19 @@ impl Transit {
             Operation::Decrypt => self.unwrapper.decrypt(key, fields).await,
             Operation::Rewrap => self.unwrapper.rewrap(key, fields).await,
             Operation::DataKey { reveals } => encryption::data_key(key, fields, reveals).await,
-            Operation::Sign(hash) => signing::sign(key, hash, fields).await,
-            Operation::Verify(hash) => verifying::verify(key, hash, fields),
+            Operation::Sign(hash) => match signing::sign(key, hash, fields).await {
+                // The nodes' refusal may be how this agent has learned of a rotation.
+                Err(_) if !key.is_current() => {
+                    signing::sign(
+                        &self.client.key_with_id(key.name(), key.id()).await?,
+                        hash,
+                        fields,
+                    )
+                    .await
+                }
+                outcome => outcome,
+            },
+            Operation::Verify(hash) => verifying::verify(key, hash, fields).await,
             Operation::ReadKey => keys::describe(key).await,
             Operation::WriteKey => keys::confirm(key, fields).await,
         }

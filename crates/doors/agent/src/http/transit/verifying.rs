@@ -10,14 +10,14 @@ use super::Outcome;
 use super::fields::Fields;
 use super::signing::{Padding, Signed, is_jws};
 
-pub(super) fn verify(key: &Key, hash: Option<Hash>, fields: Fields<'_>) -> Outcome {
+pub(super) async fn verify(key: &Key, hash: Option<Hash>, fields: Fields<'_>) -> Outcome {
     let is_jws = is_jws(fields)?;
     let read =
         if is_jws { Fields::versioned::<Base64UrlUnpadded> } else { Fields::versioned::<Base64> };
     let (version, signature) = read(fields, "signature")?;
-    // A key that signs does not rotate.
-    if version != key.version() {
-        return Err(Error::UnknownVersion { key: key.name().into(), version }.into());
+    let key = &key.at_version(version).await?;
+    if key.is_retired() {
+        return Err(Error::Retired { key: key.name().into(), version, is_erased: false }.into());
     }
     let point = key.public_point().unwrap_or_default();
     let valid = match Signed::read(key, hash, fields)? {

@@ -15,6 +15,7 @@ use x509_cert::name::Name;
 use x509_cert::request::{CertReq, CertReqInfo, ExtensionReq, Version};
 
 use super::public::to_pem;
+use super::versions::VersionFlag;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::signature::Algorithm;
@@ -29,13 +30,15 @@ pub(crate) struct Args {
     /// Alternative names: hosts and IP addresses, or as in DNS:, IP:, email: and URI:
     #[arg(long, value_parser = names::alternative, value_delimiter = ',', value_name = "NAME,...")]
     san: Vec<GeneralName>,
+    #[command(flatten)]
+    which: VersionFlag,
     /// [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Outcome {
-    let key = context.client()?.key(&args.name).await?;
+    let key = context.client()?.key_at(&args.name, args.which.version).await?;
     let public_key = key.public_key().unwrap_or_default();
     let algorithm = Algorithm::of(&public_key).filter(|_| key.uses().overlaps(Operations::SIGN));
     let algorithm = algorithm.ok_or_else(|| {

@@ -1,0 +1,73 @@
+//! Rotating a signing key.
+//!
+//! The next version is made as a new key is, and the change that pins it says when it takes over.
+//! That time is chosen last, so that waiting for approvals uses up none of the verifiers' notice.
+
+use std::time::Duration;
+
+use quorate_catalog::{Key, KeyState, Operations};
+use quorate_types::KeyType;
+use quorate_wire::unix_time;
+
+use super::creation::Rotation;
+use super::making::Making;
+use super::{Admin, key_named};
+use crate::Error;
+use crate::error::Reason;
+
+/// A signing key's new version.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Rotated {
+    /// Its number.
+    pub version: u32,
+    /// The Unix time from which the key's name stands for it. `None` if it did at once.
+    pub signs_from: Option<u64>,
+}
+
+impl Admin {
+    /// Makes the next version of a signing key, on the same nodes. It is published at once, and
+    /// takes over after `delay`. The earlier versions work until they are retired. If it is
+    /// interrupted, repeating it finishes the job.
+    pub async fn rotate_signing_key(&self, name: &str, delay: Duration) -> Result<Rotated, Error> {
+        self.cluster.sync().await?;
+        let catalog = self.cluster.catalog();
+        let parent = key_named(&catalog, name)?;
+        check_rotatable(parent)?;
+        let key_type = match parent.public.key_type() {
+            // An imported key may have a size that is not generated.
+            KeyType::Rsa { bits } => KeyType::Rsa { bits: bits.next_multiple_of(1024) },
+            curve @ KeyType::Curve(_) => curve,
+        };
+        let delay = match delay.is_zero() {
+            true => None,
+            // Longer by as much as this machine's clock is behind the nodes'.
+            false => Some(self.deadline(delay).await?.saturating_sub(unix_time())),
+        };
+        let mut key = Making::announce(name, key_type, Some(parent.uses))?;
+        key.rotation = Some(Rotation { family: parent.family, number: parent.version + 1, delay });
+        let committee = &parent.placement().committee;
+        let mut making = [Making::fresh(key, committee.clone())];
+        making[0].generate_if_rsa(&catalog)?;
+        Box::pin(self.bring_forth(&mut making, committee)).await?;
+
+        let id = making[0].key.id;
+        self.await_version(parent, id).await?;
+        let signs_from = self.cluster.catalog().keys.get(&id).map(|key| key.signs_from);
+        Ok(Rotated { version: parent.version + 1, signs_from: signs_from.filter(|time| *time > 0) })
+    }
+}
+
+fn check_rotatable(key: &Key) -> Result<(), Error> {
+    let name = key.name.clone();
+    match key.state {
+        KeyState::Pending => Err(Error::UnknownKey(name)),
+        KeyState::Disabled => Err(Error::Deleted(name)),
+        _ if key.uses == Operations::STORAGE => Err(Error::Refused(Reason::TokenNeeded { name })),
+        _ if !key.uses.overlaps(Operations::SIGN) => {
+            Err(Error::Refused(Reason::DoesNotRotate { name, uses: key.uses }))
+        }
+        _ if key.is_moving() => Err(Error::Refused(Reason::MoveUnfinished { name })),
+        KeyState::Active => Ok(()),
+    }
+}
