@@ -7,7 +7,7 @@ use prost::Message;
 use quorate_protocol::{KeyId, NodeId, Transcript};
 use ssh_key::public::KeyData;
 
-use super::change::{CHANGE_VERSION, MAX_SIGNATURES, signer};
+use super::change::{CHANGE_VERSION, MAX_SIGNATURES, signer, ssh_key};
 use super::{Action, Catalog, ChangeError, Key};
 use crate::pb;
 
@@ -181,6 +181,7 @@ impl Catalog {
             {
                 is_finishing(action, &has_quorum)
             }
+            Action::RedealKey(it) => self.is_dealer(&change.author, &it.id),
             Action::SettleKey(it) if change.version > 1 && !it.written_off.is_empty() => false,
             Action::PinKey(_) | Action::SettleKey(_) => is_finishing(action, &has_quorum),
             _ => is_finishing(action, &|key| {
@@ -188,6 +189,13 @@ impl Catalog {
             }),
         };
         change.merge.is_none() && change.kinds().all(is_allowed)
+    }
+
+    /// Whether `author`, who alone can sign a change that names it, is this version's dealer.
+    fn is_dealer(&self, author: &str, version: &[u8]) -> bool {
+        let key = KeyId::try_from(version).ok().and_then(|id| self.keys.get(&id));
+        let both = key.and_then(|key| key.dealer.as_ref()).zip(ssh_key(author).ok());
+        both.is_some_and(|(dealer, author)| dealer.key_data() == author.key_data())
     }
 
     /// Tells of a version whether a quorum of its nodes has testified for `change`.

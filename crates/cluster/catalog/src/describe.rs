@@ -21,6 +21,7 @@ pub fn subject(action: &Action, catalogs: &[&Catalog]) -> Option<String> {
     let id = match action {
         Action::BeginKey(it) => &it.id,
         Action::RestoreKey(it) => &it.key,
+        Action::RedealKey(it) => &it.id,
         Action::PinKey(it) => &it.id,
         Action::SetChain(it) => &it.id,
         Action::DeleteKey(it) => &it.id,
@@ -138,6 +139,11 @@ impl Names<'_> {
                 let key = it.begin.as_ref().map(|begin| self.new_key(begin)).unwrap_or_default();
                 format!("restore version {} of the key {key}", it.number)
             }
+            Action::RedealKey(it) => format!(
+                "deal the key {} again, with the public key {}",
+                self.version(&it.id),
+                hashes(std::slice::from_ref(&it.public_key))
+            ),
             Action::PinKey(it) => format!(
                 "pin the key {}, with the public key {}{}",
                 self.version(&it.id),
@@ -288,6 +294,14 @@ impl Names<'_> {
         }
         if !key.certificates.is_empty() {
             text += &format!(" and the certificates {}", hashes(&key.certificates));
+        }
+        if !key.dealer.is_empty() {
+            let again = match key.provenance() {
+                pb::Provenance::GeneratedByAdmin => "generate another in its place",
+                _ => "deal it again",
+            };
+            let (name, fingerprint) = (self.admin(&key.dealer), ssh(&key.dealer));
+            text += &format!("; until it is in use, {name} ({fingerprint}) may {again}");
         }
         text
     }

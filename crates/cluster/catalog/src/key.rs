@@ -1,6 +1,7 @@
 //! A key's public facts.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use quorate_protocol::curve::Curve;
 use quorate_protocol::epoch::{Placement, Succession};
@@ -37,8 +38,10 @@ pub struct Key {
     pub provenance: Provenance,
     /// Whether it has had a threshold of 1, at which each node holds the whole key.
     pub was_whole_on_nodes: bool,
-    /// The only client for which the nodes generate it.
+    /// The only client for which the nodes generate it, or the one that its dealer works from.
     pub relay: Option<IdentityKey>,
+    /// The admin who may deal it again alone, until it is pinned.
+    pub dealer: Option<Arc<ssh_key::PublicKey>>,
     /// The first sharing. A key that the nodes generate has none until it is pinned.
     pub origin: Option<SharingId>,
     /// The number of the first sharing's placement: 0 unless the key was restored.

@@ -111,6 +111,7 @@ impl Catalog {
             | Action::RestoreKey(pb::RestoreKey { key: id, .. })
             | Action::BeginVersion(pb::BeginVersion { key: id, .. })
             | Action::RotateKey(pb::RotateKey { key: id, .. })
+            | Action::RedealKey(pb::RedealKey { id, .. })
             | Action::PinKey(pb::PinKey { id, .. })
             | Action::SetChain(pb::SetChain { id, .. })
             | Action::DeleteKey(pb::DeleteKey { id, .. })

@@ -154,6 +154,7 @@ impl Admin {
     ) -> Result<(Catalog, pb::Change), Error> {
         let after = |base: &Catalog| pb::Change {
             approval: approval.cloned(),
+            author: without_comment(self.signer.public_key()),
             ..pb::Change::after(base, actions, unix_time())
         };
         let base = self.cluster.with_ledger(|ledger| {

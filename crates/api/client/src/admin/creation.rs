@@ -24,10 +24,12 @@ pub(super) struct Announcement {
     pub(super) name: String,
     pub(super) uses: Operations,
     pub(super) public: PublicKey,
-    provenance: Provenance,
+    pub(super) provenance: Provenance,
     pub(super) certificates: Vec<Vec<u8>>,
     /// The sharing, if it is already dealt.
     pub(super) origin: Option<SharingId>,
+    /// The SSH key of the admin who may deal it again with no approval, if one may.
+    pub(super) dealer: Option<String>,
     /// What it was in a backup, if it comes from one.
     former: Option<Key>,
     pub(super) rotation: Option<Rotation>,
@@ -57,6 +59,7 @@ impl Announcement {
             provenance,
             certificates: Vec::new(),
             origin: None,
+            dealer: None,
             former: None,
             rotation: None,
         }
@@ -98,6 +101,7 @@ impl Announcement {
             + self.name.len()
             + self.public.to_bytes().len()
             + 18 * committee.members().len()
+            + self.dealer.as_ref().map_or(0, |dealer| dealer.len() + 40)
             + 200
     }
 
@@ -129,7 +133,11 @@ impl Announcement {
             sharing: self.origin.map(SharingId::to_vec).unwrap_or_default(),
             provenance: self.provenance.into(),
             certificates: self.certificates.clone(),
-            relay: if self.origin.is_none() { relay.to_vec() } else { Vec::new() },
+            relay: match (self.origin, &self.dealer) {
+                (Some(_), None) => Vec::new(),
+                _ => relay.to_vec(),
+            },
+            dealer: self.dealer.clone().unwrap_or_default(),
         };
         if let Some(Rotation { family, number, .. }) = self.rotation {
             let (begin, key) = (Some(begin), family.to_vec());

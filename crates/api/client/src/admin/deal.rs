@@ -79,8 +79,9 @@ impl Admin {
             let (mut batch, mut len) = (Vec::new(), 0);
             while batch.len() < MAX_BATCH_KEYS
                 && len < FULL_BATCH_LEN
-                && let Some(dealing) = dealings.next().transpose()?
+                && let Some(mut dealing) = dealings.next().transpose()?
             {
+                self.name_dealer(&mut dealing);
                 len += dealing.key.max_len(committee);
                 batch.push(dealing);
             }

@@ -18,6 +18,7 @@ use quorate_wire::pb::{self, Provenance};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use super::access::without_comment;
 use super::commit::require_majority;
 use super::creation::Announcement;
 use super::{Admin, NewKey, POLL_INTERVAL, Placing, warn_of_weakness};
@@ -70,6 +71,7 @@ impl Admin {
         keys: &mut [Making],
         committee: &Committee,
     ) -> Result<(), Error> {
+        keys.iter_mut().for_each(|making| self.name_dealer(making));
         let begin = |survey: &Survey| {
             let begin = |key: &Making| key.begin(&survey.catalog, self.cluster.identity.key());
             let actions = keys.iter().map(begin).collect::<Result<Vec<_>, _>>()?.concat();
@@ -106,6 +108,12 @@ impl Admin {
                 keys.iter().partition(|making| making.dealt.is_some());
             let mut pins = Box::pin(self.generate_shares(&generated, &committee, &survey)).await?;
             if !dealt.is_empty() {
+                let redeals =
+                    Vec::from_iter(dealt.iter().flat_map(|it| it.redeal(&survey.catalog)));
+                if !redeals.is_empty() {
+                    let redeal = |_: &Survey| Ok(redeals.clone());
+                    let _ = self.commit_approved(Needed::Quorum(&committee), redeal, None).await?;
+                }
                 let stored_by = Box::pin(self.deal_shares(&dealt, &committee)).await?;
                 pins.entry(stored_by).or_default().extend(dealt.iter().flat_map(|it| it.pin()));
             }
@@ -120,6 +128,16 @@ impl Admin {
             }
         }
         Ok(())
+    }
+
+    /// Where announcing a whole key takes an approval, has that cover dealing it again. Its shares are
+    /// never stored, so a repeat of the command must split it anew.
+    pub(super) fn name_dealer(&self, making: &mut Making) {
+        let can_be_had_again =
+            making.is_fresh || making.key.provenance != Provenance::GeneratedByAdmin;
+        if making.dealt.is_some() && can_be_had_again && self.cluster.catalog().approvals > 1 {
+            making.key.dealer = Some(without_comment(self.signer.public_key()));
+        }
     }
 
     async fn pin(
@@ -228,6 +246,7 @@ impl Making {
         let changed = || crate::error::Reason::KeyChanged { key: self.key.name.clone() };
         let key = key.ok_or_else(|| Error::Refused(changed()))?;
         self.key.id = key.id;
+        self.name_sharing(catalog);
         Ok(is_pending(key))
     }
 
@@ -237,6 +256,9 @@ impl Making {
             && match (is_pending(key), &key.public) {
                 (false, _) => true,
                 (true, PublicKey::Unborn(_)) => key.relay == Some(relay),
+                (true, _) if key.dealer.is_some() => {
+                    key.relay == Some(relay) && key.provenance == self.key.provenance
+                }
                 (true, _) => key.origin == self.key.origin,
             }
     }
@@ -245,6 +267,17 @@ impl Making {
         let origin =
             |it: &Dealt| dealer::origin(catalog.cluster, self.key.id, &self.committee, &it.public);
         self.key.origin = self.dealt.as_ref().map(origin);
+    }
+
+    /// What has the nodes accept these shares, if the catalog names those of an earlier run.
+    fn redeal(&self, catalog: &Catalog) -> Option<Action> {
+        let Announcement { id, public, origin, .. } = &self.key;
+        let sharing = origin.filter(|_| catalog.keys[id].origin != *origin)?.to_vec();
+        Some(Action::RedealKey(pb::RedealKey {
+            id: id.to_vec(),
+            public_key: public.to_bytes(),
+            sharing,
+        }))
     }
 
     /// What puts a dealt key into use.

@@ -239,7 +239,9 @@ impl Work<'_> {
             let is_pinned = |catalog: &Catalog| catalog.has_pinned(key.family, key.id);
             let is_kept = is_pinned(&self.merged);
             let is_abandoned = |tip: &Catalog| tip.is_erased(key.id) && !is_pinned(tip);
+            let is_redealt = self.merged.keys.get(&key.id).is_some_and(|it| it.dealer.is_some());
             let is_disputed = match key.is_rotation() {
+                _ if is_redealt => true,
                 true => {
                     self.merged.latest(key.family).is_some()
                         && (!is_kept || tips.iter().any(is_abandoned))
@@ -289,6 +291,7 @@ impl Work<'_> {
             }
             Action::BeginKey(_)
             | Action::RestoreKey(_)
+            | Action::RedealKey(_)
             | Action::PinKey(_)
             | Action::AbortKey(_)
             | Action::BeginVersion(_)

@@ -311,11 +311,13 @@ impl Proposal {
 /// Whether the job that `action` begins takes a secret that is only in the proposer's memory.
 fn needs_its_proposer(action: &Action) -> bool {
     match action {
-        Action::BeginKey(it) | Action::RotateKey(pb::RotateKey { begin: Some(it), .. }) => {
-            !it.sharing.is_empty()
+        Action::BeginKey(it)
+        | Action::RotateKey(pb::RotateKey { begin: Some(it), .. })
+        | Action::RestoreKey(pb::RestoreKey { begin: Some(it), .. }) => {
+            !it.sharing.is_empty() && it.dealer.is_empty()
         }
         Action::BeginVersion(it) => !it.collector.is_empty(),
-        Action::RestoreKey(_) => true,
+        Action::RedealKey(_) => true,
         _ => false,
     }
 }

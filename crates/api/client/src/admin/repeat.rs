@@ -95,11 +95,23 @@ pub(super) fn is_same_request(ours: &pb::Change, now: u64, waiting: &pb::Change)
         match (&mut ours, theirs) {
             (Action::BeginKey(ours), Action::BeginKey(theirs)) => {
                 key_ids.insert(std::mem::replace(&mut ours.id, theirs.id.clone()), &theirs.id);
+                adopt_dealing(ours, theirs);
             }
-            (Action::RotateKey(ours), Action::RotateKey(theirs)) => {
-                if let Some((ours, theirs)) = ours.begin.as_mut().zip(theirs.begin.as_ref()) {
-                    ours.id.clone_from(&theirs.id);
-                }
+            (
+                Action::RotateKey(pb::RotateKey { begin: Some(ours), .. }),
+                Action::RotateKey(pb::RotateKey { begin: Some(theirs), .. }),
+            ) => {
+                ours.id.clone_from(&theirs.id);
+                adopt_dealing(ours, theirs);
+            }
+            (
+                Action::RestoreKey(pb::RestoreKey { begin: Some(ours), placement, .. }),
+                Action::RestoreKey(pb::RestoreKey {
+                    begin: Some(theirs), placement: earlier, ..
+                }),
+            ) => {
+                *placement = *earlier;
+                adopt_dealing(ours, theirs);
             }
             (Action::AdmitNode(ours), Action::AdmitNode(theirs)) => ours.id.clone_from(&theirs.id),
             (Action::MoveKey(ours), Action::MoveKey(theirs)) => ours.placement = theirs.placement,
@@ -126,6 +138,18 @@ pub(super) fn is_same_request(ours: &pb::Change, now: u64, waiting: &pb::Change)
         ours == *theirs
     };
     ours.kinds().filter(matters).cloned().all(is_next) && rest.next().is_none()
+}
+
+/// Takes over from `theirs` what its dealer may replace once it is approved.
+fn adopt_dealing(ours: &mut pb::BeginKey, theirs: &pb::BeginKey) {
+    if ours.dealer.is_empty() {
+        return;
+    }
+    ours.sharing.clone_from(&theirs.sharing);
+    let is_generated = ours.provenance() == pb::Provenance::GeneratedByAdmin;
+    if is_generated && ours.public_key.len() == theirs.public_key.len() {
+        ours.public_key.clone_from(&theirs.public_key);
+    }
 }
 
 /// Two readings of one span differ by the time that a command takes, and by the clocks' skew.

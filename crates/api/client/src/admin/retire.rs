@@ -33,14 +33,15 @@ impl Admin {
         self.cluster.sync().await?;
         let catalog = self.cluster.catalog();
         let latest = key_named(&catalog, name)?;
-        let mut found = numbered(&catalog, latest, version).map_err(|error| match error {
-            Error::Retired { .. } => {
-                Error::Refused(Reason::VersionErased { version, name: name.into() })
+        let mut found = match numbered(&catalog, latest, version) {
+            Err(Error::Retired { .. }) if how == Retirement::Cancelled => {
+                return Err(Error::Refused(Reason::VersionErased { version, name: name.into() }));
             }
-            other => other,
-        })?;
+            Err(Error::Retired { .. }) => return self.confirm_everywhere().await,
+            found => found?,
+        };
         if how == Retirement::Cancelled && found.iter().all(|key| key.retires_at.is_none()) {
-            return Err(Error::Refused(Reason::NotRetiring { version, name: name.into() }));
+            return Ok(());
         } else if found.iter().any(|key| key.id == latest.id) {
             return Err(Error::Refused(Reason::LatestVersion { version, name: name.into() }));
         }

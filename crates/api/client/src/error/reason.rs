@@ -39,8 +39,6 @@ pub enum Reason {
     NoHsm { node: String },
     #[error("another admin has just changed {key}")]
     KeyChanged { key: String },
-    #[error("the key {name} is not deleted")]
-    NotDeleted { name: String },
     #[error("that names no single branch")]
     NoSuchBranch,
     #[error("that would keep version {version} of {name}, whose shares are gone")]
@@ -82,8 +80,6 @@ pub enum Reason {
     TooFewForThreshold { name: String, had: u8, count: usize },
     #[error("version {version} of {name} has already been erased")]
     VersionErased { version: u32, name: String },
-    #[error("version {version} of {name} is not being retired")]
-    NotRetiring { version: u32, name: String },
     #[error("version {version} is the latest of {name}")]
     LatestVersion { version: u32, name: String },
     #[error("too few nodes hold the latest version of {key}")]
@@ -147,7 +143,7 @@ impl Reason {
                 "revoke it from another client, which can still hear the nodes confirm"
             }
             Self::ClockAhead => "set the clock, and repeat the command",
-            Self::NoSuchGrant { .. } => "`quorate client list` shows its grants",
+            Self::NoSuchGrant { .. } => "`quorate grant list` shows its grants",
             Self::GrantRemains { .. } => {
                 "remove that grant too, or all of them with --all-keys, then grant fewer keys"
             }
@@ -171,7 +167,6 @@ impl Reason {
                 "add an [[hsm]] to its node.toml, or see `quorate status`; `quorate key reshare \
                  --no-hsm` confines no share"
             }
-            Self::NotDeleted { .. } | Self::NotRetiring { .. } => "nothing needs doing",
             Self::NoSuchBranch => "copy the hash of a tip",
             Self::MergeKeepsLostVersion { .. } | Self::MergeLosesVersion { .. } => {
                 "keep the other branch"

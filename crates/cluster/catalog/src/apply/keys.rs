@@ -6,7 +6,7 @@ use quorate_protocol::KeyId;
 use quorate_protocol::epoch::Placement;
 
 use super::{claim_name, require};
-use crate::change::node_ids;
+use crate::change::{node_ids, ssh_key};
 use crate::pb;
 use crate::{Catalog, ChangeError, Key, KeyState, MAX_CHAIN_LEN, MAX_KEYS, Operations, PublicKey};
 
@@ -41,6 +41,9 @@ impl Catalog {
         };
         let was_whole = action.provenance() != pb::Provenance::GeneratedByNodes;
         require(was_whole || origin.is_none(), "a dealt key has been whole")?;
+        let dealer =
+            Some(&action.dealer[..]).filter(|it| !it.is_empty()).map(ssh_key).transpose()?;
+        require(dealer.is_none() || origin.is_some(), "only a dealt key has a dealer")?;
         Ok(Key {
             id,
             family: id,
@@ -57,6 +60,7 @@ impl Catalog {
             provenance: action.provenance.try_into().map_err(|_| ChangeError::Newer)?,
             was_whole_on_nodes: committee.shape().threshold() == 1,
             relay: action.relay[..].try_into().ok(),
+            dealer: dealer.map(Arc::new),
             origin,
             first_placement: 0,
             placements: vec![Placement::new(0, committee)],
@@ -81,6 +85,19 @@ impl Catalog {
         Ok(())
     }
 
+    pub(super) fn redeal_key(&mut self, action: &pb::RedealKey) -> Result<(), ChangeError> {
+        let key = self.key_mut(&action.id)?;
+        require(key.dealer.is_some(), "the key is pinned, or has no dealer")?;
+        let public = PublicKey::from_bytes(key.public.wire_type(), &action.public_key)?;
+        let is_generated = key.provenance == pb::Provenance::GeneratedByAdmin
+            && public.as_rsa().is_some()
+            && public.key_type() == key.public.key_type();
+        require(is_generated || public == key.public, "that is not the key that was announced")?;
+        public.check_shape(key.placement().committee.shape())?;
+        (key.public, key.origin) = (public, Some(action.sharing[..].try_into()?));
+        Ok(())
+    }
+
     pub(super) fn pin_key(&mut self, action: &pb::PinKey) -> Result<(), ChangeError> {
         // A key that was deleted in the middle of its rotation stays so.
         let family = self.key_mut(&action.id)?.family;
@@ -97,7 +114,7 @@ impl Catalog {
         require(is_same, "the pinned key is not the one dealt")?;
         let signs = key.uses.overlaps(Operations::SIGN);
         require(signs || action.signs_from == 0, "only a signing key waits for its time")?;
-        key.signs_from = action.signs_from;
+        (key.signs_from, key.dealer) = (action.signs_from, None);
         (key.state, key.erasable_at) = sibling.unwrap_or((KeyState::Active, None));
         Ok(())
     }

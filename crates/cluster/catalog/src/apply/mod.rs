@@ -100,6 +100,7 @@ impl Catalog {
             Action::Grant(action) => self.grant(action),
             Action::Withdraw(action) => self.withdraw(action),
             Action::BeginKey(action) => self.begin_key(action),
+            Action::RedealKey(action) => self.redeal_key(action),
             Action::PinKey(action) => self.pin_key(action),
             Action::SetChain(action) => self.set_chain(action),
             Action::DisableKey(action) => self.set_key_state(&action.id, KeyState::Disabled, None),

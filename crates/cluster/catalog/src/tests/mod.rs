@@ -1,6 +1,7 @@
 mod approvals;
 mod authority;
 mod confirmation;
+mod dealers;
 mod forks;
 mod grants;
 mod merges;

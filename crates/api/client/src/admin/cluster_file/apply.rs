@@ -92,18 +92,14 @@ impl Admin {
                 None,
             )?);
         }
-        if pb::Change::after(&plan.before, &actions, 0).encoded_len() > MAX_ACTIONS_LEN {
-            return Err(Error::ClusterFile {
-                problem: format!("{} steps are too many for one change", plan.changes().len()),
-                hint: "add the new keys in parts, of up to 1,500 RSA keys or 3,000 others",
-            });
-        }
+        check_len(plan, &actions)?;
 
         let mut whole =
             Vec::from_iter(plan.makings.iter_mut().filter(|it| it.key.public.as_rsa().is_some()));
         let (meter, mut real) = (self.meter("generating", whole.len()), HashMap::new());
         for making in &mut whole {
             making.generate_if_rsa(&plan.before)?;
+            self.name_dealer(making);
             let begin =
                 making.key.begin(&making.committee, &plan.before, self.cluster.identity.key());
             real.insert(making.key.id.to_vec(), begin);
@@ -113,7 +109,8 @@ impl Admin {
             Action::BeginKey(begin) => real.remove(&begin.id).unwrap_or(action),
             _ => action,
         };
-        Ok(actions.into_iter().map(with_real_key).collect())
+        let actions = Vec::from_iter(actions.into_iter().map(with_real_key));
+        check_len(plan, &actions).map(|()| actions)
     }
 
     /// A key or an identity with a typo in it belongs to nobody. So after a change to the admins, to
@@ -152,6 +149,16 @@ impl Admin {
             )
         }))
     }
+}
+
+fn check_len(plan: &Plan<'_>, actions: &[Action]) -> Result<(), Error> {
+    if pb::Change::after(&plan.before, actions, 0).encoded_len() <= MAX_ACTIONS_LEN {
+        return Ok(());
+    }
+    Err(Error::ClusterFile {
+        problem: format!("{} steps are too many for one change", plan.changes().len()),
+        hint: "add the new keys in parts, of up to 1,000 RSA keys or 3,000 others",
+    })
 }
 
 fn has_moves_due(plan: &Plan<'_>) -> bool {

@@ -135,6 +135,6 @@ fn quote(value: impl Display) -> toml::Value {
 
 /// Whether its versions have yet to settle in one committee.
 fn is_moving(catalog: &Catalog, key: &Key) -> bool {
-    let mut versions = catalog.pinned_versions(key.family);
+    let mut versions = catalog.versions(key.family);
     versions.any(|it| it.is_moving() || it.placement().committee != key.placement().committee)
 }

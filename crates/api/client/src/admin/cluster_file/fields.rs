@@ -79,11 +79,17 @@ impl<'a> Document<'a> {
         })?;
         let root = DeTable::parse(text).map_err(|error| {
             let line = document.line(error.span().map_or(0, |span| span.start));
-            let start = text.lines().nth(line - 1).and_then(|line| line.split('=').next());
+            let written = text.trim_start_matches('\u{feff}').lines().nth(line - 1);
+            let start = written.and_then(|line| line.split('=').next());
             let is_start =
                 |name: &&str| start.is_some_and(|it| it.trim().eq_ignore_ascii_case(name));
             let field = known.concat().into_iter().find(is_start).unwrap_or_default();
-            Place { line, field }.mistake(format!("not TOML: {}", printable(error.message())))
+            // Such as a no-break space or a curly quote, which the eye passes over.
+            let odd =
+                written.and_then(|line| line.split('#').next()?.chars().find(|c| !c.is_ascii()));
+            let odd = odd.map(|c| format!("; the line has the character U+{:04X}", u32::from(c)));
+            let (why, odd) = (printable(error.message()), odd.unwrap_or_default());
+            Place { line, field }.mistake(format!("not TOML: {why}{odd}"))
         })?;
         document.root = root.into_inner();
         Ok(document)

@@ -73,6 +73,7 @@ fn a_mistake_is_named_by_its_line_and_field() {
         ("key = \"ssh-ed25519 ", "key = \"ssh-ed25519 x", "`key`: "),
         ("identity = \"qc1.", "identity = \"qc1.x", "`identity`: the string is cut short"),
         ("name = \"data\"", "name = \"../data\"", "`name`: expected up to 253"),
+        ("type = \"p256\"", "type =\u{a0}\"p256\"", "the character U+00A0"),
         ("type = \"p256\"", "type = p256", "`type`: not TOML"),
         ("type = \"p256\"", "type = \"p257\"", "`type`: expected rsa2048"),
         ("[[key]]\nname = \"data\"", "[[key]]", "`key`: the field `name` is missing"),

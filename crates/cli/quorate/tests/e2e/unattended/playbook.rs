@@ -3,11 +3,17 @@
 use quorate_testkit::program;
 
 use crate::authority::AS_BOB;
-use crate::harness::{Shell, free_port};
+use crate::harness::{Shell, eventually, free_port, manual};
+
+const JWT_MANUAL: &str = include_str!("../../../../../../docs/guide/jwt.md");
+/// Debian's own, which has Debian's PyJWT.
+const PYTHON: &str = "/usr/bin/python3";
 
 #[test]
 fn one_script_builds_the_cluster_and_its_second_run_changes_nothing() {
-    let Some(_) = program("ssh-keygen").and(program("openssl")) else { return };
+    let Some(_) = program("ssh-keygen").and(program("openssl")).and(program(PYTHON)) else {
+        return;
+    };
     let shell = Shell::new().with("QUORATE_HOME", "alice");
     let _nodes = [1, 2, 3, 4].map(|number| {
         let wait = format!("until [ -e node-{number}/node.toml ]; do sleep 0.1; done");
@@ -35,7 +41,60 @@ fn one_script_builds_the_cluster_and_its_second_run_changes_nothing() {
     assert_eq!(Vec::from_iter(said.lines().filter(is_news)), [""; 0]);
     assert_eq!((shell.run(state), shell.proposal_ids()), (before, Vec::new()));
 
+    renew_a_certificate(&shell);
+    rotate_the_jwt_key(&shell);
     off_board_carol(&shell);
+}
+
+/// Runs one of Alice's commands, with Bob's approval, and gives the result of its repeat.
+fn approved(shell: &Shell, command: &str) -> String {
+    shell.run(&format!("{AS_BOB} proposal approve $(quorate {command} --no-wait) --yes"));
+    shell.result(&format!("{command} --no-wait"))
+}
+
+fn renew_a_certificate(shell: &Shell) {
+    let issue = |days: u32| {
+        shell.run(&format!(
+            "quorate key csr site-1.example --home web --subject /CN=site-1.example |
+                openssl x509 -req -CA ca.crt -CAkey ca.key -days {days} -out site.crt"
+        ))
+    };
+    shell.run("openssl req -x509 -newkey ed25519 -nodes -keyout ca.key -out ca.crt -subj /CN=ca -days 400");
+    issue(1);
+    assert_eq!(approved(shell, "key attach site-1.example site.crt ca.crt"), "unchanged");
+    let is_alarming = || shell.status()["alarms"].to_string().contains("site-1.example");
+    assert!(is_alarming());
+
+    let before = shell.catalog_sequence();
+    issue(90);
+    shell.run("quorate key renew site-1.example site.crt --home web");
+    shell.run("quorate key certificates site-1.example | openssl x509 | cmp - site.crt");
+    assert!(!is_alarming() && shell.catalog_sequence() == before);
+}
+
+fn rotate_the_jwt_key(shell: &Shell) {
+    let door = format!("127.0.0.1:{}", free_port());
+    shell.write("web/client.toml", format!("[http]\nlisten = '{door}'\njwks_keys = ['jwt']\n"));
+    let agent = shell.spawn("quorate agent run --dir web", "agent.log");
+    eventually("the agent listens", || agent.log().contains("is listening on"));
+    let issue = manual::blocks(JWT_MANUAL, "Issuing")[0];
+    shell.write("issue", format!("set -e; until [ -e stop ]; do {issue}done; touch issued"));
+    shell.write("verify.py", manual::blocks(JWT_MANUAL, "Verifying")[0]);
+    let web = shell.with("QUORATE_HOME", "web").with("QUORATE_HTTP", format!("http://{door}"));
+    let pipeline = format!("sh -c 'sh issue | tee tokens | {PYTHON} verify.py > subjects'");
+    let mut traffic = web.spawn(&pipeline, "traffic.log");
+    let mut await_headers = |count: &str| {
+        eventually("tokens of each version are issued", || {
+            assert!(traffic.child.try_wait().unwrap().is_none(), "a token has failed");
+            shell.run("touch tokens; cut -d. -f1 tokens | sort -u | wc -l") == count
+        });
+    };
+    await_headers("1");
+    assert_eq!(approved(shell, "key rotate jwt --delay 2s"), "changed");
+    await_headers("2");
+    shell.write("stop", "");
+    assert!(traffic.child.wait().unwrap().success() && shell.path("issued").exists());
+    assert_eq!(shell.run("wc -l < subjects"), shell.run("wc -l < tokens"));
 }
 
 fn off_board_carol(shell: &Shell) {

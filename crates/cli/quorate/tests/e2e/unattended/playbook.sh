@@ -36,7 +36,7 @@ done > joins
     cat team.toml
     for site in $(seq -f 'site-%g.example' 20) jwt; do
         printf '\n[[key]]\nname = "%s"\ntype = "p256"\n' "$site"
-        printf '\n[[grant]]\nclient = "web"\noperations = "sign"\nkey = "%s"\n' "$site"
+        printf '\n[[grant]]\nclient = "web"\noperations = "sign,renew"\nkey = "%s"\n' "$site"
     done
 } > cluster.toml
 

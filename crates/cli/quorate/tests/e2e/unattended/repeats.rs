@@ -11,7 +11,8 @@ fn a_repeated_command_says_unchanged_and_signs_nothing() {
     let Some(mut cluster) = tools.and_then(|_| Cluster::with_www("")) else { return };
     cluster.run(
         "ssh-keygen -q -t ed25519 -N '' -f bob; age-keygen 2>/dev/null | age-keygen -y > recipient
-        echo one > first; echo two > second",
+        echo one > first; echo two > second
+        quorate key create old --type ed25519; quorate key rotate old --now",
     );
     let join = cluster.start_newcomer("node-4");
     let init = format!("node init --dir new --name new --advertise 127.0.0.1:{}", free_port());
@@ -25,6 +26,10 @@ fn a_repeated_command_says_unchanged_and_signs_nothing() {
         "key reference api --out api.ref --timeout 3s",
         "key age-identity api --out api.age",
         "key reshare api --threshold 3",
+        "key attach www www.crt",
+        "key retire old --version 1 --yes",
+        "key retire old --version 1 --cancel",
+        "key retire old --version 1 --now --yes",
         "client init --home web",
         "client add web $(quorate client init --home web)",
         "admin add bob bob.pub",
@@ -101,8 +106,19 @@ fn a_repeated_command_says_unchanged_and_signs_nothing() {
 #[test]
 fn a_repeat_joins_its_proposal_and_finishes_once_that_is_approved() {
     let Some(cluster) = strict() else { return };
+    let site = |name: &str, key_type: &str| {
+        format!(
+            "[[key]]\nname = '{name}'\ntype = '{key_type}'\n\
+             [[grant]]\nclient = 'bob'\noperations = 'sign'\nkey = '{name}'\n"
+        )
+    };
+    cluster
+        .write("sites.toml", format!("version = 1\n{}{}", site("a", "rsa2048"), site("b", "p384")));
     for (command, rest) in [
         ("key create api --type p256", "changed"),
+        ("key create big --type rsa2048", "changed"),
+        ("key import copy www.key", "changed"),
+        ("apply --file sites.toml", "changed"),
         ("key reshare api --threshold 3", "changed"),
         ("grant add web sign --key api --expires 90d", "unchanged"),
         ("key delete api --yes", "unchanged"),
@@ -118,15 +134,29 @@ fn a_repeat_joins_its_proposal_and_finishes_once_that_is_approved() {
         assert_eq!(cluster.result(&command), "unchanged", "{command}");
     }
 
+    // The keys that were dealt again are whole, and the grants are on them.
+    cluster.run(
+        "echo hello > message; cp www.key copy.key
+        for key in a b; do
+            quorate sign --home bob --key $key --hash sha256 --in message --out signature
+            quorate key public $key --out public.pem
+            openssl dgst -sha256 -verify public.pem -signature signature message
+        done
+        quorate key refresh big; quorate sign --key big --in message --out signature",
+    );
+    cluster.assert_signs("copy");
+
     // Both runs wait for one approval, and only one of them makes the shares.
-    let create = "quorate key create both --type ed25519";
-    let ((first, id), (second, joined)) = (cluster.propose(create), cluster.propose(create));
-    assert_eq!(joined, id);
-    cluster.run(&format!("{AS_BOB} proposal approve {id} --yes"));
-    for (status, log) in [first.end(), second.end()] {
-        assert_eq!(status, Some(0), "{log}");
+    for key_type in ["ed25519", "rsa2048"] {
+        let create = &format!("quorate key create {key_type} --type {key_type}");
+        let ((first, id), (second, joined)) = (cluster.propose(create), cluster.propose(create));
+        assert_eq!(joined, id);
+        cluster.run(&format!("{AS_BOB} proposal approve {id} --yes"));
+        for (status, log) in [first.end(), second.end()] {
+            assert_eq!(status, Some(0), "{log}");
+        }
+        cluster.run(&format!("quorate sign --key {key_type} --in message --out signature"));
     }
-    cluster.run("echo hello | quorate sign --key both --out signature");
 
     // Another admin who gives the very same command approves it.
     cluster.run("quorate client revoke web --no-wait");
