@@ -1,5 +1,6 @@
 //! Debian's programs on split keys, configured as `docs/guide/servers.md` says.
 
+mod acme;
 mod config;
 mod curl;
 mod host;
