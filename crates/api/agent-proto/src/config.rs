@@ -6,6 +6,7 @@ use std::path::Path;
 pub fn openssl_config(module: &Path) -> String {
     format!(
         r#"openssl_conf = openssl_init
+nodejs_conf = openssl_init
 extensions = key_identifiers
 
 [openssl_init]
@@ -25,7 +26,8 @@ activate = 1
 
 [algorithms]
 # Only reference files go to Quorate; every other key stays with OpenSSL.
-default_properties = "?provider!=quorate"
+# The second clause lets OpenSSL 4 sign CMS with an Ed25519 reference.
+default_properties = "?provider!=quorate,?quorate.relay=yes"
 
 # The rest serves `openssl req` and `openssl x509`.
 [req]

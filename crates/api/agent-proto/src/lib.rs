@@ -18,6 +18,7 @@ mod listing;
 mod message;
 mod pin;
 mod reference;
+mod short_pin;
 
 pub use address::Address;
 pub use client::{Client, InFlight};

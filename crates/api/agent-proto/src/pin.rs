@@ -1,8 +1,9 @@
 //! The PIN of the PKCS#11 module: a token for a set of keys, and the way to its agent.
 //!
-//! The module therefore needs no configuration. As text a PIN is Bech32m, whose checksum tells a
-//! mistyped PIN from an agent that is down. It encodes these fields (postcard): the version, the
-//! token, the agent's uid, the timeout in milliseconds and the agent's address.
+//! The module therefore needs no configuration. Agents issue PINs that fit the text of `short_pin`.
+//! Any other has the first version's text, which is Bech32m of these fields (postcard): the version,
+//! the token, the agent's uid, the timeout in milliseconds and the agent's address. In both, a
+//! checksum tells a mistyped PIN from an agent that is down.
 
 use std::time::Duration;
 
@@ -10,7 +11,9 @@ use bech32::primitives::decode::CheckedHrpstring;
 use bech32::{Bech32m, Hrp};
 use zeroize::Zeroizing;
 
-use crate::{AccessToken, Address, Client, Error, KeyPage, KeyQuery, Operation, Reference, frame};
+use crate::{
+    AccessToken, Address, Client, Error, KeyPage, KeyQuery, Operation, Reference, frame, short_pin,
+};
 
 const VERSION: u8 = 1;
 const PREFIX: Hrp = Hrp::parse_unchecked("qpin");
@@ -22,7 +25,7 @@ pub struct Pin {
     /// Anyone can bind a free address, so the token goes only to this user.
     pub agent_uid: u32,
     pub token: AccessToken,
-    /// The limit on each call. It is stored in whole milliseconds, from one to 65,535.
+    /// The limit on each call. The text rounds it down, and holds up to a minute.
     pub timeout: Duration,
 }
 
@@ -32,6 +35,9 @@ impl Pin {
 
     /// The PIN as a user passes it to a program.
     pub fn to_text(&self) -> Zeroizing<String> {
+        if let Some(text) = short_pin::encode(self) {
+            return text;
+        }
         let timeout_ms = self.timeout.as_millis().clamp(1, u16::MAX.into()) as u16;
         let fields = (VERSION, &self.token, self.agent_uid, timeout_ms, self.agent.to_string());
         let mut text = Zeroizing::new(String::with_capacity(Self::MAX_LEN));
@@ -46,7 +52,11 @@ impl Pin {
 
     /// Ignores white space around the text, such as a file's last line break.
     pub fn from_text(text: &[u8]) -> Result<Self, Error> {
-        let text = str::from_utf8(text.trim_ascii()).ok().filter(|it| it.len() <= Self::MAX_LEN);
+        let text = text.trim_ascii();
+        if text.len() == short_pin::LEN && !text.starts_with(b"qpin1") {
+            return short_pin::decode(text);
+        }
+        let text = str::from_utf8(text).ok().filter(|it| it.len() <= Self::MAX_LEN);
         let checked = text.and_then(|text| CheckedHrpstring::new::<Bech32m>(text).ok());
         let checked = checked.filter(|checked| checked.hrp() == PREFIX).ok_or(Error::NotPin)?;
         let mut bytes = Zeroizing::new(Vec::with_capacity(Self::MAX_LEN));
@@ -59,6 +69,12 @@ impl Pin {
             frame::decode(fields).map_err(|_| Error::NotPin)?;
         let timeout = Duration::from_millis(timeout_ms.into());
         Ok(Self { agent: agent.parse()?, agent_uid, token, timeout })
+    }
+
+    /// Has it go to `address`, as `QUORATE_PKCS11_SOCKET` gives one.
+    pub fn sent_to(self, address: Option<&[u8]>) -> Result<Self, Error> {
+        let Some(address) = address else { return Ok(self) };
+        Ok(Self { agent: str::from_utf8(address).map_err(|_| Error::Address)?.parse()?, ..self })
     }
 
     fn reference(&self, key_name: String) -> Reference {

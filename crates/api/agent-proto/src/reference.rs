@@ -19,7 +19,7 @@ use std::time::Duration;
 use pkcs8::SubjectPublicKeyInfoRef;
 use pkcs8::der::asn1::{AnyRef, OctetStringRef};
 use pkcs8::der::{self, Decode, Encode, Reader, SliceReader, Tag, pem};
-use quorate_types::{Curve, oid};
+use quorate_types::{Curve, RsaRestriction};
 use zeroize::Zeroizing;
 
 use crate::{AccessToken, Address, Error};
@@ -32,6 +32,10 @@ const PEM_LABEL: &str = "PRIVATE KEY";
 const RSA_OID: &[u8] = &[
     0x69, 0x81, 0xe8, 0x87, 0x8b, 0xd8, 0xd7, 0xfc, 0x82, 0x88, 0x95, 0x80, 0xdf, 0xd4, 0xae, 0x85,
     0xce, 0xc6, 0xdc, 0x18,
+];
+const RSA_PSS_OID: &[u8] = &[
+    0x69, 0x82, 0xee, 0xde, 0xd2, 0x81, 0xce, 0xbe, 0x82, 0xb6, 0xad, 0xa2, 0x85, 0xa1, 0xfd, 0xd1,
+    0xa7, 0xb9, 0xc8, 0x12,
 ];
 const P256_OID: &[u8] = &[
     0x69, 0xd0, 0xd7, 0xed, 0xe8, 0x85, 0xa8, 0xea, 0x82, 0xbd, 0x90, 0xad, 0xae, 0x94, 0xc9, 0xad,
@@ -49,7 +53,7 @@ const ED25519_OID: &[u8] = &[
     0x69, 0x82, 0x9e, 0xb6, 0xbd, 0xf1, 0xb9, 0xbc, 0x82, 0x99, 0xb9, 0x98, 0xda, 0xbf, 0xca, 0xa3,
     0xbe, 0xf2, 0xa2, 0x30,
 ];
-const OIDS: [&[u8]; 5] = [RSA_OID, P256_OID, P384_OID, X25519_OID, ED25519_OID];
+const OIDS: [&[u8]; 6] = [RSA_OID, RSA_PSS_OID, P256_OID, P384_OID, X25519_OID, ED25519_OID];
 
 /// All that a program needs in order to use one key through an agent.
 #[derive(Clone, Debug)]
@@ -68,6 +72,8 @@ pub struct Reference {
 impl Reference {
     /// Marks a reference to an RSA key. It is a UUID under the arc that X.667 leaves to everyone.
     pub const RSA_OID: &str = "2.25.154227267908184857939741617782959222296";
+    /// The object identifier that marks a reference to an RSA key that is restricted to PSS.
+    pub const RSA_PSS_OID: &str = "2.25.243740125959747794411969557890562155538";
     /// The object identifier that marks a reference to a P-256 key.
     pub const P256_OID: &str = "2.25.53625304195467501027455747216787078311";
     /// The object identifier that marks a reference to a P-384 key.
@@ -155,7 +161,8 @@ impl Reference {
 fn oid_for(public_key: &[u8]) -> Option<&'static [u8]> {
     let spki = SubjectPublicKeyInfoRef::from_der(public_key).ok()?;
     match Curve::of_spki(&spki) {
-        None => (spki.algorithm.oids() == Ok((oid::RSA, None))).then_some(RSA_OID),
+        None => RsaRestriction::of_algorithm(spki.algorithm)
+            .map(|restriction| if restriction.is_pss() { RSA_PSS_OID } else { RSA_OID }),
         Some(Curve::P256) => Some(P256_OID),
         Some(Curve::P384) => Some(P384_OID),
         Some(Curve::X25519) => Some(X25519_OID),

@@ -46,7 +46,8 @@ impl Client {
         let PrivateKey::Rsa(key) = quorate_keyfile::read(file, password)?.key else {
             return Err(Error::Refused(Reason::CannotLend));
         };
-        let public = rsa::PublicKey::new(key.modulus(), key.public_exponent())?;
+        let public = rsa::PublicKey::new(key.modulus(), key.public_exponent())?
+            .restricted_to(key.restriction());
         public.check_private(&key.private_exponent().to_vec().into())?;
         // A node that has been removed must not get the key.
         self.cluster.sync().await?;
@@ -75,6 +76,11 @@ impl Client {
 }
 
 impl LentKey {
+    /// What its file holds it to.
+    pub fn restriction(&self) -> crate::RsaRestriction {
+        self.public.restriction()
+    }
+
     /// Signs a digest, as [`Key::sign`](crate::Key::sign) does.
     pub async fn sign(
         &self,

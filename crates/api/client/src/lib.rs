@@ -58,7 +58,10 @@ pub use quorate_envelope as envelope;
 pub use quorate_keyfile::ssh::Signer;
 pub use quorate_protocol::Secret;
 pub use quorate_protocol::curve::signing::ecdsa_to_der;
-pub use quorate_types::{Curve, DecryptPadding, Hash, KeyType, SignPadding, SignatureAlgorithm};
+pub use quorate_types::{
+    Curve, DecryptPadding, Hash, KeyType, PssParameters, RsaRestriction, SignPadding,
+    SignatureAlgorithm,
+};
 pub use quorate_wire::spiffe::SpiffeId;
 
 pub use crate::certificates::Renewed;

@@ -1,5 +1,6 @@
 //! Signing with a key of any type.
 
+use quorate_types::RsaRestriction;
 use quorate_wire::pb::Operation;
 
 use crate::{Error, Hash, Key, SignPadding, SignatureAlgorithm, ecdsa_to_der};
@@ -25,6 +26,11 @@ pub enum Signature {
 }
 
 impl Key {
+    /// What an RSA key that was imported as RSA-PSS is held to. Other keys have no restriction.
+    pub fn restriction(&self) -> RsaRestriction {
+        self.facts.public.restriction()
+    }
+
     /// Signs as this key's type does. Ed25519 ignores `hash`, and only RSA has a `padding`.
     pub async fn sign_any(
         &self,

@@ -75,17 +75,18 @@ fn classify(name: &Path, start: &[u8]) -> Option<Irreplaceable> {
         Ok(Head::Wrap(_)) if has_wrap_name => return Some(Irreplaceable::Wrap),
         _ => return Some(Irreplaceable::Object),
     }
+    let text = quorate_fs::decode_text(start);
     if start.starts_with(b"quorate-backup ") {
         Some(Irreplaceable::Backup)
     } else if STATE_STARTS.iter().any(|it| start.starts_with(it))
         || STATE_NAMES.iter().any(|it| name == Path::new(it))
     {
         Some(Irreplaceable::ClusterState)
-    } else if start.contains(&0) || start.starts_with(&[0x30]) && !start.is_ascii() {
+    } else if text.contains('\0') || start.starts_with(&[0x30]) && !start.is_ascii() {
         // An archive is not a key for having one in it.
-        is_der_key(start).then_some(Irreplaceable::PrivateKey)
+        is_binary_key(start).then_some(Irreplaceable::PrivateKey)
     } else {
-        classify_text(&String::from_utf8_lossy(start).to_ascii_lowercase())
+        classify_text(&text.to_ascii_lowercase())
     }
 }
 
@@ -97,17 +98,25 @@ fn classify_text(text: &str) -> Option<Irreplaceable> {
                 && line.len() > 64
                 && !line.contains(' ')
             || line.strip_prefix("privatekey").is_some_and(|rest| rest.ends_with('='))
+            || line.starts_with("putty-user-key-file-")
+            || line.contains("private key-----\\n")
+            || line.contains("</inverseq>")
     };
     if text.split(label).skip(1).any(|rest| rest.trim_start().starts_with(record)) {
         Some(Irreplaceable::Token)
     } else {
-        let mut lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
-        lines.any(is_key).then_some(Irreplaceable::PrivateKey)
+        let mut lines = text.split(['\r', '\n']).map(str::trim);
+        let is_jwk = ["\"kty\"", "\"d\":"].iter().all(|member| text.contains(member));
+        (is_jwk || lines.any(is_key)).then_some(Irreplaceable::PrivateKey)
     }
 }
 
-fn is_der_key(bytes: &[u8]) -> bool {
+fn is_binary_key(bytes: &[u8]) -> bool {
     let content = match bytes {
+        // Microsoft's PVK file and key blob.
+        [0x1e, 0xf1, 0xb5, 0xb0, ..] | [7, 2, 0, 0, _, _, _, _, b'R', b'S', b'A', b'2', ..] => {
+            return true;
+        }
         [0x30, 0..=0x80, rest @ ..]
         | [0x30, 0x81, _, rest @ ..]
         | [0x30, 0x82, _, _, rest @ ..] => rest,

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod text;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -11,6 +13,8 @@ use nix::errno::Errno;
 use quorate_types::printable;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+pub use crate::text::{decode_text, read_text, text_or_binary};
 
 /// The mode of a file that only its owner may read.
 pub const PRIVATE: u32 = 0o600;
@@ -116,7 +120,7 @@ pub fn create_private_dir(path: &Path) -> Result<(), FileError> {
 
 /// Reads and parses a TOML file.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, FileError> {
-    let text = fs::read_to_string(path).at(path)?;
+    let text = read_text(path)?;
     toml::from_str(&text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
@@ -129,7 +133,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, FileError> {
 
 /// The error for a top-level field of a TOML file that nothing reads, with its line.
 pub fn unknown_field(path: &Path, name: &str) -> FileError {
-    let text = fs::read_to_string(path).unwrap_or_default();
+    let text = read_text(path).unwrap_or_default();
     let fields = toml::de::DeTable::parse(&text).map(toml::Spanned::into_inner).unwrap_or_default();
     let start = fields.keys().find(|key| key.get_ref() == name).map_or(0, |key| key.span().start);
     let line = text.get(..start).unwrap_or_default().matches('\n').count() + 1;

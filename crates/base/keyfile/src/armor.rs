@@ -1,7 +1,5 @@
 //! Finds the PEM blocks in a file.
 
-use std::borrow::Cow;
-
 use pem::Pem;
 use zeroize::Zeroizing;
 
@@ -24,7 +22,7 @@ pub(crate) fn text(bytes: &[u8]) -> Result<Zeroizing<String>, Error> {
     if bytes.len() > MAX_FILE_LEN {
         return Err(Error::TooLong);
     }
-    let text = Zeroizing::new(Cow::into_owned(encoding_rs::UTF_8.decode(bytes).0));
+    let text = quorate_fs::decode_text(bytes);
     if text.trim().is_empty() { Err(Error::Empty) } else { Ok(text) }
 }
 
@@ -34,8 +32,12 @@ pub(crate) fn blocks(text: &str) -> Result<Vec<Pem>, Error> {
     // The parser takes the first empty line of a block for the end of its headers, so the only
     // one that is left in is the one that does end them.
     let mut tidy = Zeroizing::new(String::with_capacity(2 * text.len() + 2));
-    let lines = text.split(['\r', '\n']).map(|line| line.trim().trim_start_matches('\u{feff}'));
-    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    let lines = text.split(['\r', '\n']).filter(|line| !line.trim_start().starts_with('#'));
+    // In a variable or a string of some language, a line ends with an escape.
+    let lines = lines.flat_map(|line| line.split("\\n")).flat_map(|line| line.split("\\r"));
+    let lines =
+        lines.map(|line| line.trim_matches(|c: char| c.is_whitespace() || "\u{feff}>".contains(c)));
+    for line in lines.filter(|line| !line.is_empty()) {
         tidy.push_str(line);
         tidy.push_str(if line.starts_with("DEK-Info:") { "\n\n" } else { "\n" });
     }

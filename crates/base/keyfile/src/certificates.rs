@@ -6,7 +6,7 @@ use crate::contents::Contents;
 use crate::key::PublicHalf;
 use crate::{Error, chain};
 
-/// Every certificate in a file, which is DER, or PEM among keys and other text.
+/// Every certificate in a file, which is DER, PKCS#7, or PEM among keys and other text.
 pub fn read_certificates(bytes: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     let contents = Contents::read(bytes, None).map_err(|error| match error {
         Error::PasswordNeeded => Error::EncryptedBundle,

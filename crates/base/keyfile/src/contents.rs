@@ -1,18 +1,20 @@
 //! Sorts what a file holds into keys, certificates and things that are mistaken for keys.
 
-use p12_keystore::Pkcs12Archive;
-use p12_keystore::error::Error as Pkcs12Error;
 use pem::Pem;
 use pkcs8::der::asn1::AnyRef;
-use pkcs8::der::{Decode, ErrorKind, Tag, Tagged};
+use pkcs8::der::{Decode, Tag, Tagged};
 use x509_parser::prelude::{FromDer, X509Certificate, X509CertificationRequest};
 use zeroize::Zeroizing;
 
+use crate::decrypt::{self, Password};
 use crate::error::DAMAGED_KEY;
-use crate::{Error, PrivateKey, age, armor, decrypt, ssh, wireguard};
+use crate::wrapping::{self, JsonParts};
+use crate::{Error, PrivateKey, age, armor, ber, foreign, jwk, microsoft, pfx, ssh, wireguard};
 
 /// Copies of one key that a file may hold. Each can cost a password derivation.
-const MAX_COPIES: usize = 4;
+pub(crate) const MAX_COPIES: usize = 4;
+/// A cloud's JSON in base64, in a Kubernetes secret in JSON, has three.
+const MAX_WRAPPINGS: usize = 4;
 
 type Ders = Vec<Vec<u8>>;
 
@@ -22,33 +24,27 @@ pub(crate) struct Contents<'a> {
     keys: Vec<Result<PrivateKey, Error>>,
     public_keys: Ders,
     certificates: Ders,
+    /// Whether a key stood inside a file of another kind.
+    pub(crate) is_embedded: bool,
     /// What to say if there turns out to be no key.
     instead: Error,
 }
 
 impl<'a> Contents<'a> {
     pub(crate) fn read(bytes: &[u8], password: Option<&'a [u8]>) -> Result<Self, Error> {
-        let mut contents = Self {
-            password,
-            keys: Vec::new(),
-            public_keys: Vec::new(),
-            certificates: Vec::new(),
-            instead: Error::NoKey,
-        };
-        let text = armor::text(bytes)?;
-        let blocks = armor::blocks(&text)?;
-        if blocks.is_empty() {
-            contents.add_wireguard(&text)?;
-            contents.add_age(&text)?;
-            if contents.keys.is_empty() {
-                contents.add_binary(bytes)?;
-            }
-            if ssh_key::PublicKey::from_openssh(text.trim()).is_ok() {
-                contents.instead = Error::PublicKey;
-            }
+        let (mut contents, text) = (Self::new(password), armor::text(bytes)?);
+        let outcome = contents.add_file(bytes, &text, MAX_WRAPPINGS);
+        if contents.keys.is_empty()
+            && matches!(outcome, Ok(()) | Err(Error::Damaged(_) | Error::Truncated))
+            && let Some(foreign) = foreign::recognise(bytes, &text)
+        {
+            contents.instead = foreign;
+            return match outcome {
+                Ok(()) => Ok(contents),
+                Err(_) => Err(contents.instead),
+            };
         }
-        blocks.into_iter().try_for_each(|block| contents.add_block(block))?;
-        Ok(contents)
+        outcome.map(|()| contents)
     }
 
     /// The one key, and all certificates.
@@ -57,6 +53,7 @@ impl<'a> Contents<'a> {
         match self.keys.pop() {
             Some(_) if !self.keys.is_empty() => Err(Error::SeveralKeys),
             Some(key) => Ok((key?, self.certificates)),
+            None if matches!(self.instead, Error::Foreign { .. }) => Err(self.instead),
             None if !self.certificates.is_empty() => Err(Error::Certificate),
             None if !self.public_keys.is_empty() => Err(Error::PublicKey),
             None => Err(self.instead),
@@ -75,9 +72,87 @@ impl<'a> Contents<'a> {
     pub(crate) fn into_certificates(self) -> Result<Ders, Error> {
         match self.instead {
             _ if !self.certificates.is_empty() => Ok(self.certificates),
-            Error::Certificate => Err(Error::Pkcs7),
+            Error::Foreign { .. } => Err(self.instead),
             Error::CertificateRequest => Err(Error::NotYetCertified),
             _ => Err(Error::NoCertificate),
+        }
+    }
+
+    fn new(password: Option<&'a [u8]>) -> Self {
+        let (keys, public_keys, certificates) = Default::default();
+        Self {
+            password,
+            keys,
+            public_keys,
+            certificates,
+            is_embedded: false,
+            instead: Error::NoKey,
+        }
+    }
+
+    /// `wrappings` is how many files deep it may still look.
+    fn add_file(&mut self, bytes: &[u8], text: &str, wrappings: usize) -> Result<(), Error> {
+        if let Some(json) = wrapping::json(text) {
+            let mut parts = JsonParts::default();
+            parts.add(&json);
+            parts.jwks.into_iter().try_for_each(|it| self.add_any_key(jwk::read(it)))?;
+            parts.strings.iter().try_for_each(|it| self.add_wrapped(it.as_bytes(), wrappings))?;
+            if !self.keys.is_empty() {
+                self.is_embedded = true;
+                return Ok(());
+            }
+        }
+        let blocks = armor::blocks(text)?;
+        let is_pem = !blocks.is_empty();
+        blocks.into_iter().try_for_each(|block| self.add_block(block))?;
+        if is_pem {
+            self.is_embedded = text.contains("-----\\");
+            return Ok(());
+        }
+        if text.contains("\"kty\"") && text.contains("\"d\"") {
+            self.instead = Error::Damaged("the JSON of a JWK");
+        }
+        self.add_wireguard(text)?;
+        self.add_age(text)?;
+        if let Some(key) = ssh::import::putty(text, self.password) {
+            self.add_key(key?)?;
+        }
+        match microsoft::binary(bytes, self.password).or_else(|| microsoft::xml(text)) {
+            Some(Err(error @ (Error::PasswordNeeded | Error::WrongPassword))) => return Err(error),
+            Some(key) => return self.add_any_key(key),
+            None if self.keys.is_empty() => self.add_binary(bytes)?,
+            None => {}
+        }
+        if ssh_key::PublicKey::from_openssh(text.trim()).is_ok() || text.contains("SSH2 PUBLIC KEY")
+        {
+            self.instead = Error::PublicKey;
+        } else if self.keys.is_empty() && !text.contains('\0') {
+            let parts = wrapping::decoded_parts(text);
+            parts.iter().try_for_each(|part| self.add_wrapped(part, wrappings))?;
+            self.is_embedded = true;
+        }
+        Ok(())
+    }
+
+    /// Most strings of a file are no key file, so one that does not parse is passed over.
+    fn add_wrapped(&mut self, bytes: &[u8], wrappings: usize) -> Result<(), Error> {
+        let text = quorate_fs::decode_text(bytes);
+        // Among other things, 32 bytes in base64 are more often a hash than a WireGuard key.
+        if wrappings == 0 || wireguard::bare(&text).is_some() {
+            return Ok(());
+        }
+        if let Some(foreign) = foreign::recognise_surely(bytes, &text) {
+            self.instead = foreign;
+        }
+        let mut inner = Self::new(self.password);
+        match inner.add_file(bytes, &text, wrappings - 1) {
+            Err(Error::Damaged(_) | Error::Truncated) if !text.contains("-----BEGIN ") => Ok(()),
+            Err(error) => Err(error),
+            Ok(()) => {
+                self.public_keys.extend(inner.public_keys);
+                self.certificates.extend(inner.certificates);
+                inner.keys.into_iter().try_for_each(|key| self.add_key(key))
+            }
         }
     }
 
@@ -104,24 +179,34 @@ impl<'a> Contents<'a> {
         match (label.as_str(), encryption) {
             ("OPENSSH PRIVATE KEY", _) => self.add_key(ssh::import::read(&der, self.password)?)?,
             ("DSA PRIVATE KEY", _) => self.add_key(Err(Error::KeyType("DSA")))?,
-            (label, Some(encryption)) if label.ends_with("PRIVATE KEY") => {
-                self.add_decrypted(&decrypt::traditional(&encryption, &der, self.password)?)?;
-            }
-            (label, None) if label.ends_with("PRIVATE KEY") || label == "PKCS12" => {
+            (label, encryption) if label.ends_with("PRIVATE KEY") => {
                 let before = self.keys.len();
-                self.add_der(&der)?;
-                if self.keys.len() == before && label != "PKCS12" {
-                    return Err(DAMAGED_KEY);
+                match encryption {
+                    Some(it) => {
+                        self.add_decrypted(&decrypt::traditional(&it, &der, self.password)?)?
+                    }
+                    None => self.add_der(&ber::to_der(&der).map_err(|_| DAMAGED_KEY)?.0)?,
+                }
+                match self.keys.get_mut(before).ok_or(DAMAGED_KEY)? {
+                    // `openssl rsa -traditional` keeps the restriction in the label alone.
+                    Ok(PrivateKey::Rsa(key)) if label.starts_with("RSA-PSS") => {
+                        key.restrict_to_pss()
+                    }
+                    _ => {}
                 }
             }
+            ("PKCS12" | "PKCS7" | "CMS", _) => self.add_binary(&der)?,
             ("CERTIFICATE" | "X509 CERTIFICATE" | "TRUSTED CERTIFICATE", _) => {
                 // OpenSSL's trust settings may follow the certificate.
-                let (certificate, _) =
-                    split_der(&der).map_err(|_| Error::Damaged("a certificate"))?;
-                self.certificates.push(certificate.to_vec());
+                let (_, rest) =
+                    AnyRef::from_der_partial(&der).map_err(|_| Error::Damaged("a certificate"))?;
+                let certificate = &der[..der.len() - rest.len()];
+                // Windows gives a PKCS#7 bundle this label too.
+                let bundled =
+                    AnyRef::from_der(certificate).ok().and_then(pfx::bundled_certificates);
+                self.certificates.extend(bundled.unwrap_or_else(|| vec![certificate.to_vec()]));
             }
             ("AGE ENCRYPTED FILE", _) => self.instead = Error::AgeEncrypted,
-            ("PKCS7" | "CMS", _) => self.instead = Error::Certificate,
             ("PUBLIC KEY", _) => self.public_keys.push(der.to_vec()),
             (label, _) if label.ends_with("PUBLIC KEY") => self.instead = Error::PublicKey,
             (label, _) if label.ends_with("CERTIFICATE REQUEST") => {
@@ -132,24 +217,15 @@ impl<'a> Contents<'a> {
         Ok(())
     }
 
-    /// One DER structure or several in a row.
+    /// One structure in DER or BER, or several in a row.
     fn add_binary(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
-        if let [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] = bytes {
-            return Err(Error::JavaKeystore);
-        }
         // A SEQUENCE. None of interest is shorter than 32 bytes, and text may start with "0" too.
         while let [0x30, length, first, ..] = *bytes {
-            if length == 0x80 {
-                return Err(Error::Unsupported("BER with indefinite lengths"));
-            }
             if length < 0x80 && !matches!(first, 0x02 | 0x30) {
                 break;
             }
-            let (der, rest) = split_der(bytes).map_err(|error| match error.kind() {
-                ErrorKind::Incomplete { .. } => Error::Truncated,
-                _ => Error::NoKey,
-            })?;
-            self.add_der(der)?;
+            let (der, rest) = ber::to_der(bytes)?;
+            self.add_der(&der)?;
             bytes = rest;
         }
         Ok(())
@@ -158,13 +234,19 @@ impl<'a> Contents<'a> {
     /// Tells structures apart by their fields, since DER has no label and PEM's is often wrong.
     fn add_der(&mut self, der: &[u8]) -> Result<(), Error> {
         use Tag::{BitString, Integer, ObjectIdentifier, OctetString, Sequence};
-        let fields = Vec::<AnyRef>::from_der(der).map_err(|_| DAMAGED_KEY)?;
+        let whole = AnyRef::from_der(der).map_err(|_| DAMAGED_KEY)?;
+        let fields: Vec<AnyRef> = whole.decode_as().map_err(|_| DAMAGED_KEY)?;
         match fields.iter().map(Tagged::tag).collect::<Vec<_>>()[..] {
-            [Sequence, OctetString] => self.add_decrypted(&decrypt::pkcs8(der, self.password)?)?,
-            [Integer, Sequence] | [Integer, Sequence, Sequence] => self.add_pkcs12(der)?,
+            [Sequence, OctetString] => {
+                let password = self.password.map(Password::new);
+                self.add_decrypted(&decrypt::pkcs8(whole, password.as_ref())?)?;
+            }
+            [Integer, Sequence] | [Integer, Sequence, Sequence] => self.add_pkcs12(&fields)?,
             [Sequence, BitString] => self.public_keys.push(der.to_vec()),
             [Integer, Integer] => self.instead = Error::PublicKey,
-            [ObjectIdentifier, _] => self.instead = Error::Certificate,
+            [ObjectIdentifier, _] => {
+                self.certificates.extend(pfx::bundled_certificates(whole).unwrap_or_default());
+            }
             [Sequence, Sequence, BitString] if X509Certificate::from_der(der).is_ok() => {
                 self.certificates.push(der.to_vec());
             }
@@ -176,15 +258,10 @@ impl<'a> Contents<'a> {
         Ok(())
     }
 
-    fn add_pkcs12(&mut self, der: &[u8]) -> Result<(), Error> {
-        // An empty password is how such a file says that it has none.
-        let archive = open_pkcs12(der, "").or_else(|error| match (error, self.password) {
-            (Error::WrongPassword, None) => Err(Error::PasswordNeeded),
-            (_, Some(password)) => open_pkcs12(der, decrypt::pkcs12_password(password)?),
-            (error, None) => Err(error),
-        })?;
-        self.certificates.extend(archive.certs.iter().map(|bag| bag.cert.as_der().to_vec()));
-        let mut keys = archive.keys.iter().map(|bag| PrivateKey::from_der(bag.key.as_der()));
+    fn add_pkcs12(&mut self, fields: &[AnyRef<'_>]) -> Result<(), Error> {
+        let bags = pfx::open(fields, self.password)?;
+        self.certificates.extend(bags.certificates);
+        let mut keys = bags.keys.iter().map(|der| PrivateKey::from_der(der));
         keys.try_for_each(|key| self.add_key(key.ok_or(DAMAGED_KEY)?))
     }
 
@@ -193,30 +270,17 @@ impl<'a> Contents<'a> {
         self.add_key(PrivateKey::from_der(der).ok_or(Error::WrongPassword)?)
     }
 
+    /// For a format that holds public keys too.
+    fn add_any_key(&mut self, key: Result<PrivateKey, Error>) -> Result<(), Error> {
+        if matches!(key, Err(Error::PublicKey)) {
+            self.instead = Error::PublicKey;
+            return Ok(());
+        }
+        self.add_key(key)
+    }
+
     fn add_key(&mut self, key: Result<PrivateKey, Error>) -> Result<(), Error> {
         self.keys.push(key);
         if self.keys.len() > MAX_COPIES { Err(Error::SeveralKeys) } else { Ok(()) }
     }
-}
-
-fn open_pkcs12(der: &[u8], password: &str) -> Result<Pkcs12Archive, Error> {
-    Pkcs12Archive::from_pkcs12(der, password).map_err(|error| match error {
-        Pkcs12Error::MacError(_) | Pkcs12Error::UnpadError | Pkcs12Error::Pkcs5Error(_) => {
-            Error::WrongPassword
-        }
-        Pkcs12Error::InvalidParameters => Error::KdfCost,
-        Pkcs12Error::UnsupportedEncryptionScheme | Pkcs12Error::UnsupportedMacAlgorithm => {
-            decrypt::RARE_CIPHER
-        }
-        Pkcs12Error::UnsupportedContentType | Pkcs12Error::UnsupportedCertificateType => {
-            Error::Unsupported("a rare kind of PKCS#12 content")
-        }
-        _ => Error::Damaged("the PKCS#12 archive"),
-    })
-}
-
-/// The first structure, and what follows it.
-fn split_der(bytes: &[u8]) -> pkcs8::der::Result<(&[u8], &[u8])> {
-    let (_, rest) = AnyRef::from_der_partial(bytes)?;
-    Ok(bytes.split_at(bytes.len() - rest.len()))
 }

@@ -50,7 +50,10 @@ pub(crate) fn gost256(key: &[u8], parameters: Option<AnyRef<'_>>) -> Result<Priv
     if !oid::GOST_SETS.contains(&set) {
         return Err(Error::KeyType(gost_curve_name(&set.to_string())));
     }
-    const MASKED: Error = Error::Unsupported("a masked GOST key");
+    const MASKED: Error = Error::Foreign {
+        format: "a masked GOST key",
+        convert: "pipe it in: `openssl pkey -engine gost -in FILE | quorate key import NAME -`",
+    };
     let little_endian = |bytes| exact(bytes).map(reversed);
     // The length decides before the first byte does, as in the engine: bare bytes have no tag.
     let scalar = match key {

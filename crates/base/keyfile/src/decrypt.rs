@@ -1,14 +1,18 @@
-//! Takes the password off a PKCS#8 or traditional PEM key.
+//! Takes the password off a PKCS#8 or traditional PEM key, or off a part of a PKCS#12 archive.
 
 use aes::{Aes128, Aes192, Aes256};
 use cbc::cipher::block_padding::Pkcs7;
-use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, KeyInit, KeyIvInit};
+use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, InnerIvInit, KeyInit, StreamCipher};
 use des::{Des, TdesEde2, TdesEde3};
 use md5::{Digest, Md5};
-use pkcs8::der::{Any, Decode};
+use pkcs8::AlgorithmIdentifierRef;
+use pkcs8::der::asn1::AnyRef;
+use pkcs8::pkcs5::pbes1::{PBE_WITH_MD5_AND_DES_CBC_OID, PBE_WITH_SHA1_AND_DES_CBC_OID};
 use pkcs8::pkcs5::pbes2::{self, Kdf};
-use pkcs12::kdf::{Pkcs12KeyType, derive_key_utf8};
-use pkcs12::pbe_params::{EncryptedPrivateKeyInfo, Pkcs12PbeParams};
+use pkcs12::kdf::{Pkcs12KeyType, derive_key};
+use pkcs12::pbe_params::Pkcs12PbeParams;
+use rc2::Rc2;
+use rc4::Rc4;
 use sha1::Sha1;
 use zeroize::Zeroizing;
 
@@ -16,28 +20,80 @@ use crate::Error;
 use crate::error::DAMAGED_KEY;
 
 /// Our limits, each some seconds of work and well above what any tool picks unasked.
-const MAX_ITERATIONS: u32 = 10_000_000;
+pub(crate) const MAX_ITERATIONS: u32 = 10_000_000;
 const MAX_SCRYPT_BYTES: u128 = 1 << 30;
 
-pub(crate) const RARE_CIPHER: Error = Error::Unsupported("an old or rare kind of encryption");
+pub(crate) const RARE_CIPHER: Error = Error::Foreign {
+    format: "a key under an old or rare kind of encryption",
+    convert: "pipe it in: `openssl pkey -provider legacy -provider default -in FILE | quorate key \
+              import NAME -`",
+};
 
 type Plain = Result<Zeroizing<Vec<u8>>, Error>;
 
-/// An `EncryptedPrivateKeyInfo` (RFC 5958, section 3).
-pub(crate) fn pkcs8(der: &[u8], password: Option<&[u8]>) -> Plain {
-    let info = EncryptedPrivateKeyInfo::from_der(der).map_err(|_| DAMAGED_KEY)?;
-    let parameters = info.encryption_algorithm.parameters.as_ref().ok_or(DAMAGED_KEY)?;
-    let data = info.encrypted_data.as_bytes();
-    match info.encryption_algorithm.oid {
-        pbes2::PBES2_OID => pbes2(parameters, data, password),
-        pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC => {
-            pkcs12_pbe::<TdesEde3>(parameters, data, password)
+/// A password in both of the forms that keys are derived from.
+pub(crate) struct Password<'a> {
+    pub(crate) bytes: &'a [u8],
+    /// In UTF-16, with a terminator (RFC 7292, appendix B.1).
+    pub(crate) wide: Zeroizing<Vec<u8>>,
+}
+
+impl<'a> Password<'a> {
+    /// As in OpenSSL, bytes that are not UTF-8 are taken for Latin-1.
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        match str::from_utf8(bytes) {
+            Ok(text) => Self::with_units(bytes, text.encode_utf16()),
+            Err(_) => Self::latin1(bytes),
         }
-        pkcs12::PKCS_12_PBE_WITH_SHAAND2_KEY_TRIPLE_DES_CBC => {
-            pkcs12_pbe::<TdesEde2>(parameters, data, password)
-        }
-        _ => Err(RARE_CIPHER),
     }
+
+    /// OpenSSL before 1.1 widened each byte, whatever the encoding.
+    pub(crate) fn latin1(bytes: &'a [u8]) -> Self {
+        Self::with_units(bytes, bytes.iter().map(|&byte| byte.into()))
+    }
+
+    fn with_units(bytes: &'a [u8], units: impl Iterator<Item = u16>) -> Self {
+        Self { bytes, wide: Zeroizing::new(units.chain([0]).flat_map(u16::to_be_bytes).collect()) }
+    }
+}
+
+/// An `EncryptedPrivateKeyInfo` (RFC 5958, section 3).
+pub(crate) fn pkcs8(info: AnyRef<'_>, password: Option<&Password>) -> Plain {
+    let [algorithm, data] = crate::ber::children(info).unwrap_or_default()[..] else {
+        return Err(DAMAGED_KEY);
+    };
+    under(algorithm, data.value(), password)
+}
+
+/// Decrypts by the password-based scheme that the `AlgorithmIdentifier` names.
+pub(crate) fn under(algorithm: AnyRef<'_>, data: &[u8], password: Option<&Password>) -> Plain {
+    let algorithm: AlgorithmIdentifierRef = algorithm.decode_as().map_err(|_| DAMAGED_KEY)?;
+    let parameters = algorithm.parameters.ok_or(RARE_CIPHER)?;
+    let decrypt: fn(&Derivation, &[u8]) -> Plain = match algorithm.oid {
+        pbes2::PBES2_OID => return pbes2(parameters, data, password.map(|it| it.bytes)),
+        PBE_WITH_MD5_AND_DES_CBC_OID => pbes1::<Md5>,
+        PBE_WITH_SHA1_AND_DES_CBC_OID => pbes1::<Sha1>,
+        pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC => pkcs12_cbc::<TdesEde3, 24>,
+        pkcs12::PKCS_12_PBE_WITH_SHAAND2_KEY_TRIPLE_DES_CBC => pkcs12_cbc::<TdesEde2, 16>,
+        pkcs12::PKCS_12_PBE_WITH_SHAAND128_BIT_RC2_CBC => pkcs12_cbc::<Rc2, 16>,
+        pkcs12::PKCS_12_PBEWITH_SHAAND40_BIT_RC2_CBC => pkcs12_cbc::<Rc2, 5>,
+        pkcs12::PKCS_12_PBE_WITH_SHAAND128_BIT_RC4 => pkcs12_rc4::<16>,
+        pkcs12::PKCS_12_PBE_WITH_SHAAND40_BIT_RC4 => pkcs12_rc4::<5>,
+        _ => return Err(RARE_CIPHER),
+    };
+    let Pkcs12PbeParams { salt, iterations } = parameters.decode_as().map_err(|_| DAMAGED_KEY)?;
+    if iterations.unsigned_abs() > MAX_ITERATIONS {
+        return Err(Error::KdfCost);
+    }
+    let password = password.ok_or(Error::PasswordNeeded)?;
+    decrypt(&Derivation { password, salt: salt.as_bytes(), iterations }, data)
+}
+
+/// A wrong key gives noise, and no error.
+pub(crate) fn rc4(key: &[u8], data: &[u8]) -> Zeroizing<Vec<u8>> {
+    let mut plain = Zeroizing::new(data.to_vec());
+    Rc4::new_from_slice(key).expect("a key has 5 to 16 bytes").apply_keystream(&mut plain);
+    plain
 }
 
 /// The body of a PEM block with this `DEK-Info` header (RFC 1421, section 4.6.1.3).
@@ -55,16 +111,7 @@ pub(crate) fn traditional(dek_info: &str, data: &[u8], password: Option<&[u8]>) 
     decrypt(&iv, data, password.ok_or(Error::PasswordNeeded)?)
 }
 
-/// PKCS#12 derives keys from characters, not bytes (RFC 7292, appendix B.1).
-pub(crate) fn pkcs12_password(password: &[u8]) -> Result<&str, Error> {
-    let text = str::from_utf8(password).map_err(|_| Error::WrongPassword)?;
-    if text.chars().any(|char| char.len_utf16() > 1) {
-        return Err(Error::Unsupported("PKCS#12 with an emoji or the like in its password"));
-    }
-    Ok(text)
-}
-
-fn pbes2(parameters: &Any, data: &[u8], password: Option<&[u8]>) -> Plain {
+fn pbes2(parameters: AnyRef<'_>, data: &[u8], password: Option<&[u8]>) -> Plain {
     let parameters: pbes2::Parameters = parameters.decode_as().map_err(|_| RARE_CIPHER)?;
     let affordable = match &parameters.kdf {
         Kdf::Pbkdf2(kdf) => kdf.iteration_count <= MAX_ITERATIONS,
@@ -84,24 +131,40 @@ fn pbes2(parameters: &Any, data: &[u8], password: Option<&[u8]>) -> Plain {
     }
 }
 
-/// RFC 7292, appendix C.
-fn pkcs12_pbe<C: BlockCipherDecrypt + KeyInit>(
-    parameters: &Any,
-    data: &[u8],
-    password: Option<&[u8]>,
-) -> Plain {
-    let Pkcs12PbeParams { salt, iterations } = parameters.decode_as().map_err(|_| DAMAGED_KEY)?;
-    if iterations.unsigned_abs() > MAX_ITERATIONS {
-        return Err(Error::KdfCost);
+/// What the schemes before PBES2 derive a key from.
+struct Derivation<'a> {
+    password: &'a Password<'a>,
+    salt: &'a [u8],
+    iterations: i32,
+}
+
+impl Derivation<'_> {
+    /// RFC 7292, appendix B.2.
+    fn pkcs12(&self, purpose: Pkcs12KeyType, len: usize) -> Plain {
+        let derived =
+            derive_key::<Sha1>(&self.password.wide, self.salt, purpose, self.iterations, len);
+        derived.map(Zeroizing::new).map_err(|_| DAMAGED_KEY)
     }
-    let password = pkcs12_password(password.ok_or(Error::PasswordNeeded)?)?;
-    let derive = |purpose, len| {
-        derive_key_utf8::<Sha1>(password, salt.as_bytes(), purpose, iterations, len)
-            .map(Zeroizing::new)
-            .map_err(|_| DAMAGED_KEY)
-    };
-    let key = derive(Pkcs12KeyType::EncryptionKey, C::key_size())?;
-    cbc::<C>(&key, &derive(Pkcs12KeyType::Iv, C::block_size())?, data)
+}
+
+/// RFC 8018, section 6.1, which OpenSSL used by default before 1.1.
+fn pbes1<D: Digest>(from: &Derivation, data: &[u8]) -> Plain {
+    let first = D::new().chain_update(from.password.bytes).chain_update(from.salt).finalize();
+    let derived = (1..from.iterations).fold(first, |previous, _| D::digest(previous));
+    cbc::<Des>(&derived[..8], &derived[8..16], data)
+}
+
+/// RFC 7292, appendix C.
+fn pkcs12_cbc<C: BlockCipherDecrypt + KeyInit, const KEY_LEN: usize>(
+    from: &Derivation,
+    data: &[u8],
+) -> Plain {
+    let key = from.pkcs12(Pkcs12KeyType::EncryptionKey, KEY_LEN)?;
+    cbc::<C>(&key, &from.pkcs12(Pkcs12KeyType::Iv, C::block_size())?, data)
+}
+
+fn pkcs12_rc4<const KEY_LEN: usize>(from: &Derivation, data: &[u8]) -> Plain {
+    Ok(rc4(&from.pkcs12(Pkcs12KeyType::EncryptionKey, KEY_LEN)?, data))
 }
 
 /// The key is OpenSSL's `EVP_BytesToKey` with MD5 and one round, salted with the start of the IV.
@@ -124,6 +187,7 @@ fn cbc<C: BlockCipherDecrypt + KeyInit>(key: &[u8], iv: &[u8], data: &[u8]) -> P
     if !data.len().is_multiple_of(C::block_size()) {
         return Err(DAMAGED_KEY);
     }
-    let cipher = cbc::Decryptor::<C>::new_from_slices(key, iv).map_err(|_| DAMAGED_KEY)?;
+    let cipher = C::new_from_slice(key).map_err(|_| DAMAGED_KEY)?;
+    let cipher = cbc::Decryptor::inner_iv_slice_init(cipher, iv).map_err(|_| DAMAGED_KEY)?;
     cipher.decrypt_padded_vec::<Pkcs7>(data).map(Zeroizing::new).map_err(|_| Error::WrongPassword)
 }

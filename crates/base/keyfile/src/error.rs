@@ -17,7 +17,7 @@ pub enum Error {
     Truncated,
     #[error("{0} in the file is damaged")]
     Damaged(&'static str),
-    #[error("the file holds no private key")]
+    #[error("the file holds no private key in any format that Quorate knows")]
     NoKey,
     #[error("the file holds a public key, not a private key")]
     PublicKey,
@@ -35,8 +35,8 @@ pub enum Error {
     ExplicitCurve,
     #[error("the private key is damaged or does not match the public key stored with it")]
     Inconsistent,
-    #[error("the file is a Java keystore in a format older than PKCS#12")]
-    JavaKeystore,
+    #[error("the file is {format}, which is not read as it is")]
+    Foreign { format: &'static str, convert: &'static str },
     #[error("the file is encrypted and no password was given")]
     PasswordNeeded,
     #[error("the file is encrypted with age")]
@@ -45,8 +45,6 @@ pub enum Error {
     WrongPassword,
     #[error("the file asks for an unreasonable amount of work to check its password")]
     KdfCost,
-    #[error("the file uses {0}, which is not supported")]
-    Unsupported(&'static str),
     #[error("cannot generate an RSA key of {bits} bits")]
     Generate { bits: u32 },
 
@@ -61,8 +59,6 @@ pub enum Error {
     NoCertificate,
     #[error("the file holds a certificate request, not a certificate")]
     NotYetCertified,
-    #[error("the file is a PKCS#7 bundle")]
-    Pkcs7,
     #[error("the file holds an encrypted private key")]
     EncryptedBundle,
 
@@ -103,9 +99,9 @@ impl Error {
                 "copy the whole file again from where it is kept"
             }
             Self::NoKey => {
-                "give a PKCS#1, SEC1, PKCS#8 or PKCS#12 file, in PEM or DER, an OpenSSH key, an \
-                 age identity, or a WireGuard configuration or private key (a bare base64 key \
-                 cannot be told from a public one)"
+                "give a PKCS#1, SEC1, PKCS#8 or PKCS#12 file, in PEM or DER, an OpenSSH or \
+                 PuTTY key, a JWK, an age identity, or a WireGuard configuration or private key \
+                 (a bare base64 key cannot be told from a public one)"
             }
             Self::PublicKey | Self::Certificate | Self::CertificateRequest => {
                 "give the file with the private key, often named *.key, privkey.pem, *.p12 or *.pfx"
@@ -117,16 +113,16 @@ impl Error {
                 "put the key that you want, and its certificates, in a file of their own"
             }
             Self::KeyType(_) | Self::ExplicitCurve => {
-                "give a plain RSA, P-256, P-384, Ed25519, X25519 or 256-bit GOST (CryptoPro-A) \
+                "give an RSA, P-256, P-384, Ed25519, X25519 or 256-bit GOST (CryptoPro-A) \
                  key, or make one with `quorate key create`"
             }
-            Self::JavaKeystore => "convert it with `keytool -importkeystore -deststoretype PKCS12`",
+            Self::Foreign { convert, .. } => convert,
             Self::PasswordNeeded => "put the password in a file and give it with --password-file",
             Self::AgeEncrypted => "pipe it in: `age --decrypt FILE | quorate key import NAME -`",
             Self::WrongPassword => {
                 "check the password; from a password file, the whole first line counts, spaces too"
             }
-            Self::KdfCost | Self::Unsupported(_) => {
+            Self::KdfCost => {
                 "if you trust the file, save it again with `openssl pkey -aes256`, or with \
                  `openssl pkcs12 -legacy` if it is PKCS#12"
             }
@@ -142,7 +138,6 @@ impl Error {
             Self::NoCertificate | Self::NotYetCertified => {
                 "give the certificate that the CA issued, in PEM or DER"
             }
-            Self::Pkcs7 => "take its certificates out with `openssl pkcs7 -print_certs`",
             Self::EncryptedBundle => {
                 "put the certificates in a file of their own, from PKCS#12 with `openssl pkcs12 -nokeys`"
             }

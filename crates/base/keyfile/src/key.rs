@@ -3,10 +3,10 @@
 use std::fmt;
 
 use pkcs1::RsaPublicKeyRef;
-use pkcs8::ObjectIdentifier;
 use pkcs8::der::asn1::AnyRef;
 use pkcs8::der::{Decode, Tag, Tagged};
-use quorate_types::oid;
+use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
+use quorate_types::{RsaRestriction, oid};
 use zeroize::Zeroizing;
 
 use crate::error::DAMAGED_KEY;
@@ -57,7 +57,9 @@ impl PrivateKey {
     /// Whether both come from one key. This compares a file with itself, so time tells nothing.
     pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Rsa(a), Self::Rsa(b)) => a.has_public_key(b.modulus(), b.public_exponent()),
+            (Self::Rsa(a), Self::Rsa(b)) => {
+                a.has_public_key(b.modulus(), b.public_exponent()) && a.restriction == b.restriction
+            }
             (Self::P256(a), Self::P256(b))
             | (Self::X25519(a), Self::X25519(b))
             | (Self::Ed25519(a), Self::Ed25519(b))
@@ -79,6 +81,15 @@ impl PrivateKey {
         let oid: ObjectIdentifier = oid.decode_as().map_err(|_| DAMAGED_KEY)?;
         let key = match oid {
             oid::RSA => Self::Rsa(RsaKey::from_pkcs1(fields[2].value())?),
+            oid::RSA_PSS => {
+                let mut key = RsaKey::from_pkcs1(fields[2].value())?;
+                key.restriction =
+                    RsaRestriction::of_algorithm(AlgorithmIdentifierRef { oid, parameters })
+                        .ok_or(Error::KeyType(
+                            "RSA-PSS with a hash other than SHA-1 and SHA-224 to SHA-512",
+                        ))?;
+                Self::Rsa(key)
+            }
             oid::EC => curve::nist(der, parameters)?,
             oid::X25519 => Self::X25519(curve::rfc8410(fields[2].value())?),
             oid::ED25519 => Self::Ed25519(curve::rfc8410(fields[2].value())?),
@@ -132,14 +143,16 @@ fn tagged<'a>(fields: &[AnyRef<'a>], number: u32) -> Option<&'a [u8]> {
 
 fn type_name(algorithm: &str) -> &'static str {
     match algorithm {
-        // Served as plain RSA, it would lose its restriction and no longer match its certificate.
-        "1.2.840.113549.1.1.10" => "RSA-PSS",
         "1.2.840.10040.4.1" => "DSA",
         "1.2.840.113549.1.3.1" | "1.2.840.10046.2.1" => "Diffie-Hellman",
         "1.3.101.111" => "X448",
         "1.3.101.113" => "Ed448",
         "1.2.643.2.2.19" | "1.2.643.2.2.98" => "GOST R 34.10-2001",
         "1.2.643.7.1.1.1.2" => "512-bit GOST",
+        "2.16.840.1.101.3.4.3.17" | "2.16.840.1.101.3.4.3.18" | "2.16.840.1.101.3.4.3.19" => {
+            "ML-DSA"
+        }
+        _ if algorithm.starts_with("2.16.840.1.101.3.4.4.") => "ML-KEM",
         _ => "unknown",
     }
 }

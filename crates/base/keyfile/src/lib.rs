@@ -7,17 +7,23 @@
 
 mod age;
 mod armor;
+mod ber;
 mod certificates;
 mod chain;
 mod contents;
 mod curve;
 mod decrypt;
 mod error;
+mod foreign;
+mod jwk;
 mod key;
+mod microsoft;
 mod peer;
+mod pfx;
 mod rsa;
 pub mod ssh;
 mod wireguard;
+mod wrapping;
 
 pub use armor::read_blocks;
 pub use certificates::{chain_for, read_certificates};
@@ -40,18 +46,23 @@ pub struct KeyFile {
     pub chain: Vec<Vec<u8>>,
     /// How many other certificates the file holds.
     pub ignored_certificates: usize,
+    /// Whether the key stood in JSON, in base64 or in a string, beside whatever else is kept there.
+    pub is_embedded: bool,
 }
 
 /// Reads PKCS#1, SEC1, PKCS#8 or PKCS#12, as DER or as PEM among certificates and other text, an
-/// OpenSSH key, an age identity, or a WireGuard key, alone or in its configuration. A lone public
-/// WireGuard key looks just the same.
+/// OpenSSH or PuTTY key, a JWK, Microsoft's PVK, blob or XML, an age identity, or a WireGuard key,
+/// alone or in its configuration. A lone public WireGuard key looks just the same. A key file may
+/// also stand in base64, or in a string of another file.
 ///
 /// A password that the file does not need is ignored. After [`Error::PasswordNeeded`], ask for one
 /// and call again.
 pub fn read(bytes: &[u8], password: Option<&[u8]>) -> Result<KeyFile, Error> {
-    let (key, certificates) = Contents::read(bytes, password)?.into_key()?;
+    let contents = Contents::read(bytes, password)?;
+    let is_embedded = contents.is_embedded;
+    let (key, certificates) = contents.into_key()?;
     let (chain, ignored_certificates) = chain::of(&key.public_half(), &certificates)?;
-    Ok(KeyFile { key, chain, ignored_certificates })
+    Ok(KeyFile { key, chain, ignored_certificates, is_embedded })
 }
 
 /// The first line, without its line ending or a byte order mark. Spaces count.

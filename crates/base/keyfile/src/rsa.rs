@@ -4,7 +4,9 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, KeySize};
 use pkcs1::RsaPrivateKeyRef;
 use pkcs8::PrivateKeyInfoRef;
-use pkcs8::der::Decode;
+use pkcs8::der::asn1::UintRef;
+use pkcs8::der::{Decode, Encode};
+use quorate_types::RsaRestriction;
 use zeroize::Zeroizing;
 
 use crate::Error;
@@ -15,6 +17,7 @@ use crate::error::DAMAGED_KEY;
 /// Neither its size nor whether its numbers belong together has been checked.
 pub struct RsaKey {
     pkcs1: Zeroizing<Vec<u8>>,
+    pub(crate) restriction: RsaRestriction,
 }
 
 impl RsaKey {
@@ -45,9 +48,28 @@ impl RsaKey {
         self.fields().private_exponent.as_bytes()
     }
 
+    /// The uses to which its file holds it.
+    pub fn restriction(&self) -> RsaRestriction {
+        self.restriction
+    }
+
     pub(crate) fn from_pkcs1(der: &[u8]) -> Result<Self, Error> {
         RsaPrivateKeyRef::from_der(der).map_err(|_| DAMAGED_KEY)?;
-        Ok(Self { pkcs1: Zeroizing::new(der.to_vec()) })
+        Ok(Self { pkcs1: Zeroizing::new(der.to_vec()), restriction: RsaRestriction::None })
+    }
+
+    /// For a format that may lack the primes, which sharing does not need. They are left at zero.
+    pub(crate) fn from_numbers(n: &[u8], e: &[u8], d: &[u8]) -> Result<Self, Error> {
+        let zero = &[0][..];
+        let numbers = [zero, n, e, d, zero, zero, zero, zero, zero].into_iter().map(UintRef::new);
+        let der = numbers.collect::<Result<Vec<_>, _>>().and_then(|numbers| numbers.to_der());
+        Self::from_pkcs1(&Zeroizing::new(der.map_err(|_| DAMAGED_KEY)?))
+    }
+
+    pub(crate) fn restrict_to_pss(&mut self) {
+        if !self.restriction.is_pss() {
+            self.restriction = RsaRestriction::Pss;
+        }
     }
 
     pub(crate) fn from_pair(pair: &KeyPair) -> Option<Self> {

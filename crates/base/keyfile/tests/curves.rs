@@ -293,7 +293,7 @@ fn gost_keys_in_each_of_the_engines_encodings() {
     for file in [&folder.run("cat key"), &bare, &wrapped, &integer, &locked] {
         assert_eq!(secret_in(file), expected);
     }
-    assert!(matches!(read(&with_key(&[1; 64]), None), Err(Error::Unsupported(_))));
+    assert!(matches!(read(&with_key(&[1; 64]), None), Err(Error::Foreign { .. })));
 
     let generate = |name, set| {
         format!("openssl genpkey -engine gost -algorithm {name} -pkeyopt paramset:{set}")

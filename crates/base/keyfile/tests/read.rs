@@ -1,5 +1,8 @@
 //! OpenSSL writes the files, and says which numbers they hold.
 
+#[path = "read/exports.rs"]
+mod exports;
+
 use std::process::Command;
 
 use pkcs8::der::asn1::{AnyRef, OctetStringRef};
@@ -82,6 +85,8 @@ fn plain_keys() {
         "openssl pkcs8 -topk8 -nocrypt -in key -outform DER",
         "openssl pkcs8 -topk8 -nocrypt -in key -outform DER; echo",
         "openssl rsa -in key -text",
+        "openssl rsa -in key -outform MSBLOB",
+        "openssl rsa -in key -outform PVK -pvk-none",
         "sed 's/PRIVATE/RSA PRIVATE/' key",
         "openssl pkcs12 -export -inkey key -nocerts -passout pass:",
         "openssl pkcs12 -export -inkey key -nocerts -passout pass: -legacy",
@@ -105,6 +110,14 @@ fn encrypted_keys() {
         "pkcs8 -topk8 -in key -scrypt",
         "pkcs8 -topk8 -in key -v1 PBE-SHA1-3DES",
         "pkcs8 -topk8 -in key -v1 PBE-SHA1-2DES -outform DER",
+        "pkcs8 -topk8 -in key -v1 PBE-MD5-DES -provider legacy -provider default",
+        "pkcs8 -topk8 -in key -v1 PBE-SHA1-DES -provider legacy -provider default",
+        "pkcs8 -topk8 -in key -v1 PBE-SHA1-RC4-128 -provider legacy -provider default",
+        "pkcs12 -export -inkey key -in leaf -legacy -keypbe PBE-SHA1-RC2-128 -certpbe PBE-SHA1-RC4-40",
+        "pkcs12 -export -inkey key -in leaf -nomac",
+        "pkcs12 -export -inkey key -in leaf -macalg sha512 -nomaciter",
+        "rsa -in key -outform PVK -pvk-strong -provider legacy -provider default",
+        "rsa -in key -outform PVK -pvk-weak -provider legacy -provider default",
         "rsa -in key -traditional -aes128",
         "rsa -in key -traditional -aes192",
         "rsa -in key -traditional -aes256",
@@ -234,7 +247,10 @@ fn what_is_not_one_usable_key_is_named() {
         refuses("crl2pkcs7 -nocrl -certfile leaf", "a certificate but no");
         refuses("req -new -key key -subj /CN=leaf", "certificate request");
         refuses("genpkey -algorithm ed448", "type is Ed448");
-        refuses("genpkey -algorithm RSA-PSS -pkeyopt rsa_keygen_bits:1024", "type is RSA-PSS");
+        refuses(
+            "genpkey -algorithm RSA-PSS -pkeyopt rsa_pss_keygen_md:sha512-256",
+            "RSA-PSS with a hash",
+        );
         refuses("dsaparam -genkey -noout 1024 | openssl dsa", "type is DSA");
     }
     site.refuses("openssl pkcs12 -export -nokeys -in leaf -passout env:PW", "a certificate but no");
@@ -248,7 +264,6 @@ fn what_is_not_one_usable_key_is_named() {
     site.refuses("sed 5d key", "damaged");
     site.refuses("cat key; sed 5d leaf", "damaged");
 
-    assert!(matches!(read(b"\xfe\xed\xfe\xed\0\0\0\x02", None), Err(Error::JavaKeystore)));
     let mut padded = site.bytes("cat key");
     padded.resize(MAX_FILE_LEN, b'\n');
     site.read(&padded, None);

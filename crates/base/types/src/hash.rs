@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws-lc")]
 use aws_lc_rs::digest;
+use pkcs8::ObjectIdentifier;
 use serde::{Deserialize, Serialize};
 
 /// A hash that a signature or OAEP may use.
@@ -21,6 +22,20 @@ pub enum Hash {
 }
 
 impl Hash {
+    /// Every hash.
+    pub const ALL: [Self; 5] = [Self::Sha1, Self::Sha224, Self::Sha256, Self::Sha384, Self::Sha512];
+
+    /// The object identifier (RFC 8017, appendix B.1).
+    pub const fn oid(self) -> ObjectIdentifier {
+        ObjectIdentifier::new_unwrap(match self {
+            Self::Sha1 => "1.3.14.3.2.26",
+            Self::Sha224 => "2.16.840.1.101.3.4.2.4",
+            Self::Sha256 => "2.16.840.1.101.3.4.2.1",
+            Self::Sha384 => "2.16.840.1.101.3.4.2.2",
+            Self::Sha512 => "2.16.840.1.101.3.4.2.3",
+        })
+    }
+
     /// The length of a digest, in bytes.
     pub const fn digest_len(self) -> usize {
         match self {

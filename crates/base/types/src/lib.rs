@@ -10,9 +10,11 @@ mod hash;
 mod key_type;
 pub mod oid;
 mod padding;
+mod restriction;
 mod text;
 
 pub use hash::Hash;
 pub use key_type::{Curve, KeyType, SignatureAlgorithm};
 pub use padding::{DecryptPadding, SignPadding};
+pub use restriction::{PssParameters, RsaRestriction};
 pub use text::printable;

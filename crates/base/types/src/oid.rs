@@ -4,6 +4,10 @@ use pkcs8::ObjectIdentifier as Oid;
 
 /// `rsaEncryption` (RFC 8017, A.1).
 pub const RSA: Oid = Oid::new_unwrap("1.2.840.113549.1.1.1");
+/// `id-RSASSA-PSS` (RFC 8017, A.2.3).
+pub const RSA_PSS: Oid = Oid::new_unwrap("1.2.840.113549.1.1.10");
+/// `id-mgf1` (RFC 8017, B.2.1).
+pub const MGF1: Oid = Oid::new_unwrap("1.2.840.113549.1.1.8");
 /// `id-ecPublicKey`, whose parameter names the curve (RFC 5480).
 pub const EC: Oid = Oid::new_unwrap("1.2.840.10045.2.1");
 /// `secp256r1` (RFC 5480).

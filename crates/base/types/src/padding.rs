@@ -9,7 +9,7 @@ use crate::Hash;
 pub enum SignPadding {
     /// RSASSA-PKCS1-v1_5.
     Pkcs1,
-    /// RSASSA-PSS, with a fresh salt, and MGF1 over the message's hash.
+    /// RSASSA-PSS, with a fresh salt, and MGF1 over the message's hash unless the key names another.
     Pss {
         /// The salt's length in bytes.
         salt_len: usize,

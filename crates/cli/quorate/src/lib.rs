@@ -14,6 +14,7 @@ pub mod libraries;
 pub mod logging;
 pub mod pkcs11;
 pub mod process;
+mod reference_file;
 pub mod signature;
 pub mod streams;
 mod terminal;

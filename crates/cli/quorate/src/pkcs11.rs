@@ -4,12 +4,14 @@ use std::path::Path;
 
 use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
 use cryptoki::error::Error;
-use cryptoki::mechanism::Mechanism;
 use cryptoki::mechanism::eddsa::{EddsaParams, EddsaSignatureScheme};
+use cryptoki::mechanism::rsa::{PkcsMgfType, PkcsPssParams};
+use cryptoki::mechanism::{Mechanism, MechanismType};
 use cryptoki::object::{Attribute, ObjectClass, ObjectHandle};
 use cryptoki::session::UserType;
 use cryptoki::slot::Slot;
 use quorate_agent_proto::Pin;
+use quorate_types::{Hash, PssParameters};
 
 use crate::failure::{Failure, Outcome};
 use crate::libraries::{HOW_TO_GET, PKCS11};
@@ -67,11 +69,30 @@ impl Session {
     ) -> Outcome<Vec<u8>> {
         let mechanism = match algorithm {
             Algorithm::Rsa => Mechanism::Sha256RsaPkcs,
+            Algorithm::RsaPss(PssParameters { hash, mgf_hash, salt_len }) => {
+                let (hash_alg, mgf) = (identifiers(hash).0, identifiers(mgf_hash).1);
+                let parameters = PkcsPssParams { hash_alg, mgf, s_len: salt_len.try_into()? };
+                return Ok(self.0.sign(
+                    &Mechanism::RsaPkcsPss(parameters),
+                    key,
+                    &hash.digest(message),
+                )?);
+            }
             Algorithm::EcdsaP256 => Mechanism::EcdsaSha256,
             Algorithm::EcdsaP384 => Mechanism::EcdsaSha384,
             Algorithm::Ed25519 => Mechanism::Eddsa(EddsaParams::new(EddsaSignatureScheme::Pure)),
         };
         Ok(self.0.sign(&mechanism, key, message)?)
+    }
+}
+
+fn identifiers(hash: Hash) -> (MechanismType, PkcsMgfType) {
+    match hash {
+        Hash::Sha1 => (MechanismType::SHA1, PkcsMgfType::MGF1_SHA1),
+        Hash::Sha224 => (MechanismType::SHA224, PkcsMgfType::MGF1_SHA224),
+        Hash::Sha256 => (MechanismType::SHA256, PkcsMgfType::MGF1_SHA256),
+        Hash::Sha384 => (MechanismType::SHA384, PkcsMgfType::MGF1_SHA384),
+        Hash::Sha512 => (MechanismType::SHA512, PkcsMgfType::MGF1_SHA512),
     }
 }
 

@@ -19,11 +19,13 @@ pub(crate) fn input(path: Option<&Path>) -> Result<(Box<dyn Read>, &Path), FileE
     })
 }
 
-/// Reads a key or password file. Past the limit it stops one byte over, for the parser to refuse.
+/// Reads a key, a password or another small file, and gives text in UTF-8. Past the limit it stops
+/// one byte over, for the parser to refuse.
 pub(crate) fn read_secret(path: &Path) -> Result<Zeroizing<Vec<u8>>, FileError> {
     let ((reader, name), mut bytes) = (input(Some(path))?, Zeroizing::new(Vec::new()));
     reader.take(quorate_keyfile::MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes).at(name)?;
-    Ok(bytes)
+    let is_whole = bytes.len() <= quorate_keyfile::MAX_FILE_LEN;
+    Ok(if is_whole { quorate_fs::text_or_binary(&bytes) } else { bytes })
 }
 
 /// Refuses an output that would replace `input`.

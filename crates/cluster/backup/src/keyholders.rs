@@ -15,7 +15,7 @@ impl Identities {
     /// Adds those in a file, whatever other text it has.
     pub fn read(&mut self, file: &[u8]) -> Result<(), Error> {
         let (text, before) =
-            (Zeroizing::new(String::from_utf8_lossy(file).to_uppercase()), self.0.len());
+            (Zeroizing::new(quorate_fs::decode_text(file).to_uppercase()), self.0.len());
         for word in text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-') {
             if let Ok(identity) = word.parse::<age::x25519::Identity>() {
                 self.0.push(Box::new(identity));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quorate_protocol::curve::{self, Curve};
 use quorate_protocol::scheme::Scheme;
 use quorate_protocol::{Shape, rsa};
-use quorate_types::KeyType;
+use quorate_types::{KeyType, RsaRestriction};
 
 use super::{ChangeError, Operations};
 use crate::pb;
@@ -84,6 +84,11 @@ impl PublicKey {
         if let Self::Curve(key) = self { Some(key) } else { None }
     }
 
+    /// What an RSA-PSS key is held to. Other keys have no restriction.
+    pub fn restriction(&self) -> RsaRestriction {
+        self.as_rsa().map_or(RsaRestriction::None, rsa::PublicKey::restriction)
+    }
+
     /// The key's type.
     pub fn key_type(&self) -> KeyType {
         match self {
@@ -98,6 +103,7 @@ impl PublicKey {
         use Operations as Use;
         const BOTH: Use = Use::SIGN.with(Use::DECRYPT);
         match self.curve() {
+            None if self.restriction().is_pss() => &[Use::SIGN],
             None => &[Use::SIGN, Use::DECRYPT, BOTH],
             Some(Curve::P256) => &[Use::SIGN, Use::DERIVE, Use::OPRF, Use::STORAGE],
             Some(Curve::P384) => &[Use::SIGN, Use::DERIVE],

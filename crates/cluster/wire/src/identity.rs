@@ -86,7 +86,8 @@ impl Identity {
     }
 
     fn from_pem(pem: &[u8]) -> Option<Self> {
-        let der = PrivatePkcs8KeyDer::from_pem_slice(pem).ok()?;
+        let der =
+            PrivatePkcs8KeyDer::from_pem_slice(quorate_fs::decode_text(pem).as_bytes()).ok()?;
         let pair = Zeroizing::new(KeyPair::from_pkcs8_der_and_sign_algo(&der, &PKCS_ED25519).ok()?);
         let certificate = CertificateParams::default().self_signed(&*pair).ok()?.der().clone();
         let key = key_in(&certificate)?;

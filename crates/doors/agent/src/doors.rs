@@ -11,10 +11,11 @@ use quorate_client::{Client, Home};
 use quorate_monitor::Endpoint;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::current::Current;
 use crate::monitor::Monitor;
+use crate::sockets::Sockets;
 use crate::{
     AccessTokens, DoorSettings, Error, HttpSettings, KmsSettings, SshSettings, guarded, http, kms,
     local, ssh,
@@ -24,6 +25,7 @@ pub(crate) struct Doors {
     home: Home,
     client: Client,
     local: Open<Address, ()>,
+    for_pins: Option<Arc<tokio::net::UnixListener>>,
     ssh: Open<PathBuf, ssh::Config>,
     kms: Open<PathBuf, kms::Config>,
     http: Open<SocketAddr, http::Config>,
@@ -41,7 +43,13 @@ struct Door<C> {
 impl Doors {
     pub(crate) fn new(home: Home, client: Client) -> Self {
         let (local, ssh, kms) = (Open::none(), Open::none(), Open::none());
-        Self { home, client, local, ssh, kms, http: Open::none(), metrics: Open::none() }
+        // Anyone can bind that name first, which must not stop an agent whose own socket is a path.
+        let for_pins = crate::pin_address(&home).and_then(|address| {
+            local::listen(&address).map_err(|cause| Error::Listen(address, cause))
+        });
+        let for_pins = for_pins.inspect_err(|error| warn!("PINs cannot reach this agent: {error}"));
+        let for_pins = for_pins.ok().map(Arc::new);
+        Self { home, client, local, for_pins, ssh, kms, http: Open::none(), metrics: Open::none() }
     }
 
     /// Reads the settings and certificates. A kind of door whose new settings fail keeps its old.
@@ -60,9 +68,10 @@ impl Doors {
 
     fn load_local(&mut self) -> Result<(), Error> {
         self.local.follow(vec![(crate::address(&self.home)?, ())], |address, _| {
-            let listener =
+            let main =
                 local::listen(address).map_err(|cause| Error::Listen(address.clone(), cause))?;
-            Ok(local::serve(listener, self.client.clone(), AccessTokens::of(&self.home)))
+            let sockets = Sockets { main, for_pins: self.for_pins.clone() };
+            Ok(local::serve(sockets, self.client.clone(), AccessTokens::of(&self.home)))
         })
     }
 

@@ -24,6 +24,7 @@ mod monitor;
 mod object;
 mod references;
 mod settings;
+mod sockets;
 mod ssh;
 mod tokens;
 
@@ -54,8 +55,9 @@ pub use crate::tokens::{AccessTokens, TokenInfo};
 pub async fn run(home: &Home, metrics: Option<SocketAddr>, stop: impl Future) -> Result<(), Error> {
     let mut reloads = Reloads::listen();
     quorate_monitor::return_large_blocks();
-    let mut doors = Doors::new(home.clone(), Client::open(home)?.offloading_batches());
+    let client = Client::open(home)?.offloading_batches();
     let _lock = FolderLock::acquire(home.dir())?;
+    let mut doors = Doors::new(home.clone(), client);
     doors.load(metrics)?;
     info!("the agent is listening on {}", address(home)?);
     quorate_monitor::announce_ready();
@@ -81,6 +83,12 @@ pub fn address(home: &Home) -> Result<Address, Error> {
     }
 }
 
+/// Where the agent in `home` also listens, for PINs, which have no room for an address.
+pub fn pin_address(home: &Home) -> Result<Address, Error> {
+    let [a, b, c, d, ..] = home.client_string()?.0.0;
+    Ok(Address::for_pins(owner(home)?, u32::from_be_bytes([a, b, c, d])))
+}
+
 /// Issues a token for this version of `key` at the agent in `home`, and returns it in a reference,
 /// with its id. The agent must run as the user who owns that folder.
 pub fn issue_reference(
@@ -104,7 +112,7 @@ pub fn issue_pin(
     label: &str,
     timeout: Duration,
 ) -> Result<(Pin, String), Error> {
-    let (agent, agent_uid) = (address(home)?, owner(home)?);
+    let (agent, agent_uid) = (pin_address(home)?, owner(home)?);
     let (token, id) = AccessTokens::of(home).issue_for_pin(keys, label)?;
     Ok((Pin { agent, agent_uid, token, timeout }, id))
 }

@@ -25,6 +25,7 @@ use zeroize::Zeroizing;
 use crate::budget::{self, Lease};
 use crate::listing;
 use crate::monitor::Visit;
+use crate::sockets::{Socket, Sockets};
 use crate::tokens::{self, AccessTokens, KeySet, Kind};
 
 /// Anyone on the host can connect, so a caller must show a good token this soon to keep its place.
@@ -61,11 +62,7 @@ pub(crate) fn listen(address: &Address) -> io::Result<UnixListener> {
     UnixListener::from_std(listener)
 }
 
-pub(crate) async fn serve(
-    listener: UnixListener,
-    client: Client,
-    tokens: AccessTokens,
-) -> Infallible {
+pub(crate) async fn serve(listener: Sockets, client: Client, tokens: AccessTokens) -> Infallible {
     let door = Arc::new(Door { client, tokens });
     let converse = |stream, _, admission| door.clone().converse(stream, admission);
     quorate_monitor::accept("local door", &listener, LIMITS, converse).await
@@ -87,14 +84,18 @@ enum Right {
 }
 
 impl Door {
-    async fn converse(self: Arc<Self>, stream: UnixStream, admission: Admission) -> io::Result<()> {
+    async fn converse(
+        self: Arc<Self>,
+        (stream, socket): (UnixStream, Socket),
+        admission: Admission,
+    ) -> io::Result<()> {
         let mut stream = BufReader::with_capacity(BUFFER_LEN, stream);
         loop {
             let wait = if admission.is_granted() { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
             let mut header = [0; frame::HEADER_LEN];
             timeout(wait, stream.read_exact(&mut header)).await??;
             // In a box, so that a connection between requests takes little memory.
-            if !Box::pin(self.exchange(header, &mut stream, &admission)).await? {
+            if !Box::pin(self.exchange(header, &mut stream, socket, &admission)).await? {
                 return Ok(());
             }
         }
@@ -105,12 +106,13 @@ impl Door {
         &self,
         header: [u8; frame::HEADER_LEN],
         stream: &mut BufReader<UnixStream>,
+        socket: Socket,
         admission: &Admission,
     ) -> io::Result<bool> {
         let read = timeout(FRAME_TIMEOUT, self.read_request(header, stream)).await??;
         // The caller tries again on a new connection, which the next agent may take.
         let Some(visit) = Visit::begin("local") else { return Ok(false) };
-        let authorised = read.and_then(|read| Ok((self.authorise(&read.0)?, read)));
+        let authorised = read.and_then(|read| Ok((self.authorise(&read.0, socket)?, read)));
         let (response, lease) = match authorised {
             Ok((right, (request, lease))) => {
                 admission.grant();
@@ -166,7 +168,10 @@ impl Door {
         Ok(frame::decode_request(&body).map(|request| (request, lease)).map_err(malformed))
     }
 
-    fn authorise(&self, request: &Request) -> Result<Right, Refusal> {
+    fn authorise(&self, request: &Request, socket: Socket) -> Result<Right, Refusal> {
+        if socket == Socket::ForPins && !request.token.is_short() {
+            return Err(refusal(RefusalKind::Denied, "this socket is for PINs alone"));
+        }
         let other_key = || refusal(RefusalKind::Denied, "the token is for another key");
         let is_search = matches!(request.operation, Operation::FindKeys(_));
         let keys = match self.tokens.find(Kind::Reference, &request.token) {

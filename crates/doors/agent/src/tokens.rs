@@ -216,7 +216,10 @@ impl AccessTokens {
             quorate_fs::create_private_dir(&self.dir)?;
             fs::set_permissions(&self.dir, Permissions::from_mode(0o755)).at(&self.dir)?;
         }
-        let token = AccessToken::from_bytes(rand::random());
+        let token = match kind {
+            Kind::Pin => AccessToken::short(rand::random()),
+            Kind::Reference | Kind::Bearer => AccessToken::from_bytes(rand::random()),
+        };
         let name = file_name(kind, &token);
         quorate_fs::write_toml(&self.dir.join(&name), record, quorate_fs::PUBLIC)?;
         Ok((token, name[..ID_LEN].into()))

@@ -4,10 +4,16 @@ use quorate_agent_proto::Hash;
 
 use crate::curve::{Ec, Ed25519, X25519};
 use crate::operation::KeyType;
-use crate::rsa::{Rsa, encoding};
+use crate::rsa::{Rsa, RsaPss, encoding};
 
 pub fn check(bytes: &[u8]) {
-    let parsers = [Rsa::public_key, Ec::public_key, X25519::public_key, Ed25519::public_key];
+    let parsers = [
+        Rsa::public_key,
+        RsaPss::public_key,
+        Ec::public_key,
+        X25519::public_key,
+        Ed25519::public_key,
+    ];
     assert!(parsers.iter().filter_map(|parse| parse(bytes)).count() <= 1, "a key has two types");
     if let Some(info) = encoding::strip_pkcs1_padding(bytes, bytes.len()) {
         assert_eq!(

@@ -38,6 +38,10 @@ impl Algorithm {
         })
     }
 
+    pub(crate) fn with_id(id: Hash) -> &'static Self {
+        ALL.iter().find(|hash| hash.id == id).expect("every hash is listed")
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         self.names[0]
     }

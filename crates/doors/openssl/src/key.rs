@@ -2,7 +2,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use quorate_agent_proto::{Client, Operation, Reference};
-use quorate_types::Curve;
+use quorate_types::{Curve, RsaRestriction};
 use zeroize::Zeroizing;
 
 use crate::curve::{Ec, Ed25519, X25519};
@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::ffi::Jobs;
 use crate::hash;
 use crate::operation::{KeyType, Value};
-use crate::rsa::Rsa;
+use crate::rsa::{Rsa, RsaPss};
 
 /// A loaded reference file.
 pub(crate) struct Key {
@@ -26,6 +26,7 @@ pub(crate) struct PublicKey {
     pub(crate) algorithm: &'static CStr,
     /// `None` for RSA.
     pub(crate) curve: Option<Curve>,
+    pub(crate) restriction: RsaRestriction,
     pub(crate) bits: usize,
     pub(crate) security_bits: usize,
     /// The longest signature or ciphertext, in bytes.
@@ -54,6 +55,7 @@ impl Key {
         };
         let spki = &reference.public_key;
         let public = Rsa::public_key(spki)
+            .or_else(|| RsaPss::public_key(spki))
             .or_else(|| Ec::public_key(spki))
             .or_else(|| X25519::public_key(spki))
             .or_else(|| Ed25519::public_key(spki))
@@ -69,6 +71,9 @@ impl Key {
             b"max-size" => Some(Value::size(*max_len)),
             // An empty name says that the key takes no hash.
             b"mandatory-digest" if *algorithm == Ed25519::NAME => Some(Value::text("")),
+            b"mandatory-digest" | b"default-digest" if part(parts, c"digest").is_some() => {
+                part(parts, c"digest").cloned()
+            }
             // As in the default provider, on P-384 too: a verifier that names no hash uses it.
             b"default-digest" => Some(Value::text(hash::DEFAULT.name())),
             b"encoded-pub-key" => part(parts, c"pub").cloned(),

@@ -7,6 +7,7 @@ use cryptoki_sys::*;
 use quorate_agent_proto::{Client, Error, KeyInfo, KeyQuery, Operation, Pin, RefusalKind};
 use zeroize::Zeroizing;
 
+use crate::host::Host;
 use crate::key::Key;
 use crate::{Result, ffi};
 
@@ -19,9 +20,12 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    /// Connects to nothing yet. If it `explains`, the reason for a failure goes to standard error.
-    pub(crate) fn new(pin: &[u8], explains: bool) -> Result<Self> {
+    /// Connects to nothing yet.
+    pub(crate) fn new(pin: &[u8], host: &Host) -> Result<Self> {
+        let explains = host.explains;
         let pin = Pin::from_text(pin).map_err(|why| failure(explains, why, CKR_PIN_INCORRECT))?;
+        let pin = pin.sent_to(host.socket.as_deref());
+        let pin = pin.map_err(|why| failure(explains, why, CKR_DEVICE_ERROR))?;
         Ok(Self { client: Client::new(), pin, explains, is_checked: AtomicBool::new(false) })
     }
 

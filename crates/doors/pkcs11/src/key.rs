@@ -5,7 +5,7 @@ use pkcs8::der::asn1::{BitStringRef, OctetStringRef, UintRef};
 use pkcs8::der::{Decode, Encode};
 use pkcs8::{ObjectIdentifier as Oid, SubjectPublicKeyInfoRef};
 use quorate_agent_proto::KeyInfo;
-use quorate_types::{Curve, oid};
+use quorate_types::{Curve, RsaRestriction, oid};
 
 use crate::certificate::Fields;
 
@@ -17,7 +17,7 @@ pub(crate) struct Key {
 
 /// A public key, in the form that the attributes hold.
 pub(crate) enum Public {
-    Rsa { modulus: Vec<u8>, exponent: Vec<u8> },
+    Rsa { modulus: Vec<u8>, exponent: Vec<u8>, restriction: RsaRestriction },
     Curve { curve: Curve, parameters: Vec<u8>, point: Vec<u8> },
 }
 
@@ -31,16 +31,17 @@ impl Key {
             Some(Public::Curve { curve, parameters: name.to_der().ok()?, point })
         };
         let (key_type, public) = match Curve::of_spki(&spki) {
-            None if spki.algorithm.oids() == Ok((oid::RSA, None)) => {
+            None => {
+                let restriction = RsaRestriction::of_algorithm(spki.algorithm)?;
                 let numbers: [UintRef; 2] = Vec::from_der(bytes).ok()?.try_into().ok()?;
                 let [modulus, exponent] = numbers.map(|number| number.as_bytes().to_vec());
-                (CKK_RSA, Public::Rsa { modulus, exponent })
+                (CKK_RSA, Public::Rsa { modulus, exponent, restriction })
             }
             Some(curve @ Curve::P256) => (CKK_EC, on_curve(curve, oid::P256)?),
             Some(curve @ Curve::P384) => (CKK_EC, on_curve(curve, oid::P384)?),
             Some(curve @ Curve::X25519) => (CKK_EC_MONTGOMERY, on_curve(curve, oid::X25519)?),
             Some(curve @ Curve::Ed25519) => (CKK_EC_EDWARDS, on_curve(curve, oid::ED25519)?),
-            Some(Curve::Ristretto255 | Curve::Gost256) | None => return None,
+            Some(Curve::Ristretto255 | Curve::Gost256) => return None,
         };
         let readable = info.certificates.iter().take_while(|it| Fields::of(it).is_ok()).count();
         info.certificates.truncate(readable);
@@ -54,6 +55,13 @@ impl Key {
             CKF_DECRYPT => self.info.uses.decrypt,
             CKF_DERIVE => self.info.uses.derive,
             _ => false,
+        }
+    }
+
+    pub(crate) fn restriction(&self) -> RsaRestriction {
+        match self.public {
+            Public::Rsa { restriction, .. } => restriction,
+            Public::Curve { .. } => RsaRestriction::None,
         }
     }
 

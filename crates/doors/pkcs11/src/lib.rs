@@ -19,6 +19,7 @@ mod ffi;
 pub mod fuzzing;
 mod handles;
 mod hash;
+mod host;
 mod info;
 mod key;
 mod login;

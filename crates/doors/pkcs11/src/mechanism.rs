@@ -4,6 +4,7 @@
 //! grant to sign never decrypts, and a ready PSS block does not give its digest away.
 
 use cryptoki_sys::*;
+use quorate_types::RsaRestriction;
 
 use crate::Result;
 use crate::hash::{Algorithm, SHA1, SHA224, SHA256, SHA384, SHA512};
@@ -77,6 +78,8 @@ impl Mechanism {
             Err(CKR_KEY_TYPE_INCONSISTENT)
         } else if !key.allows(usage) {
             Err(CKR_KEY_FUNCTION_NOT_PERMITTED)
+        } else if !self.keeps_to(key.restriction()) {
+            Err(CKR_MECHANISM_INVALID)
         } else {
             Ok(())
         }
@@ -97,6 +100,12 @@ impl Mechanism {
             Family::Digest => (0, 0, 0),
         };
         CK_MECHANISM_INFO { ulMinKeySize: min, ulMaxKeySize: max, flags: flags | self.uses() }
+    }
+
+    fn keeps_to(&self, restriction: RsaRestriction) -> bool {
+        let hashes = self.hash.zip(restriction.parameters());
+        (self.family == Family::RsaPss || !restriction.is_pss())
+            && hashes.is_none_or(|(ours, its)| ours.id == its.hash)
     }
 
     fn uses(&self) -> CK_FLAGS {

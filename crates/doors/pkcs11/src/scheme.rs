@@ -2,6 +2,7 @@
 
 use cryptoki_sys::*;
 use quorate_agent_proto::{DecryptPadding, Operation};
+use quorate_types::SignPadding;
 
 use crate::Result;
 use crate::hash::Algorithm;
@@ -56,12 +57,13 @@ impl Scheme {
     fn pss(mechanism: &Mechanism, pss: CK_RSA_PKCS_PSS_PARAMS, key: &Key) -> Result<Self> {
         let ((hash, mgf_hash), salt_len) =
             (Algorithm::with_mgf(pss.hashAlg, pss.mgf)?, pss.sLen as usize);
-        let has_one_hash =
-            [mgf_hash, mechanism.hash.unwrap_or(hash)].iter().all(|it| it.id == hash.id);
+        let is_allowed = mechanism.hash.is_none_or(|it| it.id == hash.id)
+            && mgf_hash.id == key.restriction().pss_for(hash.id).mgf_hash
+            && key.restriction().allows(hash.id, SignPadding::Pss { salt_len });
         // RFC 8017, section 9.1.1, step 3.
         let fits =
             salt_len.saturating_add(hash.len + 2) <= key.bits().saturating_sub(1).div_ceil(8);
-        (has_one_hash && fits)
+        (is_allowed && fits)
             .then_some(Self::RsaPss { hash, salt_len })
             .ok_or(CKR_MECHANISM_PARAM_INVALID)
     }

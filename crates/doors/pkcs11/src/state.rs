@@ -15,6 +15,7 @@ use crate::Result;
 use crate::agent::Agent;
 use crate::digest::Digest;
 use crate::handles::{self, Objects};
+use crate::host::Host;
 use crate::key::Key;
 use crate::object::{Object, Part};
 use crate::operation::Operation;
@@ -41,7 +42,7 @@ pub(crate) struct State {
     /// The agent of a PIN in the environment. It shows public objects to a host that has not logged
     /// in.
     pub(crate) guest: Option<Arc<Agent>>,
-    pub(crate) explains: bool,
+    pub(crate) host: Host,
     pub(crate) objects: Objects,
 }
 
@@ -60,16 +61,15 @@ pub(crate) fn with<T>(act: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
 }
 
 /// A forked child may call this again. It then starts with no session, and keeps the keys' handles.
-pub(crate) fn initialize(guest_pin: Option<&[u8]>, explains: bool) -> Result {
-    let guest = guest_pin.and_then(|pin| Agent::new(pin, explains).ok()).map(Arc::new);
+pub(crate) fn initialize(guest_pin: Option<&[u8]>, host: Host) -> Result {
+    let guest = guest_pin.and_then(|pin| Agent::new(pin, &host).ok()).map(Arc::new);
     let (process, mut state) = (std::process::id(), lock());
     if state.as_ref().is_some_and(|state| state.process == process) {
         return Err(CKR_CRYPTOKI_ALREADY_INITIALIZED);
     }
     let mut objects = state.take().map(|inherited| inherited.objects).unwrap_or_default();
     objects.destroy_secrets(|_| true);
-    *state =
-        Some(State { process, sessions: BTreeMap::new(), user: None, guest, explains, objects });
+    *state = Some(State { process, sessions: BTreeMap::new(), user: None, guest, host, objects });
     Ok(())
 }
 

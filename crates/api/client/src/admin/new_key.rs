@@ -18,8 +18,8 @@ pub struct NewKey {
 }
 
 impl NewKey {
-    /// Reads a key file: PKCS#1, SEC1, PKCS#8 or PKCS#12, in PEM or DER, with any certificates, or an
-    /// OpenSSH or WireGuard key. With no `uses`, it gets the default of its type.
+    /// Reads a key file in any format that `quorate key import` does, with any certificates.
+    /// With no `uses`, it gets the default of its type.
     pub fn read(
         name: &str,
         uses: impl Into<Option<Operations>>,
@@ -93,7 +93,8 @@ impl NewKey {
 fn halves(key: &PrivateKey) -> Result<(PublicKey, Secret), Error> {
     let (curve, scalar) = match key {
         PrivateKey::Rsa(key) => {
-            let public = rsa::PublicKey::new(key.modulus(), key.public_exponent())?;
+            let public = rsa::PublicKey::new(key.modulus(), key.public_exponent())?
+                .restricted_to(key.restriction());
             return Ok((PublicKey::Rsa(public), key.private_exponent().to_vec().into()));
         }
         PrivateKey::P256(scalar) => (Curve::P256, scalar.as_slice()),

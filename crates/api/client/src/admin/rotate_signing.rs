@@ -49,6 +49,9 @@ impl Admin {
         let committee = &parent.placement().committee;
         let mut making = [Making::fresh(key, committee.clone())];
         making[0].generate_if_rsa(&catalog)?;
+        if let quorate_catalog::PublicKey::Rsa(new) = &mut making[0].key.public {
+            *new = new.clone().restricted_to(parent.public.restriction());
+        }
         Box::pin(self.bring_forth(&mut making, committee)).await?;
 
         let id = making[0].key.id;

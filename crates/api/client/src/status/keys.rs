@@ -51,6 +51,8 @@ pub struct KeyDetails {
     pub status: KeyStatus,
     /// The id in hex, which all its versions share.
     pub id: String,
+    /// What a key that was imported as RSA-PSS is held to, in words.
+    pub restriction: Option<String>,
     /// How it came into the cluster.
     pub origin: Origin,
     /// Whether it ever existed in one piece, anywhere.
@@ -189,6 +191,9 @@ impl Client {
         Ok(KeyDetails {
             status: KeyStatus::new(&survey, key),
             id: key.family.to_string(),
+            restriction: Some(key.public.restriction())
+                .filter(|it| it.is_pss())
+                .map(|it| it.to_string()),
             versions: survey
                 .catalog
                 .versions(key.family)

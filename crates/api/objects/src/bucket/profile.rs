@@ -61,7 +61,7 @@ fn read(variable_name: &str, name: &str) -> Result<HashMap<String, Section>, Err
         Err(error) if error.kind() == ErrorKind::PermissionDenied && named.is_none() => Vec::new(),
         bytes => bytes.at(path.display())?,
     };
-    parse(&String::from_utf8_lossy(&bytes)).at(path.display())
+    parse(&quorate_fs::decode_text(&bytes)).at(path.display())
 }
 
 pub(super) fn expand_home(path: &str) -> PathBuf {
@@ -79,7 +79,7 @@ fn parse(text: &str) -> Result<HashMap<String, Section>, Cause> {
     ini.set_default_section("");
     ini.set_multiline(true);
     ini.set_inline_comment_symbols(Some(&[]));
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let sections = ini.read(text);
     let sections = sections.map_err(|problem| Cause::refused(problem, "correct that line"))?;
     let title = |title: &str| {

@@ -52,7 +52,9 @@ impl Settings {
         let mut authorities = Vec::new();
         if let Some(path) = find(&["AWS_CA_BUNDLE"], &["ca_bundle"]) {
             let pem = std::fs::read(expand_home(&path)).at(&path)?;
-            let bundle = Certificate::from_pem_bundle(&pem).ok().filter(|it| !it.is_empty());
+            let bundle = Certificate::from_pem_bundle(quorate_fs::decode_text(&pem).as_bytes())
+                .ok()
+                .filter(|it| !it.is_empty());
             let empty = Cause::refused("it holds no certificate in PEM", "check AWS_CA_BUNDLE");
             authorities = bundle.ok_or(empty).at(&path)?;
         }

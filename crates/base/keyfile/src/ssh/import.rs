@@ -1,7 +1,8 @@
-//! An OpenSSH key file as a key to import.
+//! An OpenSSH or PuTTY key file as a key to import.
 
 use ssh_key::private::{EcdsaKeypair, KeypairData};
 use ssh_key::public::{EcdsaPublicKey, KeyData};
+use zeroize::Zeroizing;
 
 use super::accepted;
 use super::private::{OpenSshFile, rsa_pair, rsa_public};
@@ -27,7 +28,58 @@ pub(crate) fn read(
             Error::WrongPassphrase => Error::WrongPassword,
             other => other,
         })?;
-    let key = match &pair {
+    convert(&pair, &public).map(Ok)
+}
+
+/// A `.ppk` file, or `None` if the text has none. The errors are as those of [`read`].
+pub(crate) fn putty(
+    text: &str,
+    password: Option<&[u8]>,
+) -> Option<Result<Result<PrivateKey, Error>, Error>> {
+    let lines = text.split(['\r', '\n']).map(str::trim_start).filter(|line| !line.is_empty());
+    let mut lines: Vec<_> =
+        lines.skip_while(|line| !line.starts_with("PuTTY-User-Key-File-")).collect();
+    if lines.first()?.ends_with("ssh-ed448") {
+        return Some(Ok(Err(Error::KeyType("Ed448"))));
+    }
+    Some(match lines.iter().position(|line| line.starts_with("Private-MAC:")) {
+        Some(last) if lines[last..].iter().any(|line| line.starts_with("PuTTY-")) => {
+            Err(Error::SeveralKeys)
+        }
+        Some(last) => {
+            lines.truncate(last + 1);
+            // The MAC covers the comment, where spaces at the end may be PuTTY's or an editor's.
+            let unlock = |keeps_comment: bool| {
+                let is_kept = |line: &str| {
+                    line.starts_with("Comment:") && (keeps_comment || line.trim_end() == "Comment:")
+                };
+                let lines =
+                    lines.iter().map(|line| if is_kept(line) { *line } else { line.trim_end() });
+                unlock_putty(&Zeroizing::new(lines.collect::<Vec<_>>().join("\n")), password)
+            };
+            unlock(false).or_else(|_| unlock(true))
+        }
+        None => Err(Error::Truncated),
+    })
+}
+
+fn unlock_putty(text: &str, password: Option<&[u8]>) -> Result<Result<PrivateKey, Error>, Error> {
+    let is_encrypted = !text.contains("\nEncryption: none\n");
+    if is_encrypted && password.is_none() {
+        return Err(Error::PasswordNeeded);
+    }
+    let password = password.map(|it| String::from_utf8_lossy(it).into_owned());
+    let file = ssh_key::PrivateKey::from_ppk(text, password);
+    let file = file.map_err(|_| if is_encrypted { Error::WrongPassword } else { DAMAGED_KEY })?;
+    let public = file.public_key().key_data();
+    match unusable_type(public) {
+        Some(name) => Ok(Err(Error::KeyType(name))),
+        None => convert(file.key_data(), public).map(Ok),
+    }
+}
+
+fn convert(pair: &KeypairData, public: &KeyData) -> Result<PrivateKey, Error> {
+    let key = match pair {
         KeypairData::Ed25519(pair) => PrivateKey::Ed25519(exact(pair.private.as_ref())?),
         KeypairData::Ecdsa(EcdsaKeypair::NistP256 { private, .. }) => {
             PrivateKey::P256(exact(private.as_slice())?)
@@ -41,7 +93,7 @@ pub(crate) fn read(
         }
         _ => return Err(DAMAGED_KEY),
     };
-    if belong_together(&key, &public) { Ok(Ok(key)) } else { Err(Error::Inconsistent) }
+    if belong_together(&key, public) { Ok(key) } else { Err(Error::Inconsistent) }
 }
 
 fn unusable_type(public: &KeyData) -> Option<&'static str> {

@@ -127,6 +127,9 @@ impl Signer {
             other => other,
         })?;
         let crate::PrivateKey::Rsa(key) = key else { return Err(Error::NotSshKey) };
+        if key.restriction().is_pss() {
+            return Err(Error::SshKeyType("RSA-PSS"));
+        }
         let public = accepted(private::rsa_public(&key)?)?;
         Ok(Self { public, holder: Holder::Local(LocalKey::from_rsa(&key)?) })
     }

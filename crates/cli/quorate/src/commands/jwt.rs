@@ -20,7 +20,8 @@ pub(super) async fn sign(
     if claims.len() > MAX_CLAIMS_LEN {
         return Err(Failure::new("the claims are longer than 1 MiB", "check --in"));
     }
-    let claims = claims.strip_prefix("\u{feff}".as_bytes()).unwrap_or(claims).trim_ascii();
+    let claims = quorate_fs::text_or_binary(claims);
+    let claims = claims.trim_ascii();
     if let Err(error) = serde_json::from_slice::<Map<String, Value>>(claims) {
         let problem = format!("the claims are not a JSON object, at line {}", error.line());
         return Err(Failure::new(
@@ -36,6 +37,15 @@ pub(super) async fn sign(
             );
             Failure::new(problem, "use a signing key, and leave out --hash")
         })?;
+    // RFC 7518, section 3.5, fixes the parameters of PSS, whatever the key would choose.
+    let padding = match padding {
+        SignPadding::Pss { .. } if key.restriction().pss_for(hash).mgf_hash != hash => {
+            let problem = format!("a JWT has no algorithm for {}", key.restriction());
+            return Err(Failure::new(problem, "use another key"));
+        }
+        SignPadding::Pss { .. } => SignPadding::Pss { salt_len: hash.digest_len() },
+        SignPadding::Pkcs1 => padding,
+    };
     let header = json!({ "alg": algorithm, "kid": jwk.id(), "typ": "JWT" }).to_string();
     let signed = [header.as_bytes(), claims].map(Base64UrlUnpadded::encode_string).join(".");
     let signature = key.sign_any(SignInput::Message(signed.as_bytes()), hash, padding).await?;

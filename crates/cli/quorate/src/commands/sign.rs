@@ -2,7 +2,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use aws_lc_rs::digest;
-use quorate_client::{Hash, SignInput, SignPadding, SignatureAlgorithm};
+use quorate_client::{Hash, RsaRestriction, SignInput, SignPadding, SignatureAlgorithm};
 use quorate_fs::At;
 use quorate_protocol::curve::signing::MAX_MESSAGE_LEN;
 
@@ -34,7 +34,8 @@ pub(crate) struct Args {
     /// Ed25519 takes none [default: sha384 for a p384 key, otherwise sha256]
     #[arg(long, value_enum, ignore_case = true)]
     hash: Option<HashName>,
-    /// For RSA. With pss, the salt is as long as the digest [default: pkcs1]
+    /// For RSA. With pss, the salt is as long as the digest. An RSA-PSS key has its own defaults
+    /// [default: pkcs1]
     #[arg(long, value_enum, ignore_case = true)]
     padding: Option<Padding>,
     /// The message [default: standard input]
@@ -61,7 +62,12 @@ enum Padding {
 }
 
 impl Args {
-    fn hash_and_padding(&self, default_hash: Hash) -> (Hash, SignPadding) {
+    fn hash_and_padding(
+        &self,
+        default_hash: Hash,
+        restriction: RsaRestriction,
+    ) -> (Hash, SignPadding) {
+        let default_hash = restriction.parameters().map_or(default_hash, |own| own.hash);
         let hash = self.hash.map_or(default_hash, |name| match name {
             HashName::Sha1 => Hash::Sha1,
             HashName::Sha224 => Hash::Sha224,
@@ -69,9 +75,10 @@ impl Args {
             HashName::Sha384 => Hash::Sha384,
             HashName::Sha512 => Hash::Sha512,
         });
-        let padding = match self.padding.unwrap_or(Padding::Pkcs1) {
-            Padding::Pkcs1 => SignPadding::Pkcs1,
-            Padding::Pss => SignPadding::Pss { salt_len: hash.digest_len() },
+        let padding = match self.padding {
+            None => restriction.default_padding(hash),
+            Some(Padding::Pkcs1) => SignPadding::Pkcs1,
+            Some(Padding::Pss) => SignPadding::Pss { salt_len: restriction.pss_for(hash).salt_len },
         };
         (hash, padding)
     }
@@ -85,14 +92,14 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
         let password = password.as_ref().map(|file| quorate_keyfile::password_from_file(file));
         let key =
             context.client()?.lend(&streams::read_secret(path)?, password, &args.nodes).await?;
-        let (hash, padding) = args.hash_and_padding(Hash::Sha256);
+        let (hash, padding) = args.hash_and_padding(Hash::Sha256, key.restriction());
         let signature =
             key.sign(hash, digest_of(message, hash).at(name)?.as_ref(), padding).await?;
         return streams::output(args.out.as_deref(), &signature, quorate_fs::PUBLIC);
     }
     let key = args.key.as_ref().expect("there is no --lend");
     let key = context.client()?.key_at(key, args.version).await?;
-    let (hash, padding) = args.hash_and_padding(key.key_type().default_hash());
+    let (hash, padding) = args.hash_and_padding(key.key_type().default_hash(), key.restriction());
     let refuse = |flag: &str| {
         let problem = format!("a key of type {} takes no {flag}", key.key_type());
         Err(Failure::new(problem, format!("leave out {flag}")))

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use quorate_agent::{AccessTokens, TokenInfo};
+use quorate_agent_proto::Address;
 use quorate_wire::{printable, unix_time};
 use tracing::{info, warn};
 
@@ -80,6 +81,9 @@ async fn print_pin(context: &Context, args: PinArgs) -> Outcome {
     let listed = (!args.all_keys).then_some(&keys[..]);
     let (pin, id) = quorate_agent::issue_pin(&agent, listed, &args.label, args.timeout)?;
     info!("made the PIN {id}, which cannot be shown again");
+    if let path @ Address::Path(_) = quorate_agent::address(&agent)? {
+        info!("a program in another network namespace also needs QUORATE_PKCS11_SOCKET={path}");
+    }
     for key in &keys {
         let (name, withheld) = (key.name(), key.withheld_from(agent.client_string()?));
         if !withheld.is_empty() {

@@ -48,6 +48,8 @@ impl Catalog {
         let is_alike =
             (new.uses, new.public.wire_type()) == (latest.uses, latest.public.wire_type());
         require(is_alike, "a version has the type and the uses of its key")?;
+        let keeps_restriction = new.public.restriction() == latest.public.restriction();
+        require(keeps_restriction, "a version has the restriction of its key")?;
         let is_new =
             matches!(new.provenance, Provenance::GeneratedByAdmin | Provenance::GeneratedByNodes);
         require(is_new && action.number > 1, "a rotation generates a later version")?;

@@ -149,8 +149,11 @@ fn is_outage(code: RvError) -> bool {
 
 /// The first line, without its ending or a byte order mark.
 fn read_pin(path: &Path) -> io::Result<AuthPin> {
-    let mut text = Zeroizing::new(String::new());
-    File::open(path)?.take(MAX_PIN_FILE_LEN).read_to_string(&mut text)?;
-    let line = text.trim_start_matches('\u{feff}').lines().next().filter(|line| !line.is_empty());
+    let mut bytes = Zeroizing::new(Vec::new());
+    File::open(path)?.take(MAX_PIN_FILE_LEN).read_to_end(&mut bytes)?;
+    // A PIN with a guessed character would count against the token's limit on tries.
+    let bytes = quorate_fs::text_or_binary(&bytes);
+    let text = str::from_utf8(&bytes).map_err(io::Error::other)?;
+    let line = text.lines().next().filter(|line| !line.is_empty());
     Ok(line.ok_or_else(|| io::Error::other("its first line is empty"))?.into())
 }

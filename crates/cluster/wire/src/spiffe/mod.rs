@@ -67,18 +67,15 @@ impl Svid {
 impl SvidFiles {
     pub(crate) fn read(&self) -> Result<(SpiffeId, CertifiedKey), FileError> {
         let invalid = |path: &Path, why: &str| FileError::invalid(path, why);
-        let unreadable = |path: &Path, error, lack| match error {
-            rustls::pki_types::pem::Error::Io(cause) => FileError { path: path.into(), cause },
-            _ => invalid(path, lack),
-        };
-        let chain: Vec<_> = CertificateDer::pem_file_iter(&self.certificate)
-            .and_then(Iterator::collect)
-            .map_err(|error| unreadable(&self.certificate, error, "it holds no certificate"))?;
+        let text = quorate_fs::read_text(&self.certificate)?;
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes())
+            .collect::<Result<_, _>>()
+            .map_err(|_| invalid(&self.certificate, "it holds no certificate"))?;
         let id = chain.first().and_then(id_in);
         let id =
             id.ok_or_else(|| invalid(&self.certificate, "it does not start with an X.509 SVID"))?;
-        let key = PrivateKeyDer::from_pem_file(&self.key)
-            .map_err(|error| unreadable(&self.key, error, "it holds no private key"))?;
+        let key = PrivateKeyDer::from_pem_slice(quorate_fs::read_text(&self.key)?.as_bytes())
+            .map_err(|_| invalid(&self.key, "it holds no private key"))?;
         let certified = CertifiedKey::from_der(chain, key, &tls::provider());
         Ok((id, certified.map_err(|_| invalid(&self.key, "it is not the key of the SVID"))?))
     }

@@ -45,7 +45,9 @@ impl PublicKey {
     }
 
     fn ciphertext(&self, bytes: &[u8]) -> Result<Residue, Error> {
-        if bytes.len() != self.byte_len() {
+        if self.restriction().is_pss() {
+            return Err(Error::Restricted(self.restriction()));
+        } else if bytes.len() != self.byte_len() {
             return Err(Error::CiphertextLength { expected: self.byte_len(), found: bytes.len() });
         }
         self.element(bytes).ok_or(Error::CiphertextRange)

@@ -10,7 +10,7 @@ use super::{Block, Error, Hash, PublicKey};
 #[derive(Clone, Debug)]
 pub enum SignPadding {
     Pkcs1,
-    /// MGF1 uses the message's hash.
+    /// MGF1 uses the message's hash, unless the key names another.
     Pss {
         salt: Vec<u8>,
     },
@@ -27,6 +27,13 @@ impl PublicKey {
         let (expected, found) = (hash.digest_len(), digest.len());
         if found != expected {
             return Err(Error::DigestLength { hash: hash.name(), expected, found });
+        }
+        let kind = match padding {
+            SignPadding::Pkcs1 => quorate_types::SignPadding::Pkcs1,
+            SignPadding::Pss { salt } => quorate_types::SignPadding::Pss { salt_len: salt.len() },
+        };
+        if !self.restriction().allows(hash, kind) {
+            return Err(Error::Restricted(self.restriction()));
         }
         let encoded = match padding {
             SignPadding::Pkcs1 => self.pkcs1(hash, digest),
@@ -67,7 +74,7 @@ impl PublicKey {
 
         // Steps 7 to 11: `DB`, masked, with its leftmost bits cleared.
         let mut data = [&vec![0; zeros][..], &[1], salt].concat();
-        apply_mask(hash, salted.as_ref(), &mut data);
+        apply_mask(self.restriction().pss_for(hash).mgf_hash, salted.as_ref(), &mut data);
         data[0] &= 0xff >> (8 * self.pss_len() - self.pss_bits());
 
         // Step 12. The encoding is a byte shorter than a modulus of 8m + 1 bits.
@@ -80,7 +87,7 @@ impl PublicKey {
         let encoded = &block[block.len() - self.pss_len()..block.len() - 1];
         let (masked, salted) = encoded.split_at(encoded.len() - hash.digest_len());
         let mut data = masked.to_vec();
-        apply_mask(hash, salted, &mut data);
+        apply_mask(self.restriction().pss_for(hash).mgf_hash, salted, &mut data);
         data[0] &= 0xff >> (8 * self.pss_len() - self.pss_bits());
         Some(data.split_off(data.iter().position(|&byte| byte != 0)? + 1))
     }

@@ -22,6 +22,8 @@ pub enum Error {
     #[error("resharing would grow the key's shares to {bits} bits, past the cap of {cap}")]
     ShareTooLarge { bits: u32, cap: u32 },
 
+    #[error("the key is restricted to {0}")]
+    Restricted(quorate_types::RsaRestriction),
     #[error("a {hash} digest has {expected} bytes, not {found}")]
     DigestLength { hash: &'static str, expected: usize, found: usize },
     #[error("a salt for this key and hash has at most {max} bytes, not {found}")]

@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use num_bigint::BigUint;
-use pkcs8::der::asn1::{AnyRef, BitStringRef, UintRef};
+use pkcs8::der::asn1::{BitStringRef, UintRef};
 use pkcs8::der::{self, Decode, Encode};
 use pkcs8::{AlgorithmIdentifierRef, SubjectPublicKeyInfoRef};
 use quorate_math::{Modulus, Residue};
+use quorate_types::RsaRestriction;
 
 use super::Error;
 use crate::kdf::hkdf;
@@ -16,15 +17,12 @@ use crate::{Shape, Transcript};
 
 pub(super) const MODULUS_BITS: RangeInclusive<u64> = 2048..=4096;
 
-const ALGORITHM: AlgorithmIdentifierRef =
-    AlgorithmIdentifierRef { oid: quorate_types::oid::RSA, parameters: Some(AnyRef::NULL) };
-
 /// Random bytes drawn past the modulus's length, so that the remainder is all but uniform.
 const REDUCTION_MARGIN: usize = 16;
 
 /// An RSA public key. Clones share one copy.
 #[derive(Clone)]
-pub struct PublicKey(Arc<Numbers>);
+pub struct PublicKey(Arc<Numbers>, RsaRestriction);
 
 struct Numbers {
     modulus: Modulus,
@@ -48,16 +46,27 @@ impl PublicKey {
         Self::of_any_size(&modulus, exponent)
     }
 
+    /// The same numbers, for only these uses.
+    #[must_use]
+    pub fn restricted_to(self, restriction: RsaRestriction) -> Self {
+        Self(self.0, restriction)
+    }
+
+    /// The uses for which this key builds a [`Block`].
+    pub fn restriction(&self) -> RsaRestriction {
+        self.1
+    }
+
     /// Reads a DER `SubjectPublicKeyInfo`.
     pub fn from_spki(der: &[u8]) -> Result<Self, Error> {
         const MALFORMED: Error = Error::PublicKey("it is malformed");
         let info = SubjectPublicKeyInfoRef::from_der(der).map_err(|_| MALFORMED)?;
-        if info.algorithm != ALGORITHM {
-            return Err(Error::PublicKey("its algorithm is not rsaEncryption"));
-        }
+        let restriction = RsaRestriction::of_algorithm(info.algorithm)
+            .filter(|it| info.algorithm.to_der() == Ok(it.to_algorithm()))
+            .ok_or(Error::PublicKey("its algorithm is neither rsaEncryption nor RSASSA-PSS"))?;
         let numbers = info.subject_public_key.as_bytes().ok_or(MALFORMED)?;
         match Vec::<UintRef>::from_der(numbers).as_deref() {
-            Ok([n, e]) => Self::new(n.as_bytes(), e.as_bytes()),
+            Ok([n, e]) => Ok(Self::new(n.as_bytes(), e.as_bytes())?.restricted_to(restriction)),
             _ => Err(MALFORMED),
         }
     }
@@ -68,7 +77,9 @@ impl PublicKey {
             let (n, e) = (self.modulus(), self.exponent());
             let numbers = [UintRef::new(&n)?, UintRef::new(&e)?].to_der()?;
             let subject_public_key = BitStringRef::from_bytes(&numbers)?;
-            SubjectPublicKeyInfoRef { algorithm: ALGORITHM, subject_public_key }.to_der()
+            let algorithm = self.1.to_algorithm();
+            let algorithm = AlgorithmIdentifierRef::from_der(&algorithm)?;
+            SubjectPublicKeyInfoRef { algorithm, subject_public_key }.to_der()
         };
         encode().expect("two integers of at most 4096 bits have an encoding")
     }
@@ -111,7 +122,10 @@ impl PublicKey {
         }
         let modulus = Modulus::new(&modulus.to_bytes_be())
             .map_err(|_| Error::PublicKey("the modulus must be odd"))?;
-        Ok(Self(Arc::new(Numbers { modulus, exponent, base: OnceLock::new() })))
+        Ok(Self(
+            Arc::new(Numbers { modulus, exponent, base: OnceLock::new() }),
+            RsaRestriction::None,
+        ))
     }
 
     pub(super) fn n(&self) -> &Modulus {
@@ -163,7 +177,7 @@ impl PublicKey {
 
 impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
-        self.n() == other.n() && self.e() == other.e()
+        self.n() == other.n() && self.e() == other.e() && self.1 == other.1
     }
 }
 

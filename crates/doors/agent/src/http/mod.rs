@@ -88,13 +88,13 @@ impl Config {
 
 fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, String> {
     let about = |path: &Path, why: &dyn std::fmt::Display| format!("{}: {why}", path.display());
-    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
-    let chain: Vec<_> = chain.map_err(|error| about(certificate, &error))?;
+    let read = |path| quorate_fs::read_text(path).map_err(|error| error.to_string());
+    let text = read(certificate)?;
+    let chain = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let chain = chain.map_err(|error| about(certificate, &error))?;
     // The parser's own message may quote a line of the key.
-    let private = PrivateKeyDer::from_pem_file(key).map_err(|error| match error {
-        rustls::pki_types::pem::Error::Io(error) => about(key, &error),
-        _ => about(key, &"it holds no private key"),
-    })?;
+    let private = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes());
+    let private = private.map_err(|_| about(key, &"it holds no private key"))?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&[&rustls::version::TLS13])

@@ -90,6 +90,8 @@ pub fn ssh_public_key(key: &Key) -> Option<PublicKey> {
         SignatureAlgorithm::Ed25519 => {
             Ed25519PublicKey(key.public_point()?.try_into().ok()?).into()
         }
+        // SSH signs only by PKCS#1 v1.5.
+        SignatureAlgorithm::Rsa if key.restriction().is_pss() => return None,
         SignatureAlgorithm::Rsa => {
             let key = rsa::PublicKey::from_spki(&key.public_key()?).ok()?;
             let number = |bytes: Vec<u8>| Mpint::from_bytes(&bytes).ok();

@@ -11,7 +11,7 @@ use pkcs8::der::asn1::{AnyRef, BitStringRef};
 use pkcs8::der::{Decode, Encode};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use quorate_agent_proto::Operation;
-use quorate_types::{Curve, oid};
+use quorate_types::{Curve, RsaRestriction, oid};
 use zeroize::Zeroizing;
 
 pub(crate) use derive::Derive;
@@ -52,8 +52,16 @@ impl KeyType for Ec {
             Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 | Curve::Ed25519 => return None,
         };
         let parts = vec![(c"group", Value::text(group)), (c"pub", point)];
-        let (algorithm, curve) = (Self::NAME, Some(curve));
-        Some(PublicKey { algorithm, curve, bits, security_bits: bits / 2, max_len, parts })
+        let (algorithm, curve, restriction) = (Self::NAME, Some(curve), RsaRestriction::None);
+        Some(PublicKey {
+            algorithm,
+            curve,
+            restriction,
+            bits,
+            security_bits: bits / 2,
+            max_len,
+            parts,
+        })
     }
 
     /// A point may come compressed or not (SEC 1, section 2.3.3).
@@ -89,8 +97,16 @@ impl KeyType for X25519 {
     fn public_key(spki: &[u8]) -> Option<PublicKey> {
         let (curve @ Curve::X25519, point) = curve_and_point(spki)? else { return None };
         let (parts, max_len) = (vec![(c"pub", point)], curve.field_len());
-        let (algorithm, curve) = (Self::NAME, Some(curve));
-        Some(PublicKey { algorithm, curve, bits: 253, security_bits: 128, max_len, parts })
+        let (algorithm, curve, restriction) = (Self::NAME, Some(curve), RsaRestriction::None);
+        Some(PublicKey {
+            algorithm,
+            curve,
+            restriction,
+            bits: 253,
+            security_bits: 128,
+            max_len,
+            parts,
+        })
     }
 }
 
@@ -113,8 +129,16 @@ impl KeyType for Ed25519 {
     fn public_key(spki: &[u8]) -> Option<PublicKey> {
         let (curve @ Curve::Ed25519, point) = curve_and_point(spki)? else { return None };
         let (parts, max_len) = (vec![(c"pub", point)], 2 * curve.field_len());
-        let (algorithm, curve) = (Self::NAME, Some(curve));
-        Some(PublicKey { algorithm, curve, bits: 256, security_bits: 128, max_len, parts })
+        let (algorithm, curve, restriction) = (Self::NAME, Some(curve), RsaRestriction::None);
+        Some(PublicKey {
+            algorithm,
+            curve,
+            restriction,
+            bits: 256,
+            security_bits: 128,
+            max_len,
+            parts,
+        })
     }
 }
 

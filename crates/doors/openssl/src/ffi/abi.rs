@@ -16,7 +16,7 @@ pub(super) mod operation {
 
 pub(super) const SELECT_PRIVATE_KEY: c_int = 1;
 pub(super) const SELECT_PUBLIC_KEY: c_int = 2;
-pub(super) const SELECT_DOMAIN_PARAMETERS: c_int = 4;
+pub(super) const SELECT_ALL_PARAMETERS: c_int = 0x84;
 
 /// A pointer to something that only its maker understands.
 pub(super) type Opaque = *mut c_void;
@@ -84,6 +84,12 @@ impl Algorithm {
             functions: functions.as_ptr(),
             description: c"Quorate".as_ptr(),
         }
+    }
+
+    /// One that OpenSSL prefers to the default provider's, under our `default_properties`.
+    pub(super) const fn relay(names: &'static CStr, functions: &'static [Dispatch]) -> Self {
+        let properties = c"provider=quorate.relay,quorate.relay=yes".as_ptr();
+        Self { properties, ..Self::new(names, functions) }
     }
 
     pub(super) const fn decoder(names: &'static CStr, functions: &'static [Dispatch]) -> Self {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Param;
 use super::abi::Opaque;
-use super::delegate::Delegate;
+use super::delegate::{Delegate, ImportedKey};
 use super::keymgmt::Object;
 use super::provider::Provider;
 use crate::error::{Error, Result};
@@ -30,6 +30,8 @@ pub(super) struct Class {
 pub(super) struct Context<S> {
     pub(super) provider: &'static Provider,
     key: Option<Arc<Key>>,
+    /// Takes the place of `key` in an operation that is relayed.
+    ordinary_key: Option<Arc<ImportedKey>>,
     settings: S,
     delegate: Option<Delegate>,
 }
@@ -62,10 +64,22 @@ impl<S: Settings> Context<S> {
     ) -> c_int {
         let provider = self.provider;
         let start = || {
-            let delegate = Delegate::new(provider, class, &self.reset(object)?.public)?;
-            start(self.delegate.insert(delegate))
+            let key = match object.map_or(self.ordinary_key.as_ref(), Object::ordinary_key).cloned()
+            {
+                Some(key) => {
+                    (self.key, self.delegate) = (None, None);
+                    self.ordinary_key.insert(key).clone()
+                }
+                None => ImportedKey::public(provider, &self.reset(object)?.public)?.into(),
+            };
+            start(self.delegate.insert(Delegate::new(class, key)?))
         };
         provider.attempt(start).unwrap_or(0)
+    }
+
+    /// Whether the key of `object`, or without one the key that it has, is not a reference.
+    pub(super) fn has_ordinary_key(&self, object: Option<&Object>) -> bool {
+        object.map_or(self.ordinary_key.as_ref(), Object::ordinary_key).is_some()
     }
 
     pub(super) fn private(&mut self, work: impl FnOnce(&Key, &mut S) -> Result<()>) -> c_int {
@@ -80,7 +94,7 @@ impl<S: Settings> Context<S> {
     fn reset(&mut self, object: Option<&Object>) -> Result<&Key> {
         (self.settings, self.delegate) = (S::default(), None);
         if let Some(object) = object {
-            self.key = Some(object.key()?.clone());
+            (self.key, self.ordinary_key) = (Some(object.key()?.clone()), None);
         }
         self.key.as_deref().ok_or_else(not_started)
     }
@@ -99,7 +113,13 @@ pub(super) use forward;
 
 /// A signature's `newctx` is also passed a property query, which we have no use for.
 pub(super) extern "C" fn new<S: Settings>(provider: &'static Provider) -> Box<Context<S>> {
-    Box::new(Context { provider, key: None, settings: S::default(), delegate: None })
+    Box::new(Context {
+        provider,
+        key: None,
+        ordinary_key: None,
+        settings: S::default(),
+        delegate: None,
+    })
 }
 
 pub(super) extern "C" fn free<S>(_: Option<Box<Context<S>>>) {}
@@ -109,6 +129,7 @@ pub(super) extern "C" fn duplicate<S: Settings>(context: &Context<S>) -> Option<
         Ok(Box::new(Context {
             provider: context.provider,
             key: context.key.clone(),
+            ordinary_key: context.ordinary_key.clone(),
             settings: context.settings.clone(),
             delegate: context.delegate.as_ref().map(Delegate::try_clone).transpose()?,
         }))

@@ -55,6 +55,7 @@ unsafe extern "C" fn decode<K: KeyType>(
         // Success without a call to `found` lets the next decoder try.
         let key = Key::from_der(&der, &provider.client, provider.jobs)?;
         let Some(key) = key.filter(|key| key.public.algorithm == K::NAME) else { return Ok(1) };
+        super::old_hosts::check_can_use_reference()?;
         let object = Object::new(provider, key);
         let description = [
             (c"type", Value::Number(OBJECT_PKEY.to_ne_bytes().into())),

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::abi::{
-    self, Algorithm, Dispatch, Opaque, SELECT_DOMAIN_PARAMETERS, SELECT_PUBLIC_KEY, Table,
-    operation,
+    self, Algorithm, Dispatch, Opaque, SELECT_ALL_PARAMETERS, SELECT_PUBLIC_KEY, Table, operation,
 };
 use super::context::Class;
 use super::provider::{Provider, QUERY_OPERATION};
@@ -38,17 +37,14 @@ pub(super) struct Delegate {
 }
 
 impl Delegate {
-    pub(super) fn new(
-        provider: &'static Provider,
-        class: &'static Class,
-        key: &PublicKey,
-    ) -> Result<Self> {
+    pub(super) fn new(class: &'static Class, imported: Arc<ImportedKey>) -> Result<Self> {
         type New = unsafe extern "C" fn(Opaque, *const c_char) -> Opaque;
         type NewCipher = unsafe extern "C" fn(Opaque) -> Opaque;
-        let imported = Arc::new(ImportedKey::new(provider, key)?);
         let owner = &imported.owner;
-        let functions = owner
-            .functions(class.operation, imported.operation_name(class).unwrap_or(key.algorithm))?;
+        let functions = owner.functions(
+            class.operation,
+            imported.operation_name(class).unwrap_or(imported.algorithm),
+        )?;
         // SAFETY: the types are those of `core_dispatch.h`, and `owner` keeps the provider loaded.
         let context = unsafe {
             match class.operation {
@@ -96,8 +92,9 @@ impl Drop for Delegate {
     }
 }
 
-/// The default provider's copy of a public key.
-struct ImportedKey {
+/// The default provider's copy of a reference's public key, or of an ordinary key.
+pub(super) struct ImportedKey {
+    algorithm: &'static CStr,
     data: Opaque,
     functions: Table,
     owner: Loaded,
@@ -109,20 +106,33 @@ unsafe impl Send for ImportedKey {}
 unsafe impl Sync for ImportedKey {}
 
 impl ImportedKey {
-    fn new(provider: &'static Provider, key: &PublicKey) -> Result<Self> {
+    pub(super) fn public(provider: &Provider, key: &PublicKey) -> Result<Self> {
+        let selection = SELECT_PUBLIC_KEY | SELECT_ALL_PARAMETERS;
+        // SAFETY: the list lives through the call.
+        Param::with_list(&key.parts, |list| unsafe {
+            Self::new(provider, key.algorithm, selection, list)
+        })
+    }
+
+    /// # Safety
+    /// `params` is a parameter array.
+    pub(super) unsafe fn new(
+        provider: &Provider,
+        algorithm: &'static CStr,
+        selection: c_int,
+        params: *const Param,
+    ) -> Result<Self> {
         type New = unsafe extern "C" fn(Opaque) -> Opaque;
         type Import = unsafe extern "C" fn(Opaque, c_int, *const Param) -> c_int;
         let owner = Loaded::new(provider)?;
-        let functions = owner.functions(operation::KEYMGMT, key.algorithm)?;
+        let functions = owner.functions(operation::KEYMGMT, algorithm)?;
         // SAFETY: the types are those of `core_dispatch.h`, and `owner` keeps the provider loaded.
         unsafe {
             let data = made(functions.get::<New>(keymgmt::NEW)?(owner.context()?))?;
-            let imported = Self { data, functions, owner };
-            let import = functions.get::<Import>(keymgmt::IMPORT)?;
-            let selection = SELECT_PUBLIC_KEY | SELECT_DOMAIN_PARAMETERS;
-            match Param::with_list(&key.parts, |list| import(data, selection, list)) {
+            let imported = Self { algorithm, data, functions, owner };
+            match functions.get::<Import>(keymgmt::IMPORT)?(data, selection, params) {
                 1 => Ok(imported),
-                _ => Err(Error::Internal("the default provider refused the public key")),
+                _ => Err(Error::Internal("the default provider refused the key")),
             }
         }
     }

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use super::abi::{
     self, Callback, Dispatch, Opaque, SELECT_PRIVATE_KEY, SELECT_PUBLIC_KEY, dispatch,
 };
+use super::delegate::ImportedKey;
 use super::provider::Provider;
-use super::{Kind, Param};
+use super::{Kind, Param, old_hosts};
+use crate::curve::Ed25519;
 use crate::error::{Error, Result};
 use crate::key::{Key, Parts, part};
 use crate::operation::{KeyType, Value};
@@ -56,6 +58,8 @@ pub(super) const fn functions<K: KeyType>() -> [Dispatch; 16] {
 pub(super) struct Object {
     provider: &'static Provider,
     content: Content,
+    /// Beside the public parts of an Ed25519 key that is not ours, the key to [relay](super::relay).
+    ordinary_key: Option<Arc<ImportedKey>>,
 }
 
 #[derive(Clone)]
@@ -68,7 +72,11 @@ enum Content {
 
 impl Object {
     pub(super) fn new(provider: &'static Provider, key: Key) -> Self {
-        Self { provider, content: Content::Reference(Arc::new(key)) }
+        Self { provider, content: Content::Reference(Arc::new(key)), ordinary_key: None }
+    }
+
+    pub(super) fn ordinary_key(&self) -> Option<&Arc<ImportedKey>> {
+        self.ordinary_key.as_ref()
     }
 
     pub(super) fn key(&self) -> Result<&Arc<Key>> {
@@ -106,22 +114,27 @@ unsafe extern "C" fn load(reference: *const u8, len: usize) -> Option<Box<Object
 }
 
 extern "C" fn new(provider: &'static Provider) -> Box<Object> {
-    Box::new(Object { provider, content: Content::Foreign(Vec::new()) })
+    Box::new(Object { provider, content: Content::Foreign(Vec::new()), ordinary_key: None })
 }
 
 unsafe extern "C" fn import<K: KeyType>(
     object: &mut Object,
-    _selection: c_int,
+    selection: c_int,
     params: *const Param,
 ) -> c_int {
     // SAFETY: OpenSSL passes a parameter array.
-    let params = unsafe { Param::list(params) };
+    let list = unsafe { Param::list(params) };
     let part = |name: &'static CStr| {
-        Some((name, params.iter().find(|param| param.name() == name)?.value()?))
+        Some((name, list.iter().find(|param| param.name() == name)?.value()?))
     };
     object.provider.status(|| {
         object.content =
             Content::Foreign(K::PARTS.iter().map(Param::name).filter_map(part).collect());
+        if object.provider.relays && K::NAME == Ed25519::NAME {
+            // SAFETY: the same array.
+            let key = unsafe { ImportedKey::new(object.provider, K::NAME, selection, params) }?;
+            object.ordinary_key = Some(key.into());
+        }
         Ok(())
     })
 }
@@ -134,7 +147,7 @@ extern "C" fn duplicate(object: &Object, selection: c_int) -> Option<Box<Object>
     if selection & SELECT_KEY_PAIR == 0 {
         let content =
             Content::Foreign(Vec::from_iter(object.group().map(|group| (c"group", group.clone()))));
-        return Some(Box::new(Object { content, ..*object }));
+        return Some(Box::new(Object { content, ordinary_key: None, ..*object }));
     }
     (selection & SELECT_PRIVATE_KEY != 0).then(|| Box::new(object.clone()))
 }
@@ -203,7 +216,7 @@ unsafe extern "C" fn export(
 ) -> c_int {
     let export = || {
         // Handing over the public half instead would make a key that fails only when it is used.
-        if selection & SELECT_PRIVATE_KEY != 0 {
+        if selection & SELECT_PRIVATE_KEY != 0 && !old_hosts::is_node() {
             return Err(Error::unsupported("exporting the private key, which no machine holds"));
         }
         // SAFETY: OpenSSL's callback with its own argument.

@@ -58,6 +58,22 @@ impl Param {
         use_list(params.chain([Self::END]).collect::<Vec<_>>().as_ptr())
     }
 
+    /// Has `fill` give the address of one text.
+    ///
+    /// # Safety
+    /// `fill` writes nothing there but the address of a static C string.
+    pub(super) unsafe fn ask_for_constant(
+        name: &'static CStr,
+        fill: impl FnOnce(*mut Self) -> std::ffi::c_int,
+    ) -> Option<&'static CStr> {
+        let mut text: *const c_char = ptr::null();
+        let param =
+            Self { data: (&raw mut text).cast(), ..Self::describe(name, Kind::TEXT_POINTER) };
+        let is_filled = fill([param, Self::END].as_mut_ptr()) == 1 && !text.is_null();
+        // SAFETY: the caller's promise.
+        is_filled.then(|| unsafe { CStr::from_ptr(text) })
+    }
+
     /// # Safety
     /// `first` is null or a parameter array that outlives `'a`.
     pub(super) unsafe fn list<'a>(first: *const Self) -> &'a [Self] {

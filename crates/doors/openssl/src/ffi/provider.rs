@@ -13,6 +13,7 @@ use super::{Jobs, Kind, Param};
 use crate::error::{Error, Result};
 use crate::operation::Value;
 
+const CORE_GET_PARAMS: c_int = 2;
 const CORE_NEW_ERROR: c_int = 5;
 const CORE_SET_ERROR_DEBUG: c_int = 6;
 const CORE_VSET_ERROR: c_int = 7;
@@ -40,6 +41,8 @@ pub(super) struct Provider {
     /// Shared, so that a thousand keys do not need a thousand connections.
     pub(super) client: Arc<Client>,
     pub(super) jobs: Option<Jobs>,
+    /// Whether this OpenSSL needs [`super::relay`].
+    pub(super) relays: bool,
 }
 
 /// # Safety
@@ -54,7 +57,10 @@ unsafe extern "C" fn OSSL_provider_init(
     let core = Table(core);
     // SAFETY: the function is OpenSSL's, which outlives its providers.
     let jobs = unsafe { core.get(CORE_NEW_ERROR).ok().and_then(|code| Jobs::beside(code)) };
-    let provider = Box::into_raw(Box::new(Provider { jobs, ..Provider::new(handle, core) }));
+    // SAFETY: both are OpenSSL's.
+    let relays = unsafe { major_version(handle, core) } >= Some(4);
+    let provider =
+        Box::into_raw(Box::new(Provider { jobs, relays, ..Provider::new(handle, core) }));
     // SAFETY: the box lives until `teardown`, and OpenSSL gave the two places to fill.
     unsafe {
         DefaultProvider::watch(&*provider);
@@ -62,6 +68,18 @@ unsafe extern "C" fn OSSL_provider_init(
         context.write(provider);
     }
     1
+}
+
+/// # Safety
+/// These are the arguments of [`OSSL_provider_init`].
+unsafe fn major_version(handle: Opaque, core: Table) -> Option<u32> {
+    type Get = unsafe extern "C" fn(Opaque, *mut Param) -> c_int;
+    // SAFETY: the type is that of `core_dispatch.h`, and the version is a static string.
+    let version = unsafe {
+        let get = core.get::<Get>(CORE_GET_PARAMS).ok()?;
+        Param::ask_for_constant(c"openssl-version", |params| get(handle, params))?
+    };
+    version.to_str().ok()?.split('.').next()?.parse().ok()
 }
 
 impl Provider {
@@ -72,6 +90,7 @@ impl Provider {
             default: DefaultProvider::default(),
             client: Arc::default(),
             jobs: None,
+            relays: false,
         }
     }
 
@@ -139,14 +158,14 @@ unsafe extern "C" fn teardown(provider: *mut Provider) {
 }
 
 extern "C" fn query_operation(
-    _: &Provider,
+    provider: &Provider,
     operation: c_int,
     no_store: Option<&mut c_int>,
 ) -> *const Algorithm {
     if let Some(no_store) = no_store {
         *no_store = 0;
     }
-    super::algorithms(operation).map_or(ptr::null(), <[_]>::as_ptr)
+    super::algorithms(operation, provider.relays).map_or(ptr::null(), <[_]>::as_ptr)
 }
 
 extern "C" fn gettable_params(_: &Provider) -> *const Param {

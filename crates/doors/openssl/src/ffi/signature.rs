@@ -10,7 +10,7 @@ use super::keymgmt::Object;
 use crate::error::Error;
 use crate::operation::{DigestSigner, Signer};
 
-const CLASS: Class = Class {
+pub(super) const CLASS: Class = Class {
     operation: operation::SIGNATURE,
     new: 1,
     free: 16,
@@ -20,20 +20,20 @@ const CLASS: Class = Class {
     set: 20,
     settable: 21,
 };
-const SIGN_INIT: c_int = 2;
-const SIGN: c_int = 3;
-const VERIFY_INIT: c_int = 4;
-const VERIFY: c_int = 5;
+pub(super) const SIGN_INIT: c_int = 2;
+pub(super) const SIGN: c_int = 3;
+pub(super) const VERIFY_INIT: c_int = 4;
+pub(super) const VERIFY: c_int = 5;
 const VERIFY_RECOVER_INIT: c_int = 6;
 const VERIFY_RECOVER: c_int = 7;
-const DIGEST_SIGN_INIT: c_int = 8;
+pub(super) const DIGEST_SIGN_INIT: c_int = 8;
 const DIGEST_SIGN_UPDATE: c_int = 9;
 const DIGEST_SIGN_FINAL: c_int = 10;
-const DIGEST_SIGN: c_int = 11;
-const DIGEST_VERIFY_INIT: c_int = 12;
+pub(super) const DIGEST_SIGN: c_int = 11;
+pub(super) const DIGEST_VERIFY_INIT: c_int = 12;
 const DIGEST_VERIFY_UPDATE: c_int = 13;
 const DIGEST_VERIFY_FINAL: c_int = 14;
-const DIGEST_VERIFY: c_int = 15;
+pub(super) const DIGEST_VERIFY: c_int = 15;
 
 pub(super) const fn functions<S: DigestSigner>() -> [Dispatch; 20] {
     dispatch![
@@ -77,7 +77,7 @@ pub(super) const fn one_shot_functions<S: Signer>() -> [Dispatch; 12] {
     ]
 }
 
-unsafe extern "C" fn sign<S: Signer>(
+pub(super) unsafe extern "C" fn sign<S: Signer>(
     context: &mut Context<S>,
     out: *mut u8,
     out_len: *mut usize,
@@ -105,7 +105,7 @@ unsafe extern "C" fn digest_sign_init<S: DigestSigner>(
     }
 }
 
-unsafe extern "C" fn one_shot_init<S: Signer>(
+pub(super) unsafe extern "C" fn one_shot_init<S: Signer>(
     context: &mut Context<S>,
     hash: *const c_char,
     object: Option<&Object>,
@@ -150,7 +150,7 @@ unsafe extern "C" fn digest_sign_final<S: DigestSigner>(
     })
 }
 
-unsafe extern "C" fn verify_init<S: Signer, const ID: c_int>(
+pub(super) unsafe extern "C" fn verify_init<S: Signer, const ID: c_int>(
     context: &mut Context<S>,
     object: Option<&Object>,
     params: *const Param,
@@ -159,7 +159,7 @@ unsafe extern "C" fn verify_init<S: Signer, const ID: c_int>(
     context.start_public(&CLASS, object, |to| unsafe { forward!(to, ID, to.key(), params) })
 }
 
-unsafe extern "C" fn verify<S: Signer, const ID: c_int>(
+pub(super) unsafe extern "C" fn verify<S: Signer, const ID: c_int>(
     context: &Context<S>,
     signature: *const u8,
     signature_len: usize,
@@ -170,7 +170,7 @@ unsafe extern "C" fn verify<S: Signer, const ID: c_int>(
     context.public(|to| unsafe { forward!(to, ID, signature, signature_len, input, input_len) })
 }
 
-unsafe extern "C" fn digest_verify_init<S: Signer>(
+pub(super) unsafe extern "C" fn digest_verify_init<S: Signer>(
     context: &mut Context<S>,
     hash: *const c_char,
     object: Option<&Object>,

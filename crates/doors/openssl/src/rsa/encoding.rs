@@ -2,14 +2,10 @@
 
 use pkcs8::ObjectIdentifier;
 use pkcs8::der::asn1::{AnyRef, Null};
-use pkcs8::der::{Encode, Tag, TagNumber};
+use pkcs8::der::{Encode, Tag};
 use quorate_agent_proto::Hash;
 
 use crate::hash::{self, Algorithm};
-
-const MGF1: u32 = 8;
-const RSASSA_PSS: u32 = 10;
-const DEFAULT_SALT_LEN: usize = 20;
 
 /// Splits a `DigestInfo` (section 9.2, step 2) if a node would build the very same bytes.
 pub(crate) fn parse_digest_info(input: &[u8]) -> Option<(&'static Algorithm, &[u8])> {
@@ -35,22 +31,6 @@ pub(super) fn pkcs1_algorithm(hash: &Algorithm) -> Vec<u8> {
         Hash::Sha384 => 12,
         Hash::Sha512 => 13,
     }))
-}
-
-/// The `AlgorithmIdentifier` of appendix A.2.3. DER leaves out fields that have their default.
-pub(super) fn pss_algorithm(hash: &Algorithm, salt_len: usize) -> Vec<u8> {
-    let field = |number, value: &[u8]| {
-        tagged(Tag::ContextSpecific { constructed: true, number: TagNumber(number) }, value)
-    };
-    let mut fields = Vec::new();
-    if hash.id != Hash::Sha1 {
-        fields.push(field(0, &with_null(hash.oid)));
-        fields.push(field(1, &sequence(&[der(pkcs1_oid(MGF1)), with_null(hash.oid)])));
-    }
-    if salt_len != DEFAULT_SALT_LEN {
-        fields.push(field(2, &der(salt_len as u64)));
-    }
-    sequence(&[der(pkcs1_oid(RSASSA_PSS)), sequence(&fields)])
 }
 
 fn pkcs1_oid(arc: u32) -> ObjectIdentifier {

@@ -2,6 +2,7 @@
 //! whatever the host has prepared is taken apart into a hash and a digest, or refused.
 
 use quorate_agent_proto::Operation;
+use quorate_types::{PssParameters, SignPadding};
 use zeroize::Zeroizing;
 
 use super::{Padding, encoding};
@@ -11,20 +12,20 @@ use crate::hash::{self, Algorithm, Hashing};
 use crate::key::{Key, PublicKey};
 use crate::operation::{DigestSigner, Settings, Signer, Value};
 
-/// The settings of one RSA signature, by which its input is reduced to a hash and a digest.
+/// The settings of one RSA signature, by which its input is reduced to a hash and a digest. Where
+/// the host sets none, the key decides.
 #[derive(Clone, Default)]
 pub(crate) struct Sign {
-    padding: Padding,
+    padding: Option<Padding>,
     hashing: Hashing,
     mgf_hash: Option<&'static Algorithm>,
-    salt_len: SaltLen,
+    salt_len: Option<SaltLen>,
 }
 
 /// The length of PSS salt that the host asked for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 enum SaltLen {
     /// Always fits, since keys have 2048 bits or more.
-    #[default]
     Digest,
     Max,
     Exactly(usize),
@@ -40,7 +41,7 @@ impl Signer for Sign {
     fn sign(&self, key: &Key, input: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
         let (hash, digest) = self.hash_and_digest(&key.public, input)?;
         hash.check_len(digest)?;
-        let pss_salt_len = self.pss_salt_len(&key.public)?;
+        let pss_salt_len = self.pss(&key.public)?.map(|pss| pss.salt_len);
         key.ask_agent(Operation::RsaSign { hash: hash.id, digest: digest.to_vec(), pss_salt_len })
     }
 }
@@ -51,7 +52,7 @@ impl Sign {
         key: &PublicKey,
         input: &'a [u8],
     ) -> Result<(&'static Algorithm, &'a [u8])> {
-        match (self.padding, self.hashing.algorithm()) {
+        match (self.padding(key), self.hashing.algorithm()) {
             (Padding::Pkcs1, None) => encoding::parse_digest_info(input).ok_or_else(|| {
                 Error::unsupported("signing bytes that are not a DigestInfo: name the hash, as with -pkeyopt digest:sha256")
             }),
@@ -60,32 +61,53 @@ impl Sign {
             (Padding::None, _) => encoding::strip_pkcs1_padding(input, key.max_len)
                 .and_then(encoding::parse_digest_info)
                 .ok_or_else(|| Error::unsupported("raw RSA on anything but a PKCS#1 v1.5 signature block: choose the padding pkcs1 or pss")),
-            _ => Ok((self.hash(), input)),
+            _ => Ok((self.hash(key), input)),
         }
     }
 
-    /// SHA-1 is what OpenSSL assumes for PSS when the host names no hash.
-    fn hash(&self) -> &'static Algorithm {
-        self.hashing.algorithm().unwrap_or(hash::SHA1)
+    fn padding(&self, key: &PublicKey) -> Padding {
+        self.padding.unwrap_or(if key.restriction.is_pss() { Padding::Pss } else { Padding::Pkcs1 })
     }
 
-    fn pss_salt_len(&self, key: &PublicKey) -> Result<Option<usize>> {
-        if self.padding != Padding::Pss {
-            return Ok(None);
+    /// SHA-1 is what OpenSSL assumes for PSS when neither the host nor the key names a hash.
+    fn hash(&self, key: &PublicKey) -> &'static Algorithm {
+        let own = key.restriction.parameters().map(|it| Algorithm::with_id(it.hash));
+        self.hashing.algorithm().or(own).unwrap_or(hash::SHA1)
+    }
+
+    /// What nodes use for MGF1.
+    fn mgf_hash(&self, key: &PublicKey) -> &'static Algorithm {
+        Algorithm::with_id(key.restriction.pss_for(self.hash(key).id).mgf_hash)
+    }
+
+    /// `None` for any other padding.
+    fn pss(&self, key: &PublicKey) -> Result<Option<PssParameters>> {
+        let (hash, mgf_hash) = (self.hash(key).id, self.mgf_hash(key).id);
+        let restricted = || Error::invalid(format!("the key is restricted to {}", key.restriction));
+        if self.padding(key) != Padding::Pss {
+            return if key.restriction.is_pss() { Err(restricted()) } else { Ok(None) };
         }
-        if self.mgf_hash.is_some_and(|mgf_hash| mgf_hash.id != self.hash().id) {
-            return Err(Error::unsupported(
-                "PSS with one hash for the message and another for MGF1",
-            ));
+        let salt_len = self.salt_len(key)?;
+        if self.mgf_hash.is_some_and(|asked| asked.id != mgf_hash) {
+            return Err(match key.restriction.parameters() {
+                Some(_) => restricted(),
+                None => {
+                    Error::unsupported("PSS with one hash for the message and another for MGF1")
+                }
+            });
+        } else if !key.restriction.allows(hash, SignPadding::Pss { salt_len }) {
+            return Err(restricted());
         }
-        self.salt_len(key).map(Some)
+        Ok(Some(PssParameters { hash, mgf_hash, salt_len }))
     }
 
     fn salt_len(&self, key: &PublicKey) -> Result<usize> {
+        let hash = self.hash(key);
         // RFC 8017, section 9.1.1, step 3.
-        let max = (key.bits - 1).div_ceil(8) - self.hash().len - 2;
-        match self.salt_len {
-            SaltLen::Digest => Ok(self.hash().len),
+        let max = (key.bits - 1).div_ceil(8) - hash.len - 2;
+        let usual = SaltLen::Exactly(key.restriction.pss_for(hash.id).salt_len);
+        match self.salt_len.unwrap_or(usual) {
+            SaltLen::Digest => Ok(hash.len),
             SaltLen::Max => Ok(max),
             SaltLen::Exactly(len) if len <= max => Ok(len),
             SaltLen::Exactly(len) => Err(Error::invalid(format!(
@@ -95,8 +117,8 @@ impl Sign {
     }
 
     fn algorithm_identifier(&self, key: &PublicKey) -> Result<Vec<u8>> {
-        match (self.pss_salt_len(key)?, self.padding, self.hashing.algorithm()) {
-            (Some(salt_len), ..) => Ok(encoding::pss_algorithm(self.hash(), salt_len)),
+        match (self.pss(key)?, self.padding(key), self.hashing.algorithm()) {
+            (Some(pss), ..) => Ok(pss.to_algorithm()),
             (None, Padding::Pkcs1, Some(hash)) => Ok(encoding::pkcs1_algorithm(hash)),
             _ => Err(Error::invalid("a signature algorithm needs a hash and a padding")),
         }
@@ -117,11 +139,12 @@ impl Settings for Sign {
     fn set(&mut self, param: &Param) -> Result<()> {
         match param.name().to_bytes() {
             b"pad-mode" => {
-                self.padding = Padding::read(param, &[Padding::Pkcs1, Padding::Pss, Padding::None])?
+                const MODES: [Padding; 3] = [Padding::Pkcs1, Padding::Pss, Padding::None];
+                self.padding = Some(Padding::read(param, &MODES)?);
             }
             b"digest" => self.hashing.choose(&param.text()?)?,
             b"mgf1-digest" => self.mgf_hash = Some(Algorithm::named(&param.text()?)?),
-            b"saltlen" => self.salt_len = SaltLen::read(param)?,
+            b"saltlen" => self.salt_len = Some(SaltLen::read(param)?),
             _ => {}
         }
         Ok(())
@@ -130,9 +153,9 @@ impl Settings for Sign {
     fn get(&self, key: &PublicKey, param: &Param) -> Result<Option<Value>> {
         Ok(Some(match param.name().to_bytes() {
             b"algorithm-id" => Value::Bytes(self.algorithm_identifier(key)?),
-            b"pad-mode" => self.padding.value_for(param),
-            b"digest" => Value::text(self.hash().name()),
-            b"mgf1-digest" => Value::text(self.mgf_hash.unwrap_or(self.hash()).name()),
+            b"pad-mode" => self.padding(key).value_for(param),
+            b"digest" => Value::text(self.hash(key).name()),
+            b"mgf1-digest" => Value::text(self.mgf_hash.unwrap_or(self.mgf_hash(key)).name()),
             // The length rather than the mode, which the host might resolve differently.
             b"saltlen" if param.is_text() => Value::text(self.salt_len(key)?),
             b"saltlen" => Value::size(self.salt_len(key)?),

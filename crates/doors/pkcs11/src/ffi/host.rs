@@ -1,13 +1,19 @@
 //! The process that loads the library: its start and end (section 5.4), its forks and environment.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::os::unix::ffi::OsStringExt;
 
 use cryptoki_sys::*;
 use zeroize::Zeroizing;
 
 use super::{guarded, initialized};
+use crate::host::Host;
 use crate::state;
+
+/// libp11, as OpenSSL's engine and as a library, and Java's SunPKCS11. Each lists all keys in order
+/// to find one, and fails at a type that it does not know. Their searches are the same as those of
+/// hosts that want every key, so only their presence tells.
+const KNOW_FEW_TYPES: [&CStr; 3] = [c"pkcs11.so", c"libp11.so.3", c"libj2pkcs11.so"];
 
 /// Runs when the library is loaded, and so before any thread can hold the lock.
 #[used]
@@ -35,8 +41,12 @@ pub(super) unsafe extern "C" fn initialize(arguments: *mut c_void) -> CK_RV {
             }
         }
         let guest_pin = variable("QUORATE_PKCS11_PIN");
-        let explains = variable("QUORATE_PKCS11_DEBUG").is_some();
-        state::initialize(guest_pin.as_ref().map(|pin| pin.as_slice()), explains)
+        let host = Host {
+            explains: variable("QUORATE_PKCS11_DEBUG").is_some(),
+            socket: variable("QUORATE_PKCS11_SOCKET").map(|it| it.to_vec()),
+            knows_few_types: KNOW_FEW_TYPES.into_iter().any(is_loaded),
+        };
+        state::initialize(guest_pin.as_ref().map(|pin| pin.as_slice()), host)
     })
 }
 
@@ -48,6 +58,15 @@ pub(super) extern "C" fn finalize(reserved: *mut c_void) -> CK_RV {
 pub(crate) fn write_to_stderr(line: &str) {
     // SAFETY: the pointer and the length are those of one string.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
+
+/// Whether the process has a library with this soname.
+fn is_loaded(soname: &CStr) -> bool {
+    // SAFETY: `RTLD_NOLOAD` runs no code, and the handle that it gives is closed once.
+    unsafe {
+        let library = libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        !library.is_null() && libc::dlclose(library) == 0
+    }
 }
 
 /// Nothing in a set-uid program, whose environment is its caller's to choose.

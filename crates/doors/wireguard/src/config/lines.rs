@@ -24,12 +24,12 @@ pub(super) struct Line<'a> {
 pub(super) fn decode(bytes: &[u8]) -> Result<String, Error> {
     if bytes.len() > MAX_CONFIG_LEN {
         return Err(Error::File(format!("it is over the limit of {} MiB", MAX_CONFIG_LEN >> 20)));
-    } else if bytes.contains(&0) {
-        return Err(Error::File("it is not UTF-8 text; it may have been saved as UTF-16".into()));
     }
-    // Only a comment can hold anything but ASCII.
-    let text = String::from_utf8_lossy(bytes);
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let text = quorate_fs::decode_text(bytes);
+    if text.contains('\0') {
+        return Err(Error::File("it is not text; save it as UTF-8".into()));
+    }
+    Ok(text.replace("\r\n", "\n"))
 }
 
 pub(super) fn items(text: &str) -> impl Iterator<Item = Result<Item<'_>, Error>> {

@@ -51,7 +51,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
     }
     assert_eq!(parse(latin_comment), parse(SAMPLE));
     let utf16: Vec<_> = SAMPLE.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert!(parse(utf16).unwrap_err().contains("UTF-16"));
+    assert!(parse([&[0xff, 0xfe], &utf16[..]].concat()).is_ok());
+    assert!(parse(utf16).unwrap_err().contains("save it as UTF-8"));
 }
 
 #[test]

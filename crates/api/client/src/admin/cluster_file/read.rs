@@ -36,8 +36,9 @@ impl ClusterFile {
             let problem = "a cluster file has at most 64 MiB".into();
             return Err(Error::ClusterFile { problem, hint: "check the path" });
         }
+        let bytes = quorate_fs::text_or_binary(bytes);
         let document =
-            Document::parse(bytes, &[ROOT, SETTINGS, RECOVERY, ADMIN, CLIENT, KEY, GRANT])?;
+            Document::parse(&bytes, &[ROOT, SETTINGS, RECOVERY, ADMIN, CLIENT, KEY, GRANT])?;
         let root = document.root();
         let version = root.optional("version", number)?;
         if let Some(version) = version.as_ref().filter(|version| version.value != VERSION) {

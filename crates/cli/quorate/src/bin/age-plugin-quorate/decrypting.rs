@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_agent_proto::{Client, Error, MAX_BATCH, Peer};
+use quorate_agent_proto::{Client, Error, Peer};
 
 use crate::Identity;
 use crate::link::Stanza;
@@ -11,8 +11,8 @@ use crate::x25519::{self, Wrapped};
 /// Stanzas do not name their recipient, so an identity tries them all, in one round trip.
 pub(crate) fn answer(identities: &[Identity], commands: &[Stanza]) -> Result<Vec<Stanza>, Stanza> {
     let (mut closed, client) = (read_stanzas(commands)?, Client::new());
-    let (mut replies, mut failure) = (Vec::new(), None);
-    for (at, Identity { reference, public_key }) in identities.iter().enumerate() {
+    let (mut replies, mut failures) = (Vec::new(), Vec::new());
+    for Identity { reference, public_key } in identities {
         if closed.is_empty() {
             break;
         }
@@ -21,8 +21,7 @@ pub(crate) fn answer(identities: &[Identity], commands: &[Stanza]) -> Result<Vec
         let secrets = match client.derive_batch(reference, closed.iter().map(peer).collect()) {
             Ok(secrets) => secrets,
             Err(error) => {
-                let message = explain(&reference.key_name, &error);
-                failure.get_or_insert(Stanza::error(&format!("identity {at}"), message));
+                failures.push(Stanza::new("msg".into(), explain(&reference.key_name, &error)));
                 continue;
             }
         };
@@ -35,8 +34,8 @@ pub(crate) fn answer(identities: &[Identity], commands: &[Stanza]) -> Result<Vec
             replies.push(Stanza::new(format!("file-key {file}"), key));
         }
     }
-    // age gives up at an error, so one is reported only if it may have kept a file closed.
-    replies.extend(failure.filter(|_| !closed.is_empty()));
+    // At an error age would give up, and never try a spare identity. A message lets it go on.
+    replies.extend(failures.into_iter().filter(|_| !closed.is_empty()));
     Ok(replies)
 }
 
@@ -54,15 +53,13 @@ fn read_stanzas(commands: &[Stanza]) -> Result<Vec<(usize, Wrapped)>, Stanza> {
         }
         *at += 1;
     }
-    if found.len() > MAX_BATCH {
-        return Err(Stanza::error("internal", format!("more than {MAX_BATCH} X25519 recipients")));
-    }
     Ok(found)
 }
 
 fn explain(key: &str, error: &Error) -> String {
     let hint = match error {
         Error::Refused(_) => "",
+        Error::BatchTooLong(_) => "; hint: the file has too many X25519 recipients",
         _ => "; hint: check that `quorate agent run` is running on this host",
     };
     format!("cannot use the key {}: {error}{hint}", key.escape_debug())

@@ -254,9 +254,9 @@ impl DevCluster {
     /// A resumed cluster keeps its PIN, unless the agent has moved.
     fn prepare_pkcs11(&mut self) -> Outcome {
         let (agent, path) = (Home::new(self.dir.join(AGENT)), self.home().dir().join(PKCS11_PIN));
-        let address = quorate_agent::address(&agent)?;
+        let addresses = [quorate_agent::address(&agent)?, quorate_agent::pin_address(&agent)?];
         let kept = std::fs::read(&path).ok().and_then(|text| Pin::from_text(&text).ok());
-        let pin = match kept.filter(|pin| pin.agent == address) {
+        let pin = match kept.filter(|pin| addresses.contains(&pin.agent)) {
             Some(pin) => pin,
             None => {
                 let (pin, _) =

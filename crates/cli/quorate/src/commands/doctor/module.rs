@@ -47,7 +47,10 @@ fn read(file: Option<&Path>) -> Outcome<Pin> {
         }
     };
     let hint = "give it whole and alone, or make another with `quorate token pin`";
-    Pin::from_text(&text).map_err(|error| Failure::new(error, hint))
+    let pin = Pin::from_text(&text).map_err(|error| Failure::new(error, hint))?;
+    let socket = var_os("QUORATE_PKCS11_SOCKET").map(OsStringExt::into_vec);
+    let pin = pin.sent_to(socket.as_deref().filter(|it| !it.is_empty()));
+    pin.map_err(|error| Failure::new(error, "correct QUORATE_PKCS11_SOCKET"))
 }
 
 fn try_module(

@@ -4,20 +4,19 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 
-use quorate_agent_proto::{Client, Error, KeyQuery, Pin, Reference};
+use quorate_agent_proto::{Client, KeyQuery, Pin, Reference};
 use quorate_wire::printable;
 
 use super::agent::{self, Challenge};
 use super::report::Report;
 use crate::failure::{Failure, Outcome};
+use crate::reference_file::{self, REWRITE};
 use crate::signature::Algorithm;
-use crate::streams;
 
 const FILE: &str = "reference file";
-const REWRITE: &str = "write one with `quorate key reference NAME --out FILE`";
 
 pub(super) fn follow(report: &mut Report, file: &Path) -> Outcome {
-    let reference = report.check(FILE, read(file))?;
+    let reference = report.check(FILE, reference_file::read(file))?;
     let Reference { key_name, public_key, agent, agent_uid, token, timeout } = reference.clone();
     report.pass(FILE, format!("names the key {key_name}"));
 
@@ -50,14 +49,6 @@ pub(super) fn follow(report: &mut Report, file: &Path) -> Outcome {
         None => report.pass("provider", "is loaded by OpenSSL"),
     }
     Ok(())
-}
-
-/// Servers take the first key among a file's certificates.
-fn read(file: &Path) -> Outcome<Reference> {
-    let blocks = quorate_keyfile::read_blocks(&streams::read_secret(file)?)?;
-    let mut references = blocks.iter().map(|der| Reference::from_der(der));
-    let found = references.find(|outcome| !matches!(outcome, Err(Error::NotReference)));
-    found.unwrap_or(Err(Error::NotReference)).map_err(|error| Failure::new(error, REWRITE))
 }
 
 fn not_loaded() -> Failure {

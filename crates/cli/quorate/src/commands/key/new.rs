@@ -27,8 +27,8 @@ pub(crate) struct Create {
 pub(crate) struct Import {
     /// What to call the key
     name: String,
-    /// PKCS#1, SEC1, PKCS#8 or PKCS#12, in PEM or DER, with any certificates; or an OpenSSH, age
-    /// or WireGuard key
+    /// PKCS#1, SEC1, PKCS#8 or PKCS#12, in PEM or DER, with any certificates; a JWK; or an OpenSSH,
+    /// PuTTY, Microsoft, age or WireGuard key
     file: PathBuf,
     /// A file whose first line is the password
     #[arg(long, value_name = "FILE")]

@@ -127,10 +127,11 @@ fn reference_in(file: &[u8]) -> Option<Reference> {
 pub(super) fn check_replaceable(path: &Path, key: &Key) -> Outcome {
     let old = streams::read_secret(path)?;
     let has = |word: &[u8]| old.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
-    // A bundle's certificates would go with it, and so would the rest of a WireGuard configuration
-    // and age's other kinds of identity.
+    // A bundle's certificates would go with it, and so would the rest of a cloud's JSON or of a
+    // WireGuard configuration, and age's other kinds of identity.
     let is_alone = |file: quorate_keyfile::KeyFile| {
         file.chain.is_empty()
+            && !file.is_embedded
             && file.ignored_certificates == 0
             && !(has(b"PrivateKey") || has(b"AGE-PLUGIN-") || has(b"AGE-SECRET-KEY-PQ-"))
     };

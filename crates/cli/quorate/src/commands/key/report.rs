@@ -106,6 +106,7 @@ fn describe(details: &KeyDetails) -> String {
         ("name", key.name.clone()),
         ("type", key.key_type.to_string()),
         ("use", key.uses.clone()),
+        ("restricted to", details.restriction.clone().unwrap_or_default()),
         ("state", key.state.to_string()),
         ("erasable from", details.erasable_at.map(timestamp).unwrap_or_default()),
         ("origin", format!("{}{whole}", details.origin)),

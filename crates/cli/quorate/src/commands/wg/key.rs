@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use quorate_agent::AccessTokens;
-use quorate_agent_proto::Reference;
 use quorate_client::Operations;
 use quorate_types::{Curve, KeyType};
 use quorate_wireguard::{Error, PrivateKey, StaticKey};
 use tracing::warn;
 
 use crate::context::Context;
-use crate::failure::{Failure, Outcome};
-use crate::streams;
+use crate::failure::Outcome;
+use crate::reference_file;
 
 /// Well within the five seconds after which a peer tries again.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -32,11 +31,7 @@ pub(super) async fn open(
         PrivateKey::Named(name) => name,
         PrivateKey::Whole(secret) => return Ok((StaticKey::whole(secret), None)),
         PrivateKey::Reference(path) => {
-            let reference =
-                Reference::from_pem(&*streams::read_secret(path)?).map_err(|error| {
-                    Failure::new(error, "make one with `quorate key reference`")
-                        .about(path.display())
-                })?;
+            let reference = reference_file::read(path).map_err(|it| it.about(path.display()))?;
             return Ok((StaticKey::split(reference)?, None));
         }
     };

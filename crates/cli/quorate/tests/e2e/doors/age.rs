@@ -44,13 +44,15 @@ fn age_opens_files_that_stock_age_wrote_before_and_after_an_import() {
 
     cluster.run("quorate token revoke $(quorate token list | grep identity.txt | cut -d' ' -f1)");
     cluster.refuses("age -d -i identity.txt notes.age", "the token was revoked");
+    cluster.run("age -d -i identity.txt -i other.txt foreign.age | cmp - notes");
     cluster.kill("node-1");
     cluster.run("age -d -i keys.txt earlier.age | cmp - notes");
     cluster.kill("node-2");
     cluster.run("quorate key age-identity old --timeout 500ms --out hasty.txt");
     cluster.refuses("age -d -i hasty.txt earlier.age", "cannot use the key old");
     cluster.kill("agent");
-    cluster.refuses("age -d -i keys.txt earlier.age", "cannot reach the agent");
+    cluster.refuses("age -d -i hasty.txt earlier.age", "cannot reach the agent");
+    cluster.run("cat hasty.txt whole.txt | age -d -i - earlier.age | cmp - notes");
 }
 
 #[test]
@@ -80,7 +82,7 @@ fn the_plugin_passes_over_what_is_not_for_it_and_names_what_is_malformed() {
         commands(&identity, &(foreign + &stanza(&[9; 31]))),
         "-> error stanza 0 17\n-> done"
     );
-    assert_eq!(commands(&identity, &ours.repeat(1025)), "-> error internal\n-> done");
+    assert_eq!(commands(&identity, &ours.repeat(1025)), "-> msg\n-> done");
     assert_eq!(commands(&identity[..99], &ours), "-> error identity 0\n-> done");
 
     for (input, why) in [

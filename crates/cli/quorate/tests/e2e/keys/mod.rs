@@ -12,6 +12,7 @@ pub(crate) mod relay;
 mod requests;
 mod secrecy;
 mod spares;
+mod text;
 
 use quorate_agent_proto::{Hash, Operation, Reference, Refusal};
 use quorate_testkit::program;

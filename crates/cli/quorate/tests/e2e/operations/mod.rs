@@ -9,6 +9,7 @@ mod foreign_backup;
 mod grants;
 pub(crate) mod monitoring;
 mod networks;
+mod pss;
 mod reload;
 mod restore;
 mod sealing;

@@ -36,7 +36,6 @@ fn a_split_key_asks_for_a_certificate_and_keeps_only_its_own_chain() {
         ("attach vpn rsa2048.crt", "none of these certificates is for the key"),
         ("attach rsa2048 www.csr", "a certificate request"),
         ("attach rsa2048 root.key", "no certificate"),
-        ("attach rsa2048 bundle.p7b", "PKCS#7"),
         ("csr vpn --subject /CN=vpn", "does not sign"),
     ] {
         cluster.fails(&format!("quorate key {command}"), words);
@@ -47,6 +46,7 @@ fn a_split_key_asks_for_a_certificate_and_keeps_only_its_own_chain() {
         openssl x509 -in issuer.crt -outform DER -out issuer.der
         quorate key attach rsa2048 mail.txt
         quorate key certificates rsa2048 | cmp - rsa2048.crt
+        quorate key attach rsa2048 bundle.p7b
         quorate key attach rsa2048 mail.txt issuer.der
         quorate key certificates rsa2048 | cmp - rsa2048.chain",
     );

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod doctor;
+mod mixed;
 mod opensc;
 mod pins;
 mod programs;

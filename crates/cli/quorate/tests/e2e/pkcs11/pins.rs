@@ -5,7 +5,7 @@ use cryptoki::error::{Error, RvError};
 use cryptoki::mechanism::Mechanism;
 use cryptoki::object::Attribute;
 use cryptoki::session::UserType;
-use quorate_agent_proto::{Client, KeyQuery, Operation, Pin, RefusalKind};
+use quorate_agent_proto::{Client, KeyQuery, Operation, Pin, Reference, RefusalKind};
 
 use super::{LOGIN, TOOL, cluster_with, make_authority, with_key};
 use crate::harness::Shell;
@@ -95,4 +95,37 @@ fn a_session_outlasts_the_agent_but_not_its_pin() {
 
     cluster.run("quorate token revoke $(grep -oE '[0-9a-f]{16}' made)");
     assert_eq!(sign(), Err(RvError::FunctionRejected));
+}
+
+#[test]
+fn a_pin_fits_libp11_wherever_the_agent_listens() {
+    let Some(mut cluster) = cluster_with(&Shell::new(), &["pkcs11-tool"], &["p256"]) else {
+        return;
+    };
+    cluster.kill("agent");
+    cluster.run(r#"sed -i "1i socket = '$PWD/agent.sock'" dev/agent/client.toml"#);
+    cluster.start_again("agent");
+    let user = with_key(&cluster, "p256");
+    user.with("OPENSSL_CONF", "/dev/null").run(
+        r#"pin=$QUORATE_PKCS11_PIN; echo $pin > pin; test ${#pin} = 31; unset QUORATE_PKCS11_PIN
+        export PKCS11_MODULE_PATH=$QUORATE_PKCS11_MODULE; uri='pkcs11:token=quorate;object=p256;type=private'
+        for key in "$uri;pin-value=$pin" "$uri;pin-source=file:$PWD/pin" "$uri -passin file:pin"; do
+            openssl dgst -engine pkcs11 -keyform engine -out signature -sign $key message
+            openssl dgst -verify p256.pem -signature signature message
+        done"#,
+    );
+
+    // The socket for PINs is no way around a path's permissions for any other token.
+    cluster.run("quorate key reference p256 --timeout 60s --out p256.ref");
+    let mut reference = Reference::from_pem(cluster.read("p256.ref")).unwrap();
+    let sign =
+        |reference: &_| Client::new().call(reference, Operation::EcdsaSign { digest: vec![1; 32] });
+    sign(&reference).unwrap();
+    reference.agent = pin_of(&user).agent;
+    assert!(sign(&reference).unwrap_err().to_string().contains("for PINs alone"));
+
+    let Some(container) = user.isolated() else { return };
+    let container = container.with("QUORATE_PKCS11_SOCKET", cluster.path("agent.sock"));
+    assert_eq!(labels(&container, LOGIN), "p256 p256");
+    container.run("quorate doctor --json | grep 'gave a signature'");
 }

@@ -13,7 +13,7 @@ fn a_mistake_is_explained_and_leaves_nothing_behind() {
         (&*whole, "wg0.conf: line 2: PrivateKey is a whole key"),
         ("quorate:nobody", "nobody"),
         ("quorate:ssh", "is not of type x25519"),
-        ("quorate:/dev/null", "not a reference file"),
+        ("quorate:/dev/null", "the file is empty"),
         ("quorate:gateway\nListenPort = many", "line 3: expected a port"),
         ("quorate:gateway\nMTU = 1000\nAddress = fd00::1/64", "`ip address replace fd00::1/64"),
     ] {
