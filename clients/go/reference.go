@@ -25,6 +25,7 @@ const (
 // The algorithms that mark a PKCS#8 key as a reference, one for each type of key.
 const (
 	oidRSA     = "2.25.154227267908184857939741617782959222296"
+	oidRSAPSS  = "2.25.243740125959747794411969557890562155538"
 	oidP256    = "2.25.53625304195467501027455747216787078311"
 	oidP384    = "2.25.186480395807240573035116033820437359028"
 	oidEd25519 = "2.25.190362497834991018007578720689702342960"
@@ -82,6 +83,8 @@ func parseReference(text []byte) (reference, error) {
 	switch oid {
 	case oidRSA, oidP256, oidP384, oidEd25519:
 		return parseFields(oid, body)
+	case oidRSAPSS:
+		return reference{}, errors.New("the key is typed RSA-PSS, which Go's crypto/x509 and crypto/tls do not support")
 	case oidX25519:
 		return reference{}, errors.New("an X25519 key can neither sign nor decrypt")
 	default:

@@ -87,6 +87,7 @@ func TestOtherFilesAreNamed(t *testing.T) {
 	clean := sample(t, "")
 	ordinary := must(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, 32))))
 	otherPublic := must(x509.MarshalPKIXPublicKey(must(ParseKey([]byte(sample(t, "-p256")))).Public()))
+	pssOID := asn1.RawValue{Tag: asn1.TagOID, Bytes: must(must(x509.ParseOID(oidRSAPSS)).MarshalBinary())}
 	longer := func(f referenceFields) any {
 		return []any{1, utf8(f.KeyName), f.PublicKey, utf8(f.Agent), f.AgentUID, f.Token, f.TimeoutMs, true}
 	}
@@ -99,6 +100,7 @@ func TestOtherFilesAreNamed(t *testing.T) {
 		{armor("PRIVATE KEY", ordinary), ErrNotReference, "quorate key reference"},
 		{armor("RSA PRIVATE KEY", []byte{1}), ErrNotReference, "quorate key reference"},
 		{sample(t, "-x25519"), nil, "X25519"},
+		{armor("PRIVATE KEY", must(asn1.Marshal([]any{0, []any{pssOID}, []byte{}}))), nil, "RSA-PSS"},
 		{clean + clean, nil, "more than one"},
 		{clean[:200], nil, "cut short"},
 		{strings.Join(strings.Split(clean, ""), "\x00"), nil, "UTF-16"},

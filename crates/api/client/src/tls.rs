@@ -68,7 +68,7 @@ impl TlsClient {
     pub fn key(&self, name: &str) -> Result<TlsKey, Error> {
         let (client, name) = (self.client.clone(), name.to_owned());
         let key = self.wait(async move { client.key(&name).await })?;
-        let (algorithm, schemes) = key.usable_for(Operation::Sign, schemes_of(key.key_type()))?;
+        let (algorithm, schemes) = key.usable_for(Operation::Sign, schemes_of(&key))?;
         Ok(TlsKey { client: self.clone(), key, algorithm, schemes })
     }
 
@@ -154,7 +154,7 @@ impl Signer for SchemeSigner {
 type Scheme = (SignatureScheme, Hash, SignPadding);
 
 /// Most preferred first. PSS leads, since TLS 1.3 allows PKCS#1 v1.5 only in certificates.
-fn schemes_of(key_type: KeyType) -> Option<(SignatureAlgorithm, &'static [Scheme])> {
+fn schemes_of(key: &Key) -> Option<(SignatureAlgorithm, &'static [Scheme])> {
     use Hash::{Sha256, Sha384, Sha512};
     use SignPadding::{Pkcs1, Pss};
     use SignatureAlgorithm::{ECDSA, ED25519, RSA};
@@ -168,7 +168,9 @@ fn schemes_of(key_type: KeyType) -> Option<(SignatureAlgorithm, &'static [Scheme
         (Tls::RSA_PKCS1_SHA384, Sha384, Pkcs1),
         (Tls::RSA_PKCS1_SHA512, Sha512, Pkcs1),
     ];
-    match key_type {
+    match key.key_type() {
+        // rustls lacks the `rsa_pss_pss` schemes, and peers accept no others from such a key.
+        KeyType::Rsa { .. } if key.restriction().is_pss() => None,
         KeyType::Rsa { .. } => Some((RSA, RSA_SCHEMES)),
         KeyType::Curve(curve) => match curve {
             Curve::P256 => Some((ECDSA, &[(Tls::ECDSA_NISTP256_SHA256, Sha256, Pkcs1)])),

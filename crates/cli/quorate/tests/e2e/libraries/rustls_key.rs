@@ -27,6 +27,7 @@ async fn it_signs_for_tls_1_2_without_the_callers_runtime_and_says_why_it_cannot
     cluster.import_site("www", "");
     cluster.run(
         "quorate key create vpn --type x25519; quorate key create other --type p256
+        openssl genpkey -algorithm RSA-PSS -out pss.key; quorate key import pss pss.key
         printf hello > message",
     );
     let client = TlsClient::open(&Home::new(cluster.path("dev/admin"))).unwrap();
@@ -47,6 +48,7 @@ async fn it_signs_for_tls_1_2_without_the_callers_runtime_and_says_why_it_cannot
     assert_eq!(mismatch, InconsistentKeys::KeyMismatch.into());
     assert!(matches!(key.at_version(2), Err(Error::UnknownVersion { .. })));
     assert!(matches!(client.key("vpn"), Err(Error::WrongUse { .. })));
+    assert!(matches!(client.key("pss"), Err(Error::Refused(_))));
     assert!(matches!(client.key("none"), Err(Error::UnknownKey(_))));
 
     cluster.kill("node-1");
