@@ -207,7 +207,9 @@ pub(crate) async fn restore(context: &Context, args: Restore) -> Outcome {
     let fingerprint = args.source.expect.unwrap_or_default();
     let say = |restored: Restored| {
         restored.access.iter().for_each(|action| info!("done: {action}"));
-        Done::saying(format!("restored {} version(s) of keys", restored.versions.len()))
+        // Said even of none, since a restore that brings nothing back is news.
+        info!("restored {} version(s) of keys", restored.versions.len());
+        Done::default().with("versions", restored.versions.len())
     };
     let restored = admin.restore(&archive, &fingerprint, &identities, &what).await;
     args.format.conclude(&admin, restored.map(say))

@@ -90,7 +90,7 @@ fn a_merge_must_name_its_branch_and_keeps_the_stricter_settings() {
     ));
     cluster.switch_sides(&["node-3"], &["node-1", "node-2"]);
     for change in [
-        "grant add web sign --all-keys --expires 1d",
+        "grant add web sign --all-keys --expires 90d",
         "key delete www --yes",
         "key undelete www",
         "cluster set --approvals 2",

@@ -160,9 +160,9 @@ fn a_jumping_wall_clock_changes_nothing_but_an_alarm() {
     let node = skewed.spawn("quorate node run --dir dev/node-1", "skewed.log");
     cluster.await_epochs("www", 1);
 
-    for year in ["2090", "1975", "2040"] {
+    for (year, interval) in [("2090", "1001ms"), ("1975", "1002ms"), ("2040", "1s")] {
         jump(&format!("{year}-01-01 00:00:00"));
-        skewed.run("quorate cluster set --refresh 1s");
+        skewed.run(&format!("quorate cluster set --refresh {interval}"));
         eventually("the node's log shows the jump", || node.log().contains(&format!("\n{year}-")));
         cluster.await_epochs("www", 2);
         cluster.await_alarm("clock-skew", "the clock of node-1 is");
