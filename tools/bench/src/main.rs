@@ -26,6 +26,7 @@ mod outage;
 mod page;
 mod peers;
 mod pkcs11;
+mod programs;
 mod refresh;
 mod rig;
 mod scale;
@@ -91,6 +92,8 @@ enum Group {
     Engines,
     /// A full TLS 1.3 handshake with nginx
     Handshake,
+    /// HAProxy, Apache, the ssh-agent door, commands that sign once, and larger RSA keys
+    Programs,
     /// Both ECDSA engines, and Ed25519
     Ecdsa,
     /// The slowest ECDSA handshake as a node fails
@@ -192,6 +195,7 @@ impl Group {
             Self::Sign => sign::measure(effort).await,
             Self::Engines => engines::measure(effort).await,
             Self::Handshake => handshake::measure(effort).await,
+            Self::Programs => programs::measure(effort).await,
             Self::Ecdsa => ecdsa::measure(effort).await,
             Self::Outage => outage::measure(effort).await,
             Self::Idle => idle::measure(effort).await,

@@ -1,6 +1,8 @@
 //! The system's OpenSSL as a baseline on curves.
 
-pub(super) use quorate::commands::bench::openssl::{SIGNING_METHOD, signing_cost, stock};
+pub(super) use quorate::commands::bench::openssl::{
+    SIGNING_METHOD, rsa_cost, signing_cost, stock, version,
+};
 use quorate::failure::Outcome;
 
 use super::broken;

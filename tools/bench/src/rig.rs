@@ -130,8 +130,6 @@ impl Rig {
 
     /// Has `callers` threads ask the agent for one signature after another, as the provider does.
     pub(super) async fn sign(&self, callers: usize, window: Duration) -> Outcome<Spell> {
-        let pss =
-            |digest| Operation::RsaSign { hash: Hash::Sha256, digest, pss_salt_len: Some(32) };
         self.sign_with(&self.reference, pss, callers, window).await
     }
 
@@ -214,6 +212,10 @@ async fn deal(admin: &Admin, whole_key: &KeyPair, numbers: Range<u32>) -> Outcom
     let der = whole_key.serialized_der();
     let keys = numbers.map(|number| NewKey::read(&key_name(number), Operations::SIGN, der, None));
     Ok(admin.deal(keys.collect::<Result<_, _>>()?, &Placing::default()).await?)
+}
+
+pub(super) fn pss(digest: Vec<u8>) -> Operation {
+    Operation::RsaSign { hash: Hash::Sha256, digest, pss_salt_len: Some(32) }
 }
 
 pub(super) fn key_name(number: u32) -> String {

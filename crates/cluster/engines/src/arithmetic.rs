@@ -30,7 +30,7 @@ pub(crate) trait Arithmetic: Send + Sync {
         quorate_math::Engine::portable().curve25519_mul(group, jobs)
     }
 
-    fn widths(&self) -> &'static [usize] {
+    fn share_widths(&self) -> &'static [usize] {
         &[1]
     }
 
@@ -55,8 +55,8 @@ impl Arithmetic for quorate_math::Engine {
         padded(self.lanes(), jobs, |jobs| self.curve25519_mul(group, jobs))
     }
 
-    fn widths(&self) -> &'static [usize] {
-        quorate_math::Engine::widths(*self)
+    fn share_widths(&self) -> &'static [usize] {
+        quorate_math::Engine::share_widths(*self)
     }
 
     fn retire(&self) {

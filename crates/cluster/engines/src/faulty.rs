@@ -53,7 +53,7 @@ impl Arithmetic for Faulty {
         self.honest.mul(jobs).into_iter().map(spoil).collect()
     }
 
-    fn widths(&self) -> &'static [usize] {
-        self.honest.widths()
+    fn share_widths(&self) -> &'static [usize] {
+        self.honest.share_widths()
     }
 }

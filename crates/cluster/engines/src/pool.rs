@@ -134,9 +134,9 @@ impl Pool {
         roots.flatten().unwrap_or_else(|| vec![Err(Withheld); jobs.len()])
     }
 
-    /// The numbers of powers for which the first engine in service has a kernel, from the most down.
-    pub fn widths(&self) -> &'static [usize] {
-        self.preferred().map_or(&[1], |member| member.engine.widths())
+    /// The numbers of RSA shares that the first engine in service gains by taking at once, most first.
+    pub fn share_widths(&self) -> &'static [usize] {
+        self.preferred().map_or(&[1], |member| member.engine.share_widths())
     }
 
     /// The first engine on the CPU that is in service.

@@ -50,7 +50,7 @@ impl Workers {
         };
         let sessions = Some(pool.hsm_sessions()).filter(|sessions| *sessions > 0);
         Self {
-            queue: start("worker", threads, Pool::widths),
+            queue: start("worker", threads, Pool::share_widths),
             hsm_queue: sessions.map(|sessions| start("hsm-worker", sessions, |_| &[1])),
         }
     }

@@ -13,7 +13,7 @@ use crate::{
         self,
         field::{Modulo, Prime256, Prime25519},
     },
-    modexp::{self, Kernels},
+    modexp::{self, Kernels, binary::PublicPowers},
 };
 
 /// Fewer do not repay the cost of building the tables for their point.
@@ -103,7 +103,7 @@ impl Engine {
 
     /// The numbers of powers that have a kernel of their own, from the most down.
     ///
-    /// Each costs less for a power than the next. [`Engine::pow`] makes up other numbers from these.
+    /// [`Engine::pow`] makes up other numbers from these.
     pub fn widths(self) -> &'static [usize] {
         match self.0 {
             Kind::Portable => &[1],
@@ -111,6 +111,17 @@ impl Engine {
             Kind::Ifma(_) => Ifma::<Avx512>::WIDTHS,
             #[cfg(target_arch = "x86_64")]
             Kind::Fma(_) => Fma::<Avx2>::WIDTHS,
+        }
+    }
+
+    /// The [`Self::widths`] of which each costs less for an RSA share than the next.
+    pub fn share_widths(self) -> &'static [usize] {
+        match self.0 {
+            Kind::Portable => &[1],
+            #[cfg(target_arch = "x86_64")]
+            Kind::Ifma(_) => Ifma::<Avx512>::SHARE_WIDTHS,
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(_) => Fma::<Avx2>::SHARE_WIDTHS,
         }
     }
 
@@ -127,6 +138,25 @@ impl Engine {
             #[cfg(target_arch = "x86_64")]
             Kind::Fma(cpu) => modexp::pow(Fma(cpu), jobs),
         }
+    }
+
+    /// The product of each base to its public exponent. Time never depends on a base.
+    ///
+    /// # Panics
+    ///
+    /// If a base belongs to another modulus.
+    pub fn product_public(self, modulus: &Modulus, terms: &[(&Residue, u64)]) -> Residue {
+        let on_vectors = match self.kind_for_this_thread() {
+            Kind::Portable => None,
+            #[cfg(target_arch = "x86_64")]
+            Kind::Ifma(cpu) => modexp::product(Ifma(cpu), PublicPowers { modulus, terms }),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Fma(cpu) => modexp::product(Fma(cpu), PublicPowers { modulus, terms }),
+        };
+        on_vectors.unwrap_or_else(|| {
+            let powers = terms.iter().map(|(base, it)| modulus.pow_public(base, &it.to_be_bytes()));
+            powers.reduce(|a, b| modulus.mul(&a, &b)).unwrap_or_else(|| modulus.one())
+        })
     }
 
     /// Decodes, validates, multiplies and encodes every point, in the order given.

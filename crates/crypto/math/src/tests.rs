@@ -199,3 +199,23 @@ fn powers_are_right_in_every_rounding_mode() {
         assert!(is_noticed && found == expected, "{mode:x} on {}", engine.name());
     }
 }
+
+#[test]
+fn products_of_public_powers_are_the_same_on_every_engine() {
+    for_each_modulus(|modulus, inputs| {
+        let (edges, other) = (inputs.edge_residues(modulus), inputs.residue(modulus));
+        let exponents = [[0, 0], [0, 1], [65537, 131_070], [u64::MAX, 3]];
+        for (base, [a, b]) in edges
+            .iter()
+            .zip(exponents.into_iter().cycle())
+            .chain(exponents.map(|pair| (&other, pair)))
+        {
+            let power = |base, it: u64| Case::new(modulus, base, &it.to_be_bytes(), 64).expected;
+            let expected = modulus.mul(&power(base, a), &power(&other, b));
+            for engine in Engine::available() {
+                assert_eq!(engine.product_public(modulus, &[(base, a), (&other, b)]), expected);
+                assert_eq!(engine.product_public(modulus, &[]), modulus.one());
+            }
+        }
+    });
+}

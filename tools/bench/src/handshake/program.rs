@@ -15,6 +15,8 @@ pub(crate) enum Program {
     NginxWorkers,
     /// One process with 128 threads.
     Apache,
+    /// One process in the asynchronous mode.
+    Haproxy,
     /// 16 login processes that each serve many clients. It needs root.
     Dovecot,
 }
@@ -25,6 +27,7 @@ impl Program {
         let name = match self {
             Self::Nginx | Self::NginxWorkers => "nginx",
             Self::Apache => "apache2",
+            Self::Haproxy => "haproxy",
             Self::Dovecot if rustix::process::geteuid().is_root() => "dovecot",
             Self::Dovecot => return Err("dovecot takes root".into()),
         };
@@ -40,6 +43,7 @@ impl Program {
         match self {
             Self::Nginx | Self::NginxWorkers => &["-e", "stderr", "-p", ".", "-c"],
             Self::Apache => &["-X", "-f"],
+            Self::Haproxy => &["-db", "-f"],
             Self::Dovecot => &["-F", "-c"],
         }
     }
@@ -90,6 +94,18 @@ impl Program {
                 SSLCertificateFile {CERTIFICATE}
                 SSLCertificateKeyFile {KEY}
                 "#
+            ),
+            Self::Haproxy => format!(
+                "global
+                    ssl-mode-async
+                    ssl-load-extra-del-ext
+                    tune.ssl.cachesize 0
+                frontend site
+                    bind {address} ssl crt {dir}/{CERTIFICATE} no-tls-tickets ssl-min-ver TLSv1.3
+                    maxconn 500
+                    mode http
+                    timeout client 1m
+                "
             ),
             Self::Dovecot => format!(
                 "import_environment = OPENSSL_CONF

@@ -12,12 +12,13 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 27] = [
+const GROUPS: [(&str, [usize; 3]); 28] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
     ("engines", [6, 6, 5]),
     ("handshake", [1, 1, 1]),
+    ("programs", [7, 7, 0]),
     ("ecdsa", [15, 12, 6]),
     ("outage", [2, 0, 2]),
     ("idle", [4, 0, 4]),
@@ -45,8 +46,19 @@ const IFMA_GROUPS: [&str; 5] = ["modexp", "sign", "engines", "curves", "wraps"];
 
 #[test]
 fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
-    let programs =
-        ["openssl", "nginx", "apache2", "dovecot", "cc", "age", "rsync", "softhsm2-util", "vault"];
+    let programs = [
+        "openssl",
+        "nginx",
+        "apache2",
+        "haproxy",
+        "ssh-agent",
+        "dovecot",
+        "cc",
+        "age",
+        "rsync",
+        "softhsm2-util",
+        "vault",
+    ];
     if programs.into_iter().any(|name| program(name).is_none()) {
         return;
     }

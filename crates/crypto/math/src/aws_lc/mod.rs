@@ -58,8 +58,11 @@ impl Montgomery {
         let pool = Pool::new();
         let (mut pair, mut scaled) = (words::zero(2 * self.width), words::zero(self.width));
         // The upper half holds the remainder so far, which keeps the pair below `N·R`.
-        for digit in value.chunks(self.width).rev() {
-            pair[..digit.len()].copy_from_slice(digit);
+        let digits = value.chunks_exact(self.width);
+        // A digit of fewer words than the modulus is its own remainder.
+        pair[self.width..][..digits.remainder().len()].copy_from_slice(digits.remainder());
+        for digit in digits.rev() {
+            pair[..self.width].copy_from_slice(digit);
             self.over_r(&mut scaled, &pair, &pool);
             self.times_r(&mut pair[self.width..], &scaled, &pool);
         }

@@ -22,8 +22,8 @@ pub(crate) use floats::Floats;
 use kernel::Folding;
 use limbs::Format;
 
-use crate::modexp::{Kernels, window};
-use crate::{Modulus, Power, Residue};
+use crate::modexp::{Kernels, Method};
+use crate::{Modulus, Residue};
 
 /// The kernels for four powers, two and one, and the fields for four points.
 #[derive(Clone, Copy)]
@@ -43,11 +43,11 @@ impl<S: Floats> Kernels for Fma<S> {
         width * n * n + 15 * n
     }
 
-    fn pass(self, width: usize, jobs: &[Power<'_>]) -> Vec<Residue> {
+    fn pass(self, width: usize, jobs: impl Method) -> Vec<Residue> {
         match width {
-            1 => window::pow(jobs, |moduli| Folding::<S, 1, 4>::new(self.0, moduli)),
-            2 => window::pow(jobs, |moduli| Folding::<S, 2, 2>::new(self.0, moduli)),
-            _ => window::pow(jobs, |moduli| Folding::<S, 4, 1>::new(self.0, moduli)),
+            1 => jobs.run_on(|moduli| Folding::<S, 1, 4>::new(self.0, moduli)),
+            2 => jobs.run_on(|moduli| Folding::<S, 2, 2>::new(self.0, moduli)),
+            _ => jobs.run_on(|moduli| Folding::<S, 4, 1>::new(self.0, moduli)),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::modexp::layout;
 use crate::modexp::window::{self, Kernel};
 use crate::vector::{unroll, zero_lines};
 use crate::words::{self, Words};
-use crate::{Modulus, Power, Residue};
+use crate::{Modulus, Residue};
 
 const SPARE_BITS: usize = 7;
 const MAX_VECTORS: usize = 10;
@@ -34,24 +34,6 @@ pub(super) fn cost(modulus: &Modulus) -> usize {
     let v = vectors(modulus);
     let (product, reduction) = (2 * LANES * v * (v + 1), 2 * LANES * v * v + FORGONE);
     product / 2 + 2 * LANES * v + reduction + (product + reduction) / WINDOW
-}
-
-/// Runs the one job in `jobs`.
-pub(super) fn pow<S: Simd>(s: S, jobs: &[Power<'_>]) -> Vec<Residue> {
-    fn sized<S: Simd, const V: usize>(s: S, jobs: &[Power<'_>]) -> Vec<Residue> {
-        window::pow(jobs, |moduli| Single::<S, V>::new(s, moduli[0]))
-    }
-    match vectors(jobs[0].modulus) {
-        3 => sized::<S, 3>(s, jobs),
-        4 => sized::<S, 4>(s, jobs),
-        5 => sized::<S, 5>(s, jobs),
-        6 => sized::<S, 6>(s, jobs),
-        7 => sized::<S, 7>(s, jobs),
-        8 => sized::<S, 8>(s, jobs),
-        9 => sized::<S, 9>(s, jobs),
-        10 => sized::<S, 10>(s, jobs),
-        _ => unreachable!("the kernels serve moduli of 1000 to 4096 bits"),
-    }
 }
 
 pub(super) struct Single<S, const V: usize> {
@@ -89,20 +71,12 @@ impl<S: Simd, const V: usize> Kernel for Single<S, V> {
     }
 
     fn multiply(&mut self, x: &mut [Line], y: &[Line]) {
-        let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
-        s.run(
-            #[inline(always)]
-            || product::<S, V>(s, out, shifted, x, y),
-        );
+        self.form_product(x, y);
         self.reduce(x);
     }
 
     fn square(&mut self, x: &mut [Line]) {
-        let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
-        s.run(
-            #[inline(always)]
-            || square::<S, V>(s, out, shifted, x),
-        );
+        self.form_square(x);
         self.reduce(x);
     }
 
@@ -121,8 +95,24 @@ impl<S: Simd, const V: usize> Single<S, V> {
         Self { s, modulus, factor, folds, shifted, product }
     }
 
-    /// Divides `self.product` by `R`.
-    fn reduce(&mut self, out: &mut [Line]) {
+    pub(super) fn form_product(&mut self, x: &[Line], y: &[Line]) {
+        let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
+        s.run(
+            #[inline(always)]
+            || product::<S, V>(s, out, shifted, x, y),
+        );
+    }
+
+    pub(super) fn form_square(&mut self, x: &[Line]) {
+        let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
+        s.run(
+            #[inline(always)]
+            || square::<S, V>(s, out, shifted, x),
+        );
+    }
+
+    /// Divides the product that was last formed by `R`.
+    pub(super) fn reduce(&mut self, out: &mut [Line]) {
         let Self { s, modulus, factor, folds, product, .. } = self;
         let s = *s;
         s.run(

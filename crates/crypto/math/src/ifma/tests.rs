@@ -1,4 +1,4 @@
-//! Both kernels against the oracle: on the model always, and on the CPU if it has the instructions.
+//! The kernels against the oracle: on the model always, and on the CPU if it has the instructions.
 
 use crypto_bigint::{BoxedUint, ConcatenatingMul};
 use rand::RngExt;
@@ -7,7 +7,6 @@ use rand::seq::IndexedRandom;
 use super::lanes::Lanes;
 use super::model::Model;
 use super::simd::{LIMB_BITS, LIMB_MASK, Line};
-use super::single::Single;
 use super::*;
 use crate::modexp::window::Kernel;
 use crate::modexp::{layout, suite};
@@ -42,6 +41,7 @@ on_model_and_cpu!(
     one_operand_products_stay_in_bounds,
     lane_products_stay_in_bounds,
     one_operand_powers_of_edge_operands,
+    paired_powers_of_edge_operands,
     lane_powers_of_edge_operands,
     full_length_exponents,
     mixed_batches_keep_their_order,
@@ -165,6 +165,13 @@ fn one_operand_powers_of_edge_operands<S: Simd>(s: S) {
     SINGLE_CLASSES.iter().for_each(|class| suite::edge_powers(Ifma(s), 1, class));
 }
 
+fn paired_powers_of_edge_operands<S: Simd>(s: S) {
+    // The last has moduli that alone would take three vectors and four.
+    for sizes in [SINGLE_CLASSES[0], SINGLE_CLASSES[1], LANE_CLASSES[1]] {
+        suite::edge_powers(Ifma(s), 2, &sizes);
+    }
+}
+
 fn lane_powers_of_edge_operands<S: Simd>(s: S) {
     LANE_CLASSES.iter().for_each(|class| suite::edge_powers(Ifma(s), LANES, class));
 }
@@ -194,6 +201,7 @@ fn lanes_are_used_only_when_they_save_time() {
     }
     assert_eq!(widths(&[[(2048, 2248), (4096, 2248)]; 4].concat()), [1; 8]);
     assert_eq!(widths(&[(999, 999); 8]), []);
-    assert_eq!(widths(&[(1024, 1024); 10]), [8, 1, 1]);
+    assert_eq!(widths(&[(1024, 1024); 10]), [8, 2]);
+    assert_eq!(widths(&[(1536, 1536); 2]), [2]);
     assert_eq!(widths(&[(1024, 1024); 3]), [8]);
 }

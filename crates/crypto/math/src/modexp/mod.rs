@@ -1,6 +1,7 @@
 //! Exponentiation on vector kernels, apart from their arithmetic: which kernel takes which jobs,
-//! the [`layout`] of numbers and the [`window`] method.
+//! the [`layout`] of numbers and the [`window`] and [`binary`] methods.
 
+pub(crate) mod binary;
 pub(crate) mod layout;
 #[cfg(test)]
 pub(crate) mod suite;
@@ -8,6 +9,7 @@ pub(crate) mod window;
 
 use std::cmp::Reverse;
 
+use self::window::Kernel;
 use crate::{Modulus, Power, Residue};
 
 /// The kernels take the primes of the smallest RSA key. A smaller modulus goes to AWS-LC.
@@ -20,20 +22,43 @@ const STACK_BYTES: usize = 16 * 1024;
 pub(crate) trait Kernels: Copy {
     /// The widest comes first.
     const WIDTHS: &[usize];
+    /// Those that save time on a modulus of 2048 bits or more.
+    const SHARE_WIDTHS: &[usize] = Self::WIDTHS;
 
     /// Moduli of one class can share a pass.
     fn class(modulus: &Modulus) -> usize;
     /// The time of a pass for each bit of its longest exponent, however few jobs it has.
     fn cost(width: usize, modulus: &Modulus) -> usize;
     /// Runs from one to `width` jobs of one class.
-    fn pass(self, width: usize, jobs: &[Power<'_>]) -> Vec<Residue>;
+    fn pass(self, width: usize, jobs: impl Method) -> Vec<Residue>;
+}
+
+/// Jobs, and the way to compute them on any kernel.
+pub(crate) trait Method: Sized {
+    /// One for each job.
+    fn moduli(&self) -> impl Iterator<Item = &Modulus> + Clone;
+    fn run<K: Kernel>(&self, kernel: &mut K) -> Vec<Residue>;
+
+    /// Runs on the kernel that `new` makes for the moduli. Spare operands repeat a job.
+    // Its own frame lies below the caller's, which wipes the stack.
+    #[inline(never)]
+    fn run_on<K: Kernel>(self, new: impl FnOnce(&[&Modulus]) -> K) -> Vec<Residue> {
+        self.run(&mut new(&Vec::from_iter(self.moduli().cycle().take(K::OPERANDS))))
+    }
+}
+
+/// None if the modulus is too small for the kernels.
+pub(crate) fn product<K: Kernels>(kernels: K, powers: binary::PublicPowers<'_>) -> Option<Residue> {
+    let product = (powers.modulus.bits() >= MIN_BITS).then(|| kernels.pass(1, powers).remove(0));
+    zeroize::zeroize_stack::<STACK_BYTES>();
+    product
 }
 
 pub(crate) fn pow<K: Kernels>(kernels: K, jobs: &[Power<'_>]) -> Vec<Residue> {
     let mut results = vec![None; jobs.len()];
     for Pass { width, indexes } in plan::<K>(jobs) {
         let batch: Vec<_> = indexes.iter().map(|&index| jobs[index]).collect();
-        for (index, power) in indexes.into_iter().zip(kernels.pass(width, &batch)) {
+        for (index, power) in indexes.into_iter().zip(kernels.pass(width, &batch[..])) {
             results[index] = Some(power);
         }
         zeroize::zeroize_stack::<STACK_BYTES>();

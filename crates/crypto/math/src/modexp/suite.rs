@@ -58,7 +58,7 @@ pub(crate) fn wiping<K: Kernels>(kernels: K) {
         let base = &modulus.residue(&[MARK; 255]).unwrap();
         let job = Power { modulus, base, exponent: &Exponent::new(&[1], 20).unwrap() };
         for &width in K::WIDTHS {
-            assert!(!frees_a_mark(|| kernels.pass(width, &[job])));
+            assert!(!frees_a_mark(|| kernels.pass(width, &[job][..])));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use super::layout;
+use super::{Method, layout};
 use crate::vector::{Lines, VectorLine, Vectors, unroll, zero_lines};
 use crate::words::{self, Words};
 use crate::{Modulus, Power, Residue};
@@ -35,20 +35,28 @@ pub(crate) trait Kernel {
     fn lay_out<'a>(&self, numbers: impl Iterator<Item = &'a [u64]>) -> Lines<Self::Line> {
         layout::interleave(&Vec::from_iter(numbers.map(|it| self.encode(it))), self.lines())
     }
+
+    /// The limbs of one operand of what [`Self::lay_out`] made.
+    fn limbs_of(lines: &[Self::Line], operand: usize) -> impl Iterator<Item = u64> {
+        layout::limbs_of(lines, operand, Self::OPERANDS)
+    }
 }
 
-/// Runs up to `K::OPERANDS` jobs on the kernel that `new` makes for their moduli.
+impl Method for &[Power<'_>] {
+    fn moduli(&self) -> impl Iterator<Item = &Modulus> + Clone {
+        self.iter().map(|job| job.modulus)
+    }
+
+    fn run<K: Kernel>(&self, kernel: &mut K) -> Vec<Residue> {
+        pow(self, kernel)
+    }
+}
+
+/// Runs up to `K::OPERANDS` jobs.
 ///
 /// The same operations touch the same addresses for all exponents of one stated size.
-// Its own frame lies below the caller's, which wipes the stack.
-#[inline(never)]
-pub(crate) fn pow<K: Kernel>(
-    jobs: &[Power<'_>],
-    new: impl FnOnce(&[&Modulus]) -> K,
-) -> Vec<Residue> {
-    // Spare operands repeat a job.
+fn pow<K: Kernel>(jobs: &[Power<'_>], kernel: &mut K) -> Vec<Residue> {
     let operands = Vec::from_iter(jobs.iter().cycle().take(K::OPERANDS));
-    let kernel = &mut new(&Vec::from_iter(operands.iter().map(|job| job.modulus)));
     let one = kernel.lay_out(operands.iter().map(|_| &[1][..]));
     let table = table_of_powers(kernel, &operands, &one);
     let (mut power, mut factor) = (one.clone(), one.clone());
@@ -70,9 +78,8 @@ pub(crate) fn pow<K: Kernel>(
         kernel.multiply(&mut power, &factor);
     }
     kernel.multiply(&mut power, &one);
-    let result = |(index, job): (usize, &Power<'_>)| {
-        kernel.decode(job.modulus, layout::limbs_of(&power, index, K::OPERANDS))
-    };
+    let result =
+        |(index, job): (usize, &Power<'_>)| kernel.decode(job.modulus, K::limbs_of(&power, index));
     jobs.iter().enumerate().map(result).collect()
 }
 
@@ -115,12 +122,23 @@ pub(crate) fn scan<S: Vectors, const RUN: usize>(
     table: &[S::Line],
     indexes: &S::Line,
 ) {
+    scan_runs::<S, RUN>(s, out, table, |_| *indexes);
+}
+
+/// As [`scan`], with other indexes for each run of `RUN` lines.
+pub(crate) fn scan_runs<S: Vectors, const RUN: usize>(
+    s: S,
+    out: &mut [S::Line],
+    table: &[S::Line],
+    indexes_of: impl Fn(usize) -> S::Line,
+) {
     let (out, table) = (out.as_chunks_mut::<RUN>().0, table.as_chunks::<RUN>().0);
     s.run(
         #[inline(always)]
         || {
-            let (runs, indexes) = (out.len(), s.load(indexes));
+            let runs = out.len();
             for (run, out) in out.iter_mut().enumerate() {
+                let indexes = s.load(&indexes_of(run));
                 let (mut found, mut index) = ([s.splat(0); RUN], s.splat(0));
                 for entry in table.chunks_exact(runs) {
                     let mask = s.hidden_equal(index, indexes);

@@ -5,11 +5,12 @@
 
 use std::array;
 use std::hint::black_box;
+use std::sync::LazyLock;
 
 use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
 
 use super::field::Element;
-use super::{PointError, UNCOMPRESSED, reduce_scalar, to_words};
+use super::{Point, PointError, UNCOMPRESSED, reduce_scalar, to_words};
 use crate::words;
 
 const WINDOW: usize = 6;
@@ -35,23 +36,41 @@ type Affine = [Element; 2];
 #[derive(Clone, Copy)]
 struct Projective([Element; 3]);
 
-/// Entry `j` of table `i` is `(j + 1)·2^(WINDOW·i)` times the point.
-struct Comb(Vec<[Affine; MAX_DIGIT]>);
+/// Tables of a public point's multiples, which take 88 kB.
+// Entry `j` of table `i` is `(j + 1)·2^(WINDOW·i)` times the point.
+pub struct Comb(Vec<[Affine; MAX_DIGIT]>);
 
 /// `point` must be on the curve. A zero scalar gives 65 zero bytes.
 pub(crate) fn mul_base(
     point: &[u8; 65],
     scalars: &[&[u8; 32]],
 ) -> Vec<Result<[u8; 65], PointError>> {
-    let base = array::from_fn(|at| Element::from_words(to_words(&point[1..].as_chunks().0[at])));
-    let (comb, mut products) = (Comb::new(base), Vec::with_capacity(scalars.len()));
+    let (comb, mut products) = (Comb::of_encoded(point), Vec::with_capacity(scalars.len()));
     scalars.chunks(GROUP_LEN).for_each(|group| comb.append_products(group, &mut products));
     zeroize::zeroize_stack::<STACK_BYTES>();
     products
 }
 
 impl Comb {
-    fn new(mut base: Affine) -> Self {
+    /// None for the identity.
+    pub fn new(point: &Point) -> Option<Self> {
+        point.encode().as_ref().map(Self::of_encoded)
+    }
+
+    /// Whether `a·G + b·P` has an `x` coordinate that is below the order and congruent to `x`.
+    ///
+    /// Time depends on all of them.
+    pub fn sum_has_x_public(&self, a: &[u8; 32], b: &[u8; 32], x: &[u8; 32]) -> bool {
+        static GENERATOR: LazyLock<Comb> =
+            LazyLock::new(|| Comb::new(&Point::generator()).expect("it is not the identity"));
+        let terms = GENERATOR.terms_public(a).chain(self.terms_public(b));
+        let Projective([scaled, _, z]) = terms.fold(Projective::IDENTITY, Projective::plus);
+        (!is_zero(z) & is_zero(scaled - Element::from_words(*reduce_scalar(x)) * z)).into()
+    }
+
+    fn of_encoded(point: &[u8; 65]) -> Self {
+        let mut base =
+            array::from_fn(|at| Element::from_words(to_words(&point[1..].as_chunks().0[at])));
         let table = |_| {
             let mut sum = Projective::IDENTITY;
             let table = normalize(array::from_fn(|_| {
@@ -78,20 +97,35 @@ impl Comb {
         }
     }
 
-    /// A window above [`MAX_DIGIT`] becomes a negative digit, and carries one into the next.
     fn multiply(&self, scalar: &[u8; 32]) -> Projective {
-        let (scalar, mut sum, mut carry) = (reduce_scalar(scalar), Projective::IDENTITY, 0);
-        for (position, table) in self.0.iter().enumerate() {
-            let window = words::field(&scalar[..], WINDOW * position, WINDOW) as u8 + carry;
-            carry = (window + MAX_DIGIT as u8 - 1) >> WINDOW;
-            let is_negative = Choice::from(carry);
-            let magnitude = u8::conditional_select(&window, &((1 << WINDOW) - window), is_negative);
+        let mut sum = Projective::IDENTITY;
+        for (table, (magnitude, is_negative)) in self.0.iter().zip(digits(scalar)) {
             let [x, y] = look_up(table, magnitude);
             let term = select([x, y], [x, Element::ZERO - y], is_negative);
             sum = Projective(select(sum.plus(term).0, sum.0, magnitude.ct_eq(&0)));
         }
         sum
     }
+
+    /// The entries that add up to this multiple of the point.
+    fn terms_public(&self, scalar: &[u8; 32]) -> impl Iterator<Item = Affine> {
+        self.0.iter().zip(digits(scalar)).filter_map(|(table, (magnitude, is_negative))| {
+            let [x, y] = table[usize::from(magnitude.checked_sub(1)?)];
+            Some(select([x, y], [x, Element::ZERO - y], is_negative))
+        })
+    }
+}
+
+/// Each digit's magnitude, and whether it is negative, lowest first. A window above [`MAX_DIGIT`]
+/// becomes a negative digit, and carries one into the next.
+fn digits(scalar: &[u8; 32]) -> impl Iterator<Item = (u8, Choice)> + use<> {
+    let (scalar, mut carry) = (reduce_scalar(scalar), 0);
+    (0..DIGITS).map(move |position| {
+        let window = words::field(&scalar[..], WINDOW * position, WINDOW) as u8 + carry;
+        carry = (window + MAX_DIGIT as u8 - 1) >> WINDOW;
+        let is_negative = Choice::from(carry);
+        (u8::conditional_select(&window, &((1 << WINDOW) - window), is_negative), is_negative)
+    })
 }
 
 impl Projective {

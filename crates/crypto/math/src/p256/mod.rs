@@ -8,6 +8,7 @@ mod tests;
 use subtle::Choice;
 use zeroize::Zeroizing;
 
+pub use self::comb::Comb;
 pub use crate::nist::PointError;
 pub(crate) use crate::nist::UNCOMPRESSED;
 use crate::nist::{self, Curve, P256};

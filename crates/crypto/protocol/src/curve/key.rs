@@ -6,6 +6,7 @@ use super::commitments::{Split, split};
 use super::group::{Group, in_group};
 use super::scalar::Scalar;
 use super::sharing::{Sharing, VERSION, Value, after_version, lagrange, write_public};
+use super::signing::Verifier;
 use super::{Curve, Error, spki};
 use crate::interpolation::check_exactly_k;
 use crate::scheme::{Dealt, Invalid};
@@ -17,6 +18,7 @@ pub struct PublicKey {
     curve: Curve,
     /// The shared number times the generator: in the group, and not the identity.
     point: Vec<u8>,
+    pub(super) verifier: Verifier,
 }
 
 /// What a [`Curve`] does with keys and points.
@@ -58,13 +60,13 @@ impl CurveKeys for Curve {
         in_group!(self, G => {
             let sharing = Sharing::<G>::read(public)?;
             sharing.checked_points()?;
-            Ok(PublicKey { curve: self, point: sharing.constant().to_vec() })
+            Ok(PublicKey::of_valid(self, sharing.constant().to_vec()))
         })
     }
 
     fn public_key_for(self, private: &Secret) -> Result<PublicKey, Error> {
         let point = in_group!(self, G => G::encode(&G::mul_generator(&read_private(private)?)));
-        Ok(PublicKey { curve: self, point })
+        Ok(PublicKey::of_valid(self, point))
     }
 
     fn deal_key(
@@ -102,6 +104,10 @@ impl CurveKeys for Curve {
 }
 
 impl PublicKey {
+    fn of_valid(curve: Curve, point: Vec<u8>) -> Self {
+        Self { curve, point, verifier: Verifier::default() }
+    }
+
     /// Reads what [`Self::to_bytes`] wrote.
     pub fn from_bytes(curve: Curve, bytes: &[u8]) -> Result<Self, Error> {
         in_group!(curve, G => {
@@ -111,7 +117,7 @@ impl PublicKey {
             match G::decode_checked(point) {
                 None => Err(Error::OffCurve(curve)),
                 Some(point) if G::is_identity(&point) => Err(Error::LowOrder),
-                Some(_) => Ok(Self { curve, point: point.to_vec() }),
+                Some(_) => Ok(Self::of_valid(curve, point.to_vec())),
             }
         })
     }

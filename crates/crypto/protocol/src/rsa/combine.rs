@@ -1,7 +1,7 @@
 //! From partials to a verified root (Shoup, "combining shares").
 
 use num_bigint::BigUint;
-use quorate_math::Residue;
+use quorate_math::{Engine, Residue};
 
 use super::commitments::weighted_product;
 use super::sharing::Header;
@@ -79,7 +79,12 @@ impl PublicKey {
 
         let negated = weights.iter().map(|weight| -weight);
         let product = weighted_product(self, partials.iter().copied().zip(negated))?;
-        let w_part = n.pow_public(&product, &(a << 1u8).to_bytes_be());
-        Some(n.mul(&w_part, &n.pow_public(x, &b.to_bytes_be())))
+        let a = a << 1u8;
+        Some(match (u64::try_from(&a), u64::try_from(&b)) {
+            (Ok(a), Ok(b)) => Engine::detect().product_public(n, &[(&product, a), (x, b)]),
+            _ => {
+                n.mul(&n.pow_public(&product, &a.to_bytes_be()), &n.pow_public(x, &b.to_bytes_be()))
+            }
+        })
     }
 }

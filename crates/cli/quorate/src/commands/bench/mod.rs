@@ -93,7 +93,7 @@ impl Options {
 
     /// A report that so far describes only this machine.
     pub async fn empty_report(&self) -> Outcome<Report> {
-        Ok(Report::new(openssl::version().await?, self.quick))
+        Ok(Report::new(openssl::version("openssl").await?, self.quick))
     }
 
     /// Prints the report of `measurement`, unless a signal stops it first.

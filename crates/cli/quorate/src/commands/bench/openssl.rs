@@ -12,8 +12,8 @@ use crate::failure::{Failure, Outcome};
 pub const SIGNING_METHOD: &str =
     "Baseline: the CPU time of one signature with a whole key, from `openssl speed rsa2048`.";
 
-pub(super) async fn version() -> Outcome<String> {
-    let output = stock("openssl").arg("version").output().await.map_err(|error| {
+pub async fn version(program: impl AsRef<OsStr>) -> Outcome<String> {
+    let output = stock(program).arg("version").output().await.map_err(|error| {
         Failure::new(format!("cannot run openssl: {error}"), "install it: it is the baseline")
     })?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
@@ -21,8 +21,13 @@ pub(super) async fn version() -> Outcome<String> {
 
 /// Microseconds of CPU for a signature with a whole RSA-2048 key, averaged over a second.
 pub async fn signing_cost() -> Outcome<f64> {
-    let mut command = stock("openssl");
-    command.args(["speed", "-mr", "-seconds", "1", "rsa2048"]);
+    rsa_cost("openssl", 2048).await
+}
+
+/// As [`signing_cost`], for any `openssl` and size.
+pub async fn rsa_cost(program: impl AsRef<OsStr>, bits: u32) -> Outcome<f64> {
+    let mut command = stock(program);
+    command.args(["speed", "-mr", "-seconds", "1", &format!("rsa{bits}")]);
     let mut speed = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
     let mut lines = BufReader::new(speed.stderr.take().expect("it is piped")).lines();
     while let Some(line) = lines.next_line().await? {

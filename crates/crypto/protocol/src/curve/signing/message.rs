@@ -89,14 +89,17 @@ impl Message {
         }
     }
 
-    /// Whether AWS-LC accepts the signature. None of the signing protocols relies on that code.
+    /// Whether the signature is valid. None of the signing protocols relies on the code that judges.
     pub fn verifies(&self, signature: &[u8]) -> bool {
         let (key, bytes) = (self.key.encoded_point(), &*self.bytes);
         match self.key.curve() {
             Curve::Ed25519 => {
                 UnparsedPublicKey::new(&ED25519, key).verify(bytes, signature).is_ok()
             }
-            Curve::P256 => ecdsa::verifies::<P256>(key, bytes, signature),
+            Curve::P256 => {
+                self.key.verifier.accepts(key, bytes, signature)
+                    || ecdsa::verifies::<P256>(key, bytes, signature)
+            }
             Curve::P384 => ecdsa::verifies::<P384>(key, bytes, signature),
             Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => false,
         }

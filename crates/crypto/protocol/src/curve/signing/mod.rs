@@ -17,6 +17,7 @@ mod request;
 mod sessions;
 #[cfg(test)]
 pub(crate) mod tests;
+mod verifier;
 
 pub use ecdsa::{ecdsa_from_der, ecdsa_to_der};
 pub use general::{Greeted, Greeting, PairSetup, Pairs, UnconfirmedPair};
@@ -31,3 +32,4 @@ pub use request::{
 pub use sessions::{SignerContext, SignerSessions};
 
 pub use crate::codec::Bytes;
+pub(super) use verifier::Verifier;

@@ -50,17 +50,16 @@ pub(super) fn extend(
     rows: usize,
     rng: &mut dyn CryptoRng,
 ) -> (Chosen, Vec<u8>) {
-    let (len, expander) = (column_len(rows), columns_of(id));
+    let (len, mut expander) = (column_len(rows), columns_of(id));
     let mut choices = Zeroizing::new(vec![Block::default(); len]);
     rng.fill_bytes(choices.as_flattened_mut());
 
     let mut columns = Zeroizing::new(vec![Block::default(); COUNT * len]);
     let mut message = vec![Block::default(); message_len(rows) / size_of::<Block>()];
     let (masked, hashes) = message.split_at_mut(COUNT * len);
-    let both = columns.chunks_mut(len).zip(masked.chunks_mut(len));
-    for (index, ((column, masked), [zero, one])) in both.zip(keys.iter()).enumerate() {
-        expander.fill(index, zero, column);
-        expander.fill(index, one, masked);
+    expander.fill(0, |index| keys[index][0], &mut columns, len);
+    expander.fill(0, |index| keys[index][1], masked, len);
+    for (column, masked) in columns.chunks(len).zip(masked.chunks_mut(len)) {
         for (masked, (own, choice)) in masked.iter_mut().zip(column.iter().zip(choices.iter())) {
             *masked = (word(masked) ^ word(own) ^ word(choice)).to_le_bytes();
         }
@@ -81,16 +80,15 @@ pub(super) fn receive(
     message: &[u8],
 ) -> Unchecked<Rows> {
     assert_eq!(message.len(), message_len(rows));
-    let (len, expander) = (column_len(rows), columns_of(id));
+    let (len, mut expander) = (column_len(rows), columns_of(id));
     let (masked, hashes) = message.as_chunks().0.split_at(COUNT * len);
     let (check, mut errors) = (Check::new(id, masked), 0);
 
     let mut columns = Zeroizing::new(vec![Block::default(); COUNT * len]);
-    let both = columns.chunks_mut(len).zip(masked.chunks(len));
-    for (index, ((column, masked), key)) in both.zip(keys.iter()).enumerate() {
+    expander.fill(0, |index| keys[index], &mut columns, len);
+    for (index, (column, masked)) in columns.chunks_mut(len).zip(masked.chunks(len)).enumerate() {
         // Hidden from the optimiser, which might otherwise branch on it.
         let is_chosen = black_box(u128::from(bit(**choices, index)).wrapping_neg());
-        expander.fill(index, key, column);
         for (own, masked) in column.iter_mut().zip(masked) {
             *own = (word(own) ^ word(masked) & is_chosen).to_le_bytes();
         }
@@ -115,8 +113,9 @@ struct Check {
 impl Check {
     fn new(id: &MultiplicationId, masked: &[Block]) -> Self {
         let seed = Transcript::new("quorate ot check v1").bytes(id).bytes(masked.as_flattened());
-        let (seed, mut keys) = (seed.finish(), vec![Block::default(); masked.len() / COUNT - 1]);
-        Expander::new(&seed).fill(0, &[], &mut keys);
+        let (seed, len) = (seed.finish(), masked.len() / COUNT - 1);
+        let mut keys = vec![Block::default(); len];
+        Expander::new(&seed).fill(0, |_| [], &mut keys, len);
         Self { seed, challenges: keys.iter().map(|key| Polyval::new(key.into())).collect() }
     }
 
@@ -206,7 +205,7 @@ mod tests {
             hashes[0] = check.hash(&bobs.choices).to_le_bytes();
             for (at, [zero, _]) in sent.0.iter().enumerate() {
                 let mut column = vec![Block::default(); len];
-                columns_of(&ID).fill(at, zero, &mut column);
+                columns_of(&ID).fill(at, |_| *zero, &mut column, len);
                 hashes[1 + at] = check.hash(&column).to_le_bytes();
             }
             let outcome = receive(&received, &ID, 512, message.as_flattened()).passed();

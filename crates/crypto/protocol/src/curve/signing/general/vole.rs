@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::base_ot::Sent;
-use super::expander::{Block, Expander};
+use super::expander::{Block, Expander, GROUP};
 use super::extension::{self, Chosen, MultiplicationId, Rows};
 use super::pairs::Unchecked;
 use crate::Transcript;
@@ -76,14 +76,12 @@ impl<G: Vole> Bob<G> {
 
     /// Step 9: his shares of the two products.
     pub(super) fn finish(&self, theirs: &Corrections<'_, G>) -> Unchecked<[Scalar<G>; 2]> {
-        let Rows { rows, transcript } = &self.chosen.rows;
-        let (mut pads, mut own) =
-            (Pads::new(transcript), Zeroizing::new(Vec::with_capacity(rows.len())));
-        for (index, (row, correction)) in rows.iter().zip(&theirs.rows).enumerate() {
-            let (pads, choice) = (pads.of::<G>(index, *row), self.chosen.choice(index));
-            own.push(from_fn(|at| pads[at].plus(correction[at].times_bit(choice))));
+        let mut own = pads::<G>(&self.chosen.rows, 0);
+        for (index, (row, correction)) in own.iter_mut().zip(&theirs.rows).enumerate() {
+            let choice = self.chosen.choice(index);
+            *row = from_fn(|at| row[at].plus(correction[at].times_bit(choice)));
         }
-        let check = Check::<G>::new(transcript, theirs.encoded);
+        let check = Check::<G>::new(&self.chosen.rows.transcript, theirs.encoded);
         let folded = own.iter().enumerate().map(|(index, row)| {
             check.fold(row).minus(theirs.response.times_bit(self.chosen.choice(index)))
         });
@@ -94,24 +92,21 @@ impl<G: Vole> Bob<G> {
 
 /// Steps 6 to 8: Alice's shares of the two products, and her message.
 pub(super) fn multiply<G: Vole>(
-    Rows { rows, transcript }: &Rows,
+    rows: &Rows,
     delta: u128,
     [first, second]: [&Scalar<G>; 2],
     rng: &mut dyn CryptoRng,
 ) -> ([Scalar<G>; 2], Vec<u8>) {
     let inputs = Zeroizing::new([first.0, second.0, Scalar::<G>::random(rng).0]);
-    let (mut pads, mut own) =
-        (Pads::new(transcript), Zeroizing::new(Vec::with_capacity(rows.len())));
+    let (own, others) = (pads::<G>(rows, 0), pads::<G>(rows, delta));
     let mut message = vec![0; Corrections::<G>::LEN];
     let (encoded, tail) = message.split_at_mut(Corrections::<G>::ROWS_LEN);
-    for (index, (row, out)) in rows.iter().zip(encoded.chunks_mut(3 * G::Number::LEN)).enumerate() {
-        let [zero, one] = [pads.of::<G>(index, *row), pads.of::<G>(index, row ^ delta)];
+    for ((zero, one), out) in own.iter().zip(&*others).zip(encoded.chunks_mut(3 * G::Number::LEN)) {
         for (at, out) in out.chunks_mut(G::Number::LEN).enumerate() {
             zero[at].minus(one[at]).plus(inputs[at]).write_montgomery(out);
         }
-        own.push(zero);
     }
-    let check = Check::<G>::new(transcript, encoded);
+    let check = Check::<G>::new(&rows.transcript, encoded);
     let (response, hash) = tail.split_at_mut(G::Number::LEN);
     check.fold(&inputs).write_montgomery(response);
     hash.copy_from_slice(&check.hash(own.iter().map(|row| check.fold(row))));
@@ -135,29 +130,21 @@ impl<'a, G: Vole> Corrections<'a, G> {
     }
 }
 
-/// Turns a row of the transfers into three uniform numbers.
-struct Pads {
-    expander: Expander,
-    /// Enough for the widest curve.
-    stream: Zeroizing<[Block; 12]>,
-}
-
-impl Pads {
-    fn new(transcript: &[u8; 32]) -> Self {
-        let seed = Transcript::new("quorate vole pads v1").bytes(transcript).finish();
-        Self { expander: Expander::new(&seed), stream: Zeroizing::default() }
-    }
-
-    fn of<G: Vole>(&mut self, index: usize, row: u128) -> Row<G> {
-        let blocks = G::Number::LEN / size_of::<Block>() + 1;
-        self.expander.fill(index, &row.to_le_bytes(), &mut self.stream[..3 * blocks]);
-        let mut pads = [G::Number::ZERO; 3];
-        for (pad, stream) in pads.iter_mut().zip(self.stream.chunks(blocks)) {
+/// Three uniform numbers from each row of the transfers, after adding `offset` to it.
+fn pads<G: Vole>(Rows { rows, transcript }: &Rows, offset: u128) -> Zeroizing<Vec<Row<G>>> {
+    let seed = Transcript::new("quorate vole pads v1").bytes(transcript).finish();
+    let (mut expander, blocks) = (Expander::new(&seed), G::Number::LEN / size_of::<Block>() + 1);
+    let mut stream = Zeroizing::new(vec![Block::default(); GROUP * 3 * blocks]);
+    let mut pads = Zeroizing::new(vec![[G::Number::ZERO; 3]; rows.len()]);
+    for (first, pads) in (0..).step_by(GROUP).zip(pads.chunks_mut(GROUP)) {
+        let stream = &mut stream[..pads.len() * 3 * blocks];
+        expander.fill(first, |index| (rows[index] ^ offset).to_le_bytes(), stream, 3 * blocks);
+        for (pad, stream) in pads.as_flattened_mut().iter_mut().zip(stream.chunks(blocks)) {
             let (low, high) = stream.split_at(blocks - 1);
             *pad = Modular::from_uniform(low.as_flattened(), u128::from_le_bytes(high[0]));
         }
-        pads
     }
+    pads
 }
 
 /// The check of step 8, that Alice used the same inputs in every row.
@@ -252,9 +239,7 @@ mod tests {
     #[test]
     fn a_row_of_other_inputs_passes_only_if_bob_ignores_it() {
         let Run { bob, alices, inputs, message, .. } = run::<P256>();
-        let mut pads = Pads::new(&alices.transcript);
-        let own =
-            Vec::from_iter(alices.rows.iter().enumerate().map(|(at, it)| pads.of::<P256>(at, *it)));
+        let own = pads::<P256>(&alices, 0);
         let honest = Corrections::<P256>::read(&message).unwrap();
         let known = Check::<P256>::new(&alices.transcript, honest.encoded);
         let mask = honest.response - known.fold(&[inputs[0].0, inputs[1].0, Modular::ZERO]);
