@@ -63,8 +63,12 @@ impl Curve for P384 {
 }
 
 /// Any element of the group, the identity too. It may be secret, and is wiped on drop.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Point<C: Curve>(EcPoint<C>);
+#[derive(Clone)]
+pub struct Point<C: Curve> {
+    point: EcPoint<C>,
+    /// The uncompressed form, if the point was read from it.
+    source: Option<Zeroizing<Vec<u8>>>,
+}
 
 /// Bytes that are not a point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,12 +86,12 @@ pub(crate) const UNCOMPRESSED: u8 = 4;
 impl<C: Curve> Point<C> {
     /// The point at infinity.
     pub fn identity() -> Self {
-        Self(EcPoint::identity())
+        Self::of(EcPoint::identity())
     }
 
     /// The standard base point `G`.
     pub fn generator() -> Self {
-        Self(EcPoint::generator())
+        Self::of(EcPoint::generator())
     }
 
     /// Reads and validates a compressed or uncompressed point (SEC 1, 2.3.4), never the identity.
@@ -98,60 +102,77 @@ impl<C: Curve> Point<C> {
             _ => return Err(PointError::Length),
         };
         let point = has_its_form.then(|| EcPoint::decode(sec1)).flatten();
-        point.map(Self).ok_or(PointError::NotOnCurve)
+        let source = (sec1[0] == UNCOMPRESSED).then(|| sec1.to_vec().into());
+        Ok(Self { point: point.ok_or(PointError::NotOnCurve)?, source })
     }
 
-    /// The uncompressed form, which the identity lacks. It costs a field inversion.
+    /// The uncompressed form, which the identity lacks. It costs a field inversion, unless the point
+    /// was read from that form.
     pub fn encode(&self) -> Option<C::Encoded> {
+        if let Some(source) = &self.source {
+            return source[..].try_into().ok();
+        }
         let mut longest = Zeroizing::new([0; 1 + 2 * P384::LEN]);
-        self.0.encode(&mut *longest)?.try_into().ok()
+        self.point.encode(&mut *longest)?.try_into().ok()
     }
 
     /// `k·G`.
     pub fn mul_generator(k: &C::Scalar) -> Self {
-        Self(EcPoint::mul_generator(reduce::<C>(k).as_ref()))
+        Self::of(EcPoint::mul_generator(reduce::<C>(k).as_ref()))
     }
 
     /// `k` times this point.
     pub fn mul(&self, k: &C::Scalar) -> Self {
-        Self(self.0.mul(reduce::<C>(k).as_ref()))
+        Self::of(self.point.mul(reduce::<C>(k).as_ref()))
     }
 
     /// Double-and-add, which branches on `k`.
     pub fn mul_small_public(&self, k: u64) -> Self {
         let Some(top) = k.checked_ilog2() else { return Self::identity() };
-        let mut multiple = self.clone();
+        let mut multiple = self.point.clone();
         for bit in (0..top).rev() {
-            multiple.0.double();
+            multiple.double();
             if k >> bit & 1 == 1 {
-                multiple.0.add(&self.0);
+                multiple.add(&self.point);
             }
         }
-        multiple
+        Self::of(multiple)
     }
 
     /// Right for all operands, but the time may show whether they were equal.
     pub fn add(&self, other: &Self) -> Self {
-        let mut sum = self.clone();
-        sum.0.add(&other.0);
-        sum
+        let mut sum = self.point.clone();
+        sum.add(&other.point);
+        Self::of(sum)
     }
 
     pub fn negate(&self) -> Self {
-        let mut negative = self.clone();
-        negative.0.negate();
-        negative
+        let mut negative = self.point.clone();
+        negative.negate();
+        Self::of(negative)
     }
 
     pub fn is_identity(&self) -> bool {
-        self.0.is_identity()
+        self.point.is_identity()
+    }
+
+    fn of(point: EcPoint<C>) -> Self {
+        Self { point, source: None }
     }
 }
+
+impl<C: Curve> PartialEq for Point<C> {
+    fn eq(&self, other: &Self) -> bool {
+        self.point == other.point
+    }
+}
+
+impl<C: Curve> Eq for Point<C> {}
 
 impl Point<P256> {
     /// `P256_XMD:SHA-256_SSWU_RO_` (RFC 9380, 8.2). `domain` must not be empty.
     pub fn hash(domain: &[u8], message: &[u8]) -> Self {
-        Self(EcPoint::hash(domain, message))
+        Self::of(EcPoint::hash(domain, message))
     }
 }
 

@@ -104,8 +104,7 @@ impl Program {
                     bind {address} ssl crt {dir}/{CERTIFICATE} no-tls-tickets ssl-min-ver TLSv1.3
                     maxconn 500
                     mode http
-                    timeout client 1m
-                "
+                    timeout client 1m\n"
             ),
             Self::Dovecot => format!(
                 "import_environment = OPENSSL_CONF

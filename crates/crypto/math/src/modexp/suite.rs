@@ -3,6 +3,7 @@
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
+use super::binary::PublicPowers;
 use super::{Kernels, MIN_BITS, plan, pow};
 use crate::testing::freed::{MARK, frees_a_mark};
 use crate::testing::{Case, Inputs, all_ones};
@@ -52,14 +53,15 @@ pub(crate) fn mixed_batches<K: Kernels>(kernels: K) {
 
 /// Neither the base nor the modulus, which may be a key's prime, stays in freed memory.
 pub(crate) fn wiping<K: Kernels>(kernels: K) {
-    // Modulo 2^2048 - 1, Montgomery form only rotates a number, so tables show the mark too.
-    for modulus in [all_ones(2048), vec![MARK; 256]] {
-        let modulus = &Modulus::new(&modulus).unwrap();
-        let base = &modulus.residue(&[MARK; 255]).unwrap();
+    // Modulo all ones, Montgomery form only rotates a number, so tables show the mark too.
+    for modulus in [128, 192, 256].map(|len| [vec![0xff; len], vec![MARK; len]]).as_flattened() {
+        let modulus = &Modulus::new(modulus).unwrap();
+        let base = &modulus.residue(&vec![MARK; modulus.byte_len() - 1]).unwrap();
         let job = Power { modulus, base, exponent: &Exponent::new(&[1], 20).unwrap() };
         for &width in K::WIDTHS {
             assert!(!frees_a_mark(|| kernels.pass(width, &[job][..])));
         }
+        assert!(!frees_a_mark(|| kernels.pass(1, PublicPowers { modulus, terms: &[(base, 1)] })));
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) trait Modular:
 
     /// Takes at most [`Self::LEN`] bytes.
     fn reduce_be(bytes: &[u8]) -> Self;
+    /// Takes twice [`Self::LEN`] bytes.
+    fn reduce_wide_be(bytes: &[u8]) -> Self;
     /// Takes exactly [`Self::LEN`] bytes, below the order.
     fn from_be(bytes: &[u8]) -> Option<Self>;
     fn write_be(&self, out: &mut [u8]);
@@ -54,6 +56,13 @@ where
 
     fn reduce_be(bytes: &[u8]) -> Self {
         Self::new(&Zeroizing::new(read_be(bytes)))
+    }
+
+    fn reduce_wide_be(bytes: &[u8]) -> Self {
+        let (high, low) = bytes.split_at(Self::LEN);
+        // Either half may exceed the order, since its factor does not.
+        let halves = Zeroizing::new([high, low].map(|half| Self::from_montgomery(read_be(half))));
+        Self::dot([(halves[0], const { Self::square(&Self::R) }), (halves[1], Self::R)])
     }
 
     fn from_be(bytes: &[u8]) -> Option<Self> {
@@ -228,6 +237,11 @@ mod tests {
         for (&a, &b) in numbers.iter().flat_map(|a| numbers.iter().map(move |b| (a, b))) {
             assert_eq!((a.plus(b), a.minus(b)), (a + b, a - b));
             assert_eq!(a * b + b * b, Modular::dot([(a, b), (b, b)]));
+        }
+        let len = Uint::<LIMBS>::BYTES;
+        for wide in [vec![0xff; 2 * len], (0..2 * len).map(|_| rng.random()).collect()] {
+            let [high, low] = [&wide[..len], &wide[len..]].map(ConstMontyForm::reduce_be);
+            assert_eq!(high * ConstMontyForm::<M, LIMBS>::R + low, Modular::reduce_wide_be(&wide));
         }
         let squares = numbers.iter().fold(zero, |sum, number| sum + number * number);
         assert_eq!(squares, Modular::dot(numbers.iter().map(|it| (*it, *it))));

@@ -106,8 +106,7 @@ impl<G: Group> Scalar<G> {
 
     /// Reduces a wide number. Twice the order's length leaves no bias to speak of.
     fn from_wide(bytes: &[u8]) -> Self {
-        let (high, low) = bytes.split_at(Self::LEN);
-        &(&Self::reduce_be(high) * &Self(G::Number::R)) + &Self::reduce_be(low)
+        Self(G::Number::reduce_wide_be(bytes))
     }
 }
 

@@ -89,7 +89,7 @@ impl Message {
         }
     }
 
-    /// Whether the signature is valid. None of the signing protocols relies on the code that judges.
+    /// Whether the signature is valid. AWS-LC judges, until a P-256 key is busy enough to have tables.
     pub fn verifies(&self, signature: &[u8]) -> bool {
         let (key, bytes) = (self.key.encoded_point(), &*self.bytes);
         match self.key.curve() {

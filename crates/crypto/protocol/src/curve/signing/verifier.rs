@@ -24,8 +24,11 @@ pub(in crate::curve) struct Verifier(Arc<Cache>);
 #[derive(Default)]
 struct Cache {
     uses: AtomicUsize,
-    tables: OnceLock<Option<Comb>>,
+    tables: OnceLock<(Comb, Place)>,
 }
+
+/// One of the [`MAX_TABLES`] that a counter allows, until it is dropped.
+struct Place(&'static AtomicUsize);
 
 impl Verifier {
     /// True only for a valid signature. False says nothing: there may be no tables, and they miss
@@ -43,7 +46,7 @@ fn verify(tables: &Comb, digest: &[u8], signature: &[u8]) -> Option<bool> {
         return None;
     }
     // Steps 4 and 5.
-    let (e, inverse) = (read_digest::<P256>(digest)?, s.invert());
+    let (e, inverse) = (read_digest::<P256>(digest)?, Scalar(s.0.invert_vartime().into_option()?));
     let bytes = |number: &Scalar<P256>| <[u8; 32]>::try_from(&*number.to_be()).ok();
     // Steps 6 to 9.
     Some(tables.sum_has_x_public(&bytes(&(&e * &inverse))?, &bytes(&(r * &inverse))?, &bytes(r)?))
@@ -54,20 +57,24 @@ impl Cache {
         if self.uses.fetch_add(1, Relaxed) < USES_BEFORE_TABLES {
             return None;
         }
-        let make = || {
-            let one_more = |count| (count < MAX_TABLES).then_some(count + 1);
-            let tables = Comb::new(&Point::decode(key).ok()?)?;
-            TABLES.fetch_update(Relaxed, Relaxed, one_more).ok().and(Some(tables))
-        };
-        self.tables.get_or_init(make).as_ref()
+        if self.tables.get().is_none() {
+            let place = Place::take(&TABLES)?;
+            let _ = self.tables.set((Comb::new(&Point::decode(key).ok()?)?, place));
+        }
+        self.tables.get().map(|(tables, _)| tables)
     }
 }
 
-impl Drop for Cache {
+impl Place {
+    fn take(taken: &'static AtomicUsize) -> Option<Self> {
+        let one_more = |count| (count < MAX_TABLES).then_some(count + 1);
+        taken.fetch_update(Relaxed, Relaxed, one_more).ok().map(|_| Self(taken))
+    }
+}
+
+impl Drop for Place {
     fn drop(&mut self) {
-        if let Some(Some(_)) = self.tables.get() {
-            TABLES.fetch_sub(1, Relaxed);
-        }
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 
@@ -92,6 +99,30 @@ mod tests {
     use super::*;
     use crate::curve::group::Group;
     use crate::curve::signing::ecdsa::{r_of, signature, verifies};
+
+    #[test]
+    fn places_run_out_and_come_back() {
+        static TAKEN: AtomicUsize = AtomicUsize::new(0);
+        let mut places = Vec::from_iter((0..2 * MAX_TABLES).filter_map(|_| Place::take(&TAKEN)));
+        assert_eq!(places.len(), MAX_TABLES);
+        places.pop();
+        assert!(Place::take(&TAKEN).is_some());
+    }
+
+    #[test]
+    fn a_valid_s_is_refused_in_any_other_encoding() {
+        let [secret, nonce, s] = [5, 7, 1].map(Scalar::<P256>::from_public);
+        let tables = Comb::new(&P256::mul_generator(&secret)).unwrap();
+        let r = r_of::<P256>(&P256::encode(&P256::mul_generator(&nonce))).unwrap();
+        let digest = (&nonce - &(&r * &secret)).to_be();
+        let with = |s: &[u8]| verify(&tables, &digest, &[&r.to_be()[..], s].concat());
+        let mut order_and_one = (-&s).to_be().to_vec();
+        order_and_one[31] += 2;
+        assert_eq!(
+            [&s.to_be(), &order_and_one[..], &s.to_be()[1..]].map(with),
+            [Some(true), None, None]
+        );
+    }
 
     #[test]
     fn tables_judge_every_signature_as_aws_lc_does() {
