@@ -145,6 +145,13 @@ impl Drop for Montgomery {
     }
 }
 
+pub(crate) fn random<const LEN: usize>() -> [u8; LEN] {
+    let mut bytes = [0; LEN];
+    // SAFETY: the length is that of the buffer. It aborts rather than fail.
+    unsafe { sys::RAND_bytes(bytes.as_mut_ptr(), LEN) };
+    bytes
+}
+
 /// Operands are in range by construction, which leaves AWS-LC one way to fail.
 const OUT_OF_MEMORY: &str = "AWS-LC ran out of memory";
 

@@ -18,7 +18,7 @@ use crate::p256::subtract;
 use crate::vector::VectorLine;
 use crate::words;
 
-const WINDOW: usize = 5;
+pub(super) const WINDOW: usize = 5;
 const TABLE_LEN: usize = 1 << (WINDOW - 1);
 /// The digits below the highest, which stands at bit 255.
 const DIGITS: usize = 255 / WINDOW;
@@ -42,8 +42,18 @@ pub(super) fn multiply<F: Field, const N: usize>(
     point: &mut Point<F, N>,
     scalars: &Scalars<F>,
 ) {
+    multiply_short(curve, point, scalars, DIGITS);
+}
+
+/// For odd scalars below `2^(5·digits + 1)`.
+pub(super) fn multiply_short<F: Field, const N: usize>(
+    curve: impl Curve<F, N>,
+    point: &mut Point<F, N>,
+    scalars: &Scalars<F>,
+    digits: usize,
+) {
     let table = odd_multiples(curve, point);
-    for position in (0..DIGITS).rev() {
+    for position in (0..digits).rev() {
         curve.double(point, WINDOW);
         scalars.add_digit(curve, point, &table, position);
     }

@@ -1,5 +1,6 @@
 //! Multiplications in the groups of [`curve25519`](crate::curve25519), from bytes to bytes.
 
+mod blind;
 mod encoding;
 mod point;
 #[cfg(test)]
@@ -9,6 +10,7 @@ use std::array;
 
 use zeroize::Zeroizing;
 
+use self::blind::Blind;
 use self::encoding::Codec;
 use self::point::Edwards;
 use super::STACK_BYTES;
@@ -66,8 +68,11 @@ fn pass<F: Field>(
     // The only other point with `x = 0` has order two, which neither branch can give.
     let is_identity = is_zero(f, &point[0]);
 
-    let scalars = Scalars::new(&ORDER, |lane| Zeroizing::new(from_le(job(lane).scalar)));
-    ladder::multiply(curve, &mut point, &scalars);
+    let blind = Blind::random();
+    let factors = Scalars::new(&ORDER, |_| Zeroizing::new([blind.factor, 0, 0, 0]));
+    ladder::multiply_short(curve, &mut point, &factors, blind::DIGITS);
+    let quotient = |lane| Zeroizing::new(from_le(&blind.divide(job(lane).scalar)));
+    ladder::multiply(curve, &mut point, &Scalars::new(&ORDER, quotient));
     let encoded = match group {
         Group::Edwards => codec.encode_edwards(&point),
         Group::Ristretto => codec.encode_ristretto(&point),

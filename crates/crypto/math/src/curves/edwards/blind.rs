@@ -1,0 +1,45 @@
+//! Splitting a scalar `k` into a short random `c` and `k/c` (Trichina and Bellezza, "Implementation of
+//! elliptic curve cryptography with built-in counter measures against side channel attacks", 2002).
+//!
+//! A run of equal digits feeds the multipliers the same values step after step, which Zen 5 shows
+//! in its time although the instructions are the same. The digits of `k/c` change from call to call.
+
+use std::sync::LazyLock;
+
+use curve25519_dalek::Scalar;
+use zeroize::Zeroizing;
+
+use crate::aws_lc;
+use crate::curves::ladder::WINDOW;
+
+/// The ladder's steps for a blind.
+pub(super) const DIGITS: usize = 2;
+/// The blinds are the odd numbers of the greatest length that so many steps serve.
+const COUNT: usize = 1 << (WINDOW * DIGITS - 1);
+
+pub(super) struct Blind {
+    pub(super) factor: u64,
+    inverse: Scalar,
+}
+
+impl Blind {
+    pub(super) fn random() -> Self {
+        static INVERSES: LazyLock<[Scalar; COUNT]> = LazyLock::new(|| {
+            let mut numbers = std::array::from_fn(|index| factor(index).into());
+            Scalar::invert_batch(&mut numbers);
+            numbers
+        });
+        let index = usize::from(u16::from_le_bytes(aws_lc::random())) % COUNT;
+        Self { factor: factor(index), inverse: INVERSES[index] }
+    }
+
+    /// `k/c` modulo the order. Both are little-endian.
+    pub(super) fn divide(&self, k: &[u8; 32]) -> Zeroizing<[u8; 32]> {
+        let k = Zeroizing::new(Scalar::from_bytes_mod_order(*k));
+        Zeroizing::new(Zeroizing::new(*k * self.inverse).to_bytes())
+    }
+}
+
+fn factor(index: usize) -> u64 {
+    2 * (COUNT + index) as u64 + 1
+}
