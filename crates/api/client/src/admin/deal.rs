@@ -45,11 +45,12 @@ impl Admin {
         let (catalog, mut lacking) = (&survey.catalog, Vec::new());
         for key in keys {
             let Announcement { name, certificates, .. } = &key.announcement;
-            let has_chain =
-                || catalog.key_named(name).map(|it| &it.certificates) == Some(certificates);
+            let mut versions =
+                catalog.key_named(name).into_iter().flat_map(|it| catalog.versions(it.family));
+            let has_chain = versions.any(|it| it.certificates == *certificates);
             if !is_made(&survey, &key.announcement, false, placing)? {
                 lacking.push(key);
-            } else if !certificates.is_empty() && !has_chain() {
+            } else if !certificates.is_empty() && !has_chain {
                 tracing::warn!(
                     "{name} keeps the certificates that it has; see `quorate key attach`"
                 );

@@ -53,9 +53,9 @@ pub struct KeyDetails {
     pub id: String,
     /// What a key that was imported as RSA-PSS is held to, in words.
     pub restriction: Option<String>,
-    /// How it came into the cluster.
+    /// How it came into the cluster, by its oldest version.
     pub origin: Origin,
-    /// Whether it ever existed in one piece, anywhere.
+    /// Whether any version that is left ever existed in one piece, anywhere.
     pub was_whole: bool,
     /// Whether it has had a threshold of 1, at which each of its nodes holds all of it.
     pub was_whole_on_nodes: bool,
@@ -89,6 +89,8 @@ pub struct VersionStatus {
     pub id: String,
     /// Where it is in its life.
     pub state: VersionPhase,
+    /// Whether it ever existed in one piece, anywhere.
+    pub was_whole: bool,
     /// The Unix time from which it takes over the signing, if that was set by its rotation.
     pub signs_from: Option<u64>,
     /// The Unix time from which nodes refuse it.
@@ -128,11 +130,20 @@ impl VersionStatus {
             version: key.version,
             id: key.id.to_string(),
             state,
+            was_whole: was_whole(key),
             signs_from: Some(key.signs_from).filter(|time| *time > 0),
             retires_at: key.retires_at,
             certificate: CertificateStatus::of(key, renewals),
         }
     }
+}
+
+fn was_whole(key: &Key) -> bool {
+    key.was_whole_on_nodes
+        || matches!(
+            key.provenance,
+            Provenance::Imported | Provenance::GeneratedByAdmin | Provenance::Restored
+        )
 }
 
 impl KeyStatus {
@@ -180,9 +191,8 @@ impl Client {
         let survey = self.steady_survey(Needed::Majority, About::Key(key.id)).await?;
         let key = survey.catalog.keys.get(&key.id).unwrap_or(&key);
         let current = survey.catalog.current(key.family, unix_time()).unwrap_or(key);
-        let (renewals, mut versions) =
-            (&self.cluster.renewals, survey.catalog.versions(key.family));
-        if versions.any(|version| !version.certificates.is_empty()) {
+        let (renewals, versions) = (&self.cluster.renewals, || survey.catalog.versions(key.family));
+        if versions().any(|version| !version.certificates.is_empty()) {
             self.cluster.learn_renewals().await;
         }
         let size = survey
@@ -194,22 +204,14 @@ impl Client {
             restriction: Some(key.public.restriction())
                 .filter(|it| it.is_pss())
                 .map(|it| it.to_string()),
-            versions: survey
-                .catalog
-                .versions(key.family)
-                .map(|it| VersionStatus::new(it, current, renewals))
-                .collect(),
-            origin: match key.provenance {
+            versions: versions().map(|it| VersionStatus::new(it, current, renewals)).collect(),
+            origin: match versions().next().unwrap_or(key).provenance {
                 Provenance::Imported => Origin::Imported,
                 Provenance::Restored => Origin::Restored,
                 _ => Origin::Generated,
             },
-            was_whole_on_nodes: key.was_whole_on_nodes,
-            was_whole: key.was_whole_on_nodes
-                || matches!(
-                    key.provenance,
-                    Provenance::Imported | Provenance::GeneratedByAdmin | Provenance::Restored
-                ),
+            was_whole_on_nodes: versions().any(|it| it.was_whole_on_nodes),
+            was_whole: versions().any(|it| was_whole(it)),
             erasable_at: key.erasable_at,
             quorum: survey.catalog.quorum(&key.placement().committee),
             signing_version: key.uses.overlaps(Operations::SIGN).then_some(current.version),

@@ -93,6 +93,11 @@ fn describe(details: &KeyDetails) -> String {
     } else {
         "; it has never been whole"
     };
+    let is_mixed = details.was_whole && details.versions.iter().any(|it| !it.was_whole);
+    let exposed = details.versions.iter().filter(|it| it.was_whole);
+    let exposed = Vec::from_iter(exposed.map(|it| it.version.to_string())).join(", ");
+    let whole =
+        if is_mixed { format!("{whole}, but only in version {exposed}") } else { whole.into() };
     let share_size = details.share_bits.zip(details.max_share_bits);
     let others = details.versions.iter().filter(|other| other.version != key.version);
     let signing = details.signing_version.filter(|version| *version != key.version);

@@ -200,4 +200,7 @@ fn every_door_keeps_to_its_version_through_rotation_resharing_and_a_restore() {
         quorate key retire p256 --version 3 --now --yes; by_name 4
         quorate key rotate p256 --now; quorate key public p256 --version 5 --out p256.5.pem; by_name 5"
     ));
+    assert!(
+        new.run("quorate key show p256").contains("until it was dealt, but only in version 4\n")
+    );
 }
