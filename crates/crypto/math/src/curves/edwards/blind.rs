@@ -24,12 +24,16 @@ pub(super) struct Blind {
 
 impl Blind {
     pub(super) fn random() -> Self {
+        Self::at(usize::from(u16::from_le_bytes(aws_lc::random())) % COUNT)
+    }
+
+    /// An observer of the cache may learn `index`, and then still faces a constant-time ladder.
+    fn at(index: usize) -> Self {
         static INVERSES: LazyLock<[Scalar; COUNT]> = LazyLock::new(|| {
             let mut numbers = std::array::from_fn(|index| factor(index).into());
             Scalar::invert_batch(&mut numbers);
             numbers
         });
-        let index = usize::from(u16::from_le_bytes(aws_lc::random())) % COUNT;
         Self { factor: factor(index), inverse: INVERSES[index] }
     }
 
@@ -42,4 +46,19 @@ impl Blind {
 
 fn factor(index: usize) -> u64 {
     2 * (COUNT + index) as u64 + 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_blind_suits_the_short_ladder_and_is_undone() {
+        let k = [0xff; 32];
+        for blind in (0..COUNT).map(Blind::at) {
+            assert_eq!((blind.factor % 2, blind.factor >> (WINDOW * DIGITS)), (1, 1));
+            let quotient = Scalar::from_bytes_mod_order(*blind.divide(&k));
+            assert_eq!(quotient * Scalar::from(blind.factor), Scalar::from_bytes_mod_order(k));
+        }
+    }
 }
