@@ -58,7 +58,8 @@ impl Client {
         }
         let checked = renewals
             .check(key, &offered, now)
-            .map_err(|why| Error::Refused(Reason::NoRenewal { name: key.name.clone(), why }))?;
+            .map_err(|why| Error::Refused(Reason::NoRenewal { name: key.name.clone(), why }))?
+            .signed_by(&self.cluster.identity);
         let chain = &checked.renewal().certificates;
         let renewed = Renewed {
             version: key.version,

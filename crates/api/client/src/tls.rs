@@ -92,16 +92,35 @@ pub struct TlsKey {
 }
 
 impl TlsKey {
-    /// Pairs the key with `chain`, and fails unless that starts with a certificate for this key.
+    /// Pairs `chain` with the version of this key that its first certificate is for, and fails if
+    /// there is none, or it is retired.
     pub fn certified(
         &self,
         chain: Vec<CertificateDer<'static>>,
     ) -> Result<CertifiedKey, rustls::Error> {
-        let certified = CertifiedKey::new(chain, Arc::new(self.clone()));
+        let pair =
+            |key: Key| CertifiedKey::new(chain.clone(), Arc::new(Self { key, ..self.clone() }));
+        let find = || {
+            let catalog = self.key.cluster.catalog();
+            let versions = catalog.pinned_versions(self.key.facts.family);
+            let mut versions =
+                versions.map(|facts| Key { facts: facts.clone(), ..self.key.clone() });
+            versions.find(|key| pair(key.clone()).keys_match().is_ok())
+        };
+        // The certificate may be for a version that this client has yet to hear of.
+        let found = find().or_else(|| {
+            let client = self.client.client.clone();
+            self.client.wait(async move { client.catch_up().await }).ok().and_then(|()| find())
+        });
+        let key = found.unwrap_or_else(|| self.key.clone());
+        if key.is_retired() {
+            return Err(OtherError(Arc::new(key.retired(false))).into());
+        }
+        let certified = pair(key);
         certified.keys_match().map(|()| certified)
     }
 
-    /// Another version of this key, as [`Key::at_version`] finds it. A certificate is for one version.
+    /// Another version of this key, as [`Key::at_version`] finds it.
     pub fn at_version(&self, version: u32) -> Result<Self, Error> {
         let key = self.key.clone();
         let key = self.client.wait(async move { key.at_version(version).await })?;

@@ -137,7 +137,7 @@ impl Names<'_> {
             Action::BeginKey(it) => format!("deal the key {}", self.new_key(it)),
             Action::RestoreKey(it) => {
                 let key = it.begin.as_ref().map(|begin| self.new_key(begin)).unwrap_or_default();
-                format!("restore version {} of the key {key}", it.number)
+                format!("restore version {} of the key {key}{}", it.number, signing(it.signs_from))
             }
             Action::RedealKey(it) => format!(
                 "deal the key {} again, with the public key {}",
@@ -148,10 +148,7 @@ impl Names<'_> {
                 "pin the key {}, with the public key {}{}",
                 self.version(&it.id),
                 hashes(std::slice::from_ref(&it.public_key)),
-                match it.signs_from {
-                    0 => String::new(),
-                    time => format!(", to sign from {}", timestamp(time)),
-                }
+                signing(it.signs_from)
             ),
             Action::SetChain(it) => {
                 format!(
@@ -180,7 +177,14 @@ impl Names<'_> {
             Action::RotateKey(it) => {
                 let name = self.family(&it.key);
                 let begin = pb::BeginKey { name, ..it.begin.clone().unwrap_or_default() };
-                format!("rotate to a new version {} the key {}", it.number, self.new_key(&begin))
+                let when = match it.delay {
+                    0 => "at once".into(),
+                    delay => {
+                        format!("after {}", humantime::format_duration(Duration::from_secs(delay)))
+                    }
+                };
+                let key = self.new_key(&begin);
+                format!("rotate to a new version {} the key {key}, to sign {when}", it.number)
             }
             Action::RetireVersion(it) => match it.unix_time {
                 Some(time) => format!("retire {} at {}", self.version(&it.id), timestamp(time)),
@@ -344,4 +348,8 @@ fn ssh(key: &str) -> String {
 fn hashes(items: &[Vec<u8>]) -> String {
     let hashes = items.iter().map(|der| format!("sha256:{}", hex::encode(digest(&SHA256, der))));
     hashes.collect::<Vec<_>>().join(", ")
+}
+
+fn signing(from: u64) -> String {
+    if from == 0 { String::new() } else { format!(", to sign from {}", timestamp(from)) }
 }

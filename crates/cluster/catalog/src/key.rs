@@ -9,7 +9,7 @@ use quorate_protocol::{KeyId, NodeId, SharingId};
 
 use super::{Action, Operations, PublicKey};
 use crate::pb::Provenance;
-use crate::{ChangeHash, IdentityKey};
+use crate::{ChangeHash, IdentityKey, MAX_CLOCK_SKEW};
 
 /// One version of a key. Each has its own shares.
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Key {
     /// The Unix time from which this version of a signing key takes over. Until then it is
     /// published, and signs only for callers that name it.
     pub signs_from: u64,
+    /// The seconds that its rotation asked for between its pin and `signs_from`.
+    pub delay: u64,
     /// The Unix time from which nodes refuse this version.
     pub retires_at: Option<u64>,
     /// The Unix time at which a deleted key has waited out its delay.
@@ -90,6 +92,17 @@ impl Key {
             Action::EraseKey(_) => self.erasable_at,
             Action::EraseVersion(_) => self.retires_at,
             _ => None,
+        }
+    }
+
+    /// Whether `action`, taken at the Unix time `now`, keeps to the version's delay. A catalog has
+    /// no clock, so each node checks this before it attests to a pin.
+    pub fn is_timely(&self, action: &Action, now: u64) -> bool {
+        match action {
+            Action::PinKey(pin) if self.delay > 0 => {
+                pin.signs_from.abs_diff(now.saturating_add(self.delay)) <= MAX_CLOCK_SKEW
+            }
+            _ => true,
         }
     }
 

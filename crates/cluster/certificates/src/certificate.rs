@@ -58,6 +58,13 @@ impl Dates {
     }
 }
 
+/// When each certificate of a chain begins and ends. Of two lists, the greater is the more recent:
+/// by the leaf, and then by each issuer in turn.
+pub(crate) fn dates_of(chain: &[Vec<u8>]) -> Option<Vec<u64>> {
+    let both = |der: &Vec<u8>| Dates::read(der).map(|it| [it.not_before, it.not_after]);
+    Some(chain.iter().map(both).collect::<Option<Vec<_>>>()?.concat())
+}
+
 /// Refuses trailing bytes, which no signature covers.
 pub(crate) fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
     let (rest, certificate) = x509_parser::parse_x509_certificate(der).ok()?;

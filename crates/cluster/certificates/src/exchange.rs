@@ -1,6 +1,7 @@
 //! Learning of renewals from the nodes. Clients and nodes do it alike.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use quorate_wire::dial::{Dialer, within};
 use quorate_wire::{pb, unix_time};
 use tonic::{Code, Status};
 
-use crate::store::{Checked, Renewals, dates};
+use crate::store::{Checked, Renewals};
 
 /// The most renewals in one reply, which then fits a message.
 pub const MAX_BATCH: usize = 32;
@@ -51,50 +52,83 @@ impl Renewals {
         Ok(Report { node, listed: list.into_iter().filter_map(by_id).collect() })
     }
 
-    /// Fetches the renewals that enough nodes have reported, and keeps those that pass the checks.
+    /// Fetches the renewals that are ahead of ours, and keeps those that pass the checks.
     pub async fn adopt(&self, catalog: &Catalog, reports: &[Report]) {
         self.forget_erased(catalog);
-        let mut wanted = self.wanted(catalog, &Vec::from_iter(reports.iter().map(|it| &it.listed)));
+        let lists = Vec::from_iter(reports.iter().map(|it| &it.listed));
         for Report { node, listed } in reports {
-            let offered = wanted.iter().filter(|(id, summary)| listed.get(id) == Some(summary));
-            let ids = Vec::from_iter(offered.map(|(id, _)| *id));
-            for batch in ids.chunks(MAX_BATCH) {
-                let request =
-                    pb::RenewalRequest { keys: batch.iter().map(|id| id.to_vec()).collect() };
+            let wanted = self.wanted(catalog, listed, &lists);
+            for batch in wanted.chunks(MAX_BATCH) {
+                let request = pb::RenewalRequest {
+                    keys: batch.iter().map(|it| it.key.id.to_vec()).collect(),
+                };
                 let call = async { node.renewals().await?.fetch(request).await };
                 let Ok(reply) = within(TIMEOUT, call).await else { break };
-                for renewal in reply.into_inner().renewals.iter().take(MAX_BATCH) {
-                    let Ok(id) = KeyId::try_from(&renewal.key[..]) else { continue };
-                    if let Some((key, summary)) = catalog.keys.get(&id).zip(wanted.get(&id))
-                        && let Ok(checked) = Checked::new(key, &renewal.certificates, unix_time())
-                        && checked.summary == *summary
-                    {
-                        self.remember(checked);
-                        wanted.remove(&id);
-                    }
+                let sent = reply.into_inner().renewals;
+                let accept = |it: &Wanted<'_>| {
+                    let sent = sent.iter().find(|sent| sent.key == it.key.id.0)?;
+                    it.accept(catalog, sent, unix_time())
+                };
+                let accepted = Vec::from_iter(batch.iter().filter_map(accept));
+                // A node that lists what it cannot show takes no more of our time.
+                if accepted.is_empty() {
+                    break;
                 }
+                accepted.into_iter().for_each(|checked| self.remember(checked));
             }
         }
     }
 
-    /// For each version, the most recent renewal that `k` nodes list, if it is ahead of ours. Of
-    /// two with the same dates, that which more nodes list is ahead.
-    pub(crate) fn wanted(&self, catalog: &Catalog, lists: &[&Listed]) -> Listed {
-        let needed = catalog.highest_threshold().into();
-        let best = |key: &Arc<Key>| {
-            let mut votes = HashMap::<_, usize>::new();
-            for summary in lists.iter().filter_map(|list| list.get(&key.id)) {
-                *votes.entry(summary).or_default() += 1;
-            }
-            let rank = |it: &pb::RenewalSummary| (dates(it), votes.get(it).copied().unwrap_or(0));
-            let vouched = votes.keys().copied();
-            let vouched =
-                vouched.filter(|it| it.attached_in == key.attached_in.0 && rank(it).1 >= needed);
-            let best = vouched.max_by_key(|it| (rank(it), &it.digest))?;
-            let is_ahead = self.of(key).is_none_or(|held| rank(&held.summary) < rank(best));
-            is_ahead.then(|| (key.id, best.clone()))
+    /// Those in `listed` that are ahead of ours, with those that `k` of all the `lists` have first.
+    /// Of two with the same dates, that which `k` nodes list, and more than the other, is ahead.
+    pub(crate) fn wanted<'a>(
+        &self,
+        catalog: &'a Catalog,
+        listed: &'a Listed,
+        lists: &[&Listed],
+    ) -> Vec<Wanted<'a>> {
+        let needed = usize::from(catalog.highest_threshold());
+        let want = |(id, summary): (&KeyId, &'a pb::RenewalSummary)| {
+            let key =
+                catalog.keys.get(id).filter(|key| summary.attached_in == key.attached_in.0)?;
+            let votes = |it: &pb::RenewalSummary| {
+                lists.iter().filter(|list| list.get(id) == Some(it)).count()
+            };
+            let (held, is_vouched) = (self.of(key), votes(summary) >= needed);
+            let is_ahead =
+                held.as_ref().is_none_or(|held| match summary.dates.cmp(&held.summary.dates) {
+                    Ordering::Equal => is_vouched && votes(summary) > votes(&held.summary),
+                    order => order.is_gt(),
+                });
+            is_ahead.then_some(Wanted { key, summary, is_vouched })
         };
-        catalog.keys.values().filter(|key| !key.certificates.is_empty()).filter_map(best).collect()
+        let mut wanted = Vec::from_iter(listed.iter().filter_map(want));
+        wanted.sort_by_key(|it| !it.is_vouched);
+        wanted
+    }
+}
+
+/// A renewal that a node lists, and that is worth fetching.
+pub(crate) struct Wanted<'a> {
+    key: &'a Key,
+    summary: &'a pb::RenewalSummary,
+    /// Whether `k` nodes list it.
+    is_vouched: bool,
+}
+
+impl Wanted<'_> {
+    /// A grant must stand behind it: on the word of `k` nodes, or by the renewer's own signature.
+    pub(crate) fn accept(
+        &self,
+        catalog: &Catalog,
+        sent: &pb::Renewal,
+        now: u64,
+    ) -> Option<Checked> {
+        let checked = Checked::new(self.key, &sent.certificates, now).ok()?.signed_as(sent);
+        let may_renew =
+            |client| catalog.grant_for(client, self.key, pb::Operation::Renew, now).is_some();
+        let is_granted = self.is_vouched || checked.renewer().is_some_and(may_renew);
+        (is_granted && checked.summary == *self.summary).then_some(checked)
     }
 }
 

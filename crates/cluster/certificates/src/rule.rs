@@ -7,7 +7,7 @@ use pkcs8::der::{self, Decode, Tag, Tagged};
 use quorate_catalog::{Key, MAX_CLOCK_SKEW};
 use x509_parser::prelude::X509Certificate;
 
-use crate::certificate::{Dates, alternative_names, parse};
+use crate::certificate::{Dates, alternative_names, dates_of, parse};
 
 /// Several times what any public CA issues.
 const MAX_CERTIFICATES: usize = 10;
@@ -31,7 +31,7 @@ pub enum Unfit {
     OtherRole,
     #[error("the certificate does not lead to an issuer in the chain that an admin attached")]
     OtherIssuer,
-    #[error("the certificate is older than the one that it would replace")]
+    #[error("the certificate, or its issuer, is older than the one that it would replace")]
     Older,
     #[error("the certificate is not valid yet")]
     Early,
@@ -83,12 +83,14 @@ pub(crate) fn check(key: &Key, offered: &[Vec<u8>], now: u64) -> Result<Vec<Vec<
     } else if Dates::of(leaf).not_before > now.saturating_add(MAX_CLOCK_SKEW) {
         return Err(Unfit::Early);
     }
-    let chain = if is_self_issued(old_leaf) && has_signed(old_leaf, leaf) {
-        offered[..1].to_vec()
-    } else {
-        let (last, issuer) = path(&new, &old[1..]).ok_or(Unfit::OtherIssuer)?;
-        [&offered[..=last], &key.certificates[1 + issuer..]].concat()
-    };
+    if has_signed(old_leaf, old_leaf) && has_signed(old_leaf, leaf) {
+        return Ok(offered[..1].to_vec());
+    }
+    let (last, issuer) = path(&new, &old[1..]).ok_or(Unfit::OtherIssuer)?;
+    let chain = [&offered[..=last], &key.certificates[1 + issuer..]].concat();
+    if dates_of(&chain) < dates_of(&key.certificates) {
+        return Err(Unfit::Older);
+    }
     check_size(&chain).map(|()| chain)
 }
 
@@ -123,7 +125,12 @@ fn has_same_names(old: &X509Certificate<'_>, new: &X509Certificate<'_>) -> Optio
 fn path(chain: &[X509Certificate<'_>], trusted: &[X509Certificate<'_>]) -> Option<(usize, usize)> {
     let mut found = None;
     for (below, certificate) in chain.iter().enumerate() {
-        let vouches = |issuer: &_| allows_depth(issuer, below) && has_signed(issuer, certificate);
+        // Whoever may use the key can sign with it, so it never vouches for itself.
+        let vouches = |issuer: &_| {
+            !has_same_key(issuer, &chain[0])
+                && allows_depth(issuer, below)
+                && has_signed(issuer, certificate)
+        };
         found = trusted.iter().position(vouches).map(|issuer| (below, issuer)).or(found);
         let is_new = |issuer: &X509Certificate<'_>| {
             !is_self_issued(issuer) && trusted.iter().all(|it| it.as_raw() != issuer.as_raw())
@@ -133,6 +140,17 @@ fn path(chain: &[X509Certificate<'_>], trusted: &[X509Certificate<'_>]) -> Optio
         }
     }
     found
+}
+
+/// Whatever algorithm each names, and whether or not a point is compressed.
+fn has_same_key(one: &X509Certificate<'_>, other: &X509Certificate<'_>) -> bool {
+    let [one, other] =
+        [one.public_key(), other.public_key()].map(|it| match &*it.subject_public_key.data {
+            [4, point @ ..] if matches!(point.len(), 64 | 96) => &point[..point.len() / 2],
+            [2 | 3, x @ ..] if matches!(x.len(), 32 | 48) => x,
+            whole => whole,
+        });
+    one == other
 }
 
 /// Name constraints are not evaluated, so an issuer that has them counts only if admins attached it.

@@ -9,10 +9,10 @@ use prost::Message;
 use quorate_catalog::{Catalog, Key};
 use quorate_fs::{At, FileError};
 use quorate_protocol::{KeyId, Transcript};
-use quorate_wire::pb;
+use quorate_wire::{Identity, IdentityKey, pb};
 use tracing::debug;
 
-use crate::certificate::Dates;
+use crate::certificate::{Dates, dates_of};
 use crate::rule::{self, Unfit};
 
 const VERSION: u32 = 1;
@@ -42,22 +42,50 @@ impl Checked {
             key: key.id.to_vec(),
             attached_in: key.attached_in.to_vec(),
             version: VERSION,
+            ..Default::default()
         };
         Self::summarise(renewal).ok_or(Unfit::Damaged)
     }
 
     fn summarise(renewal: pb::Renewal) -> Option<Self> {
-        let Dates { not_before, not_after } = Dates::read(renewal.certificates.first()?)?;
-        let digest = Transcript::new("quorate renewal v1").bytes(renewal.encode_to_vec()).finish();
+        let dates = dates_of(&renewal.certificates).filter(|dates| !dates.is_empty())?;
+        let bare = pb::Renewal { renewer: Vec::new(), signature: Vec::new(), ..renewal.clone() };
+        let digest = Transcript::new("quorate renewal v1").bytes(bare.encode_to_vec()).finish();
         let summary = pb::RenewalSummary {
             key: renewal.key.clone(),
             attached_in: renewal.attached_in.clone(),
-            not_before,
-            not_after,
+            dates,
             digest: digest.to_vec(),
         };
         let id = renewal.key[..].try_into().ok().filter(|_| renewal.version == VERSION)?;
         Some(Self { id, renewal, summary })
+    }
+
+    /// With the signature of the client that renews, which lets a single copy spread.
+    #[must_use]
+    pub fn signed_by(mut self, renewer: &Identity) -> Self {
+        self.renewal.signature = renewer.sign(&self.digest());
+        self.renewal.renewer = renewer.key().to_vec();
+        self
+    }
+
+    /// With the signature that `sent` bears, if that is a good one of this renewal.
+    #[must_use]
+    pub fn signed_as(mut self, sent: &pb::Renewal) -> Self {
+        let renewer = IdentityKey::try_from(&sent.renewer[..]);
+        if renewer.is_ok_and(|it| it.verifies(&self.digest(), &sent.signature)) {
+            self.renewal.renewer.clone_from(&sent.renewer);
+            self.renewal.signature.clone_from(&sent.signature);
+        }
+        self
+    }
+
+    pub(crate) fn renewer(&self) -> Option<IdentityKey> {
+        self.renewal.renewer[..].try_into().ok()
+    }
+
+    fn digest(&self) -> [u8; 32] {
+        self.summary.digest[..].try_into().expect("it is a transcript's")
     }
 
     /// The renewal as it is sent and stored.
@@ -67,12 +95,8 @@ impl Checked {
 
     fn is_older_than(&self, other: &Self) -> bool {
         self.summary.attached_in == other.summary.attached_in
-            && dates(&self.summary) < dates(&other.summary)
+            && self.summary.dates < other.summary.dates
     }
-}
-
-pub(crate) fn dates(summary: &pb::RenewalSummary) -> Dates {
-    Dates { not_before: summary.not_before, not_after: summary.not_after }
 }
 
 impl Renewals {

@@ -1,7 +1,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use quorate_catalog::{Catalog, ChangeHash, Key, KeyState, LedgerFile};
+use quorate_catalog::{
+    Action, Catalog, ChangeHash, Key, KeyState, LedgerFile, Operations, Reach, Terms,
+};
+use quorate_wire::{Identity, pb};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, GeneralSubtree, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, NameConstraints, date_time_ymd,
@@ -178,23 +181,86 @@ fn a_self_signed_certificate_renews_itself_and_no_altered_byte_passes() {
     }
 }
 
+/// Which of the nodes, that each hold one of these, a caller would take it from.
+fn taken(ours: &Renewals, catalog: &Catalog, key: &Key, sent: &[&pb::Renewal]) -> Vec<usize> {
+    let summary = |it: &pb::Renewal| Checked::new(key, &it.certificates, NOW).unwrap().summary;
+    let lists = Vec::from_iter(sent.iter().map(|it| Listed::from([(key.id, summary(it))])));
+    let is_taken = |at: &usize| {
+        let wanted = ours.wanted(catalog, &lists[*at], &Vec::from_iter(&lists));
+        wanted.iter().any(|it| it.accept(catalog, sent[*at], NOW).is_some())
+    };
+    (0..sent.len()).filter(is_taken).collect()
+}
+
+#[test]
+fn one_copy_is_enough_if_a_client_with_the_grant_has_signed_it() {
+    let www = party(params("www", (0, 90)), None);
+    let ((mut catalog, key), (_dir, renewals)) = (attached(&[&www.der]), empty());
+    let [hook, stranger] =
+        [(); 2].map(|()| Identity::parse(Identity::generate().as_bytes(), Path::new("")).unwrap());
+    let identity = hook.key().to_vec();
+    let enrol = pb::EnrolClient { name: "hook".into(), identity, ..Default::default() };
+    let grant = pb::Grant::new(hook.key(), Reach::Key(key.id), Operations::RENEW, Terms::default());
+    assert!(catalog.try_apply(&Action::EnrolClient(enrol)));
+    assert!(catalog.try_apply(&Action::Grant(grant.clone())));
+    let signed = |day, by| {
+        let chain = [issue(&params("www", (day, 150)), &www.key, None)];
+        Checked::new(&key, &chain, NOW).unwrap().signed_by(by).renewal().clone()
+    };
+    let (good, ungranted) = (signed(30, &hook), signed(60, &stranger));
+    let swapped = pb::Renewal { certificates: signed(50, &hook).certificates, ..good.clone() };
+    assert_eq!(taken(&renewals, &catalog, &key, &[&ungranted, &swapped, &good]), [2]);
+    assert!(catalog.try_apply(&Action::Withdraw(grant)));
+    assert!(taken(&renewals, &catalog, &key, &[&good]).is_empty());
+    assert_eq!(taken(&renewals, &catalog, &key, &[&good, &good]), [0, 1]);
+}
+
+#[test]
+fn the_same_leaf_brings_back_no_older_issuer() {
+    let root = ca("root", None);
+    let middle = ca("middle", Some(&root));
+    let www = party(params("www", (0, 90)), Some(&middle));
+    let mut later = middle.params.clone();
+    later.not_before = params("", (30, 30)).not_before;
+    let later = issue(&later, &middle.key, Some(&root));
+    let (_, key) = attached(&[&www.der, &later, &root.der]);
+    assert_eq!(verdict(&key, &[&www.der, &middle.der]), Err(Unfit::Older));
+
+    let ((_, key), (_dir, renewals)) = (attached(&[&www.der, &middle.der, &root.der]), empty());
+    renewals.store(renewals.check(&key, &[www.der.clone(), later], NOW).unwrap()).unwrap();
+    assert_eq!(renewals.check(&key, &key.certificates, NOW).err(), Some(Unfit::Older));
+}
+
+#[test]
+fn an_authority_that_another_has_certified_does_not_renew_itself() {
+    // The second is self-issued and not self-signed, as when a root changes its key.
+    for root in [ca("root", None), ca("middle", None)] {
+        let middle = ca("middle", Some(&root));
+        let mut later = middle.params.clone();
+        later.not_before = params("", (30, 30)).not_before;
+        let (own, proper) =
+            (issue(&later, &middle.key, None), issue(&later, &middle.key, Some(&root)));
+        let (_, key) = attached(&[&middle.der, &root.der]);
+        assert_eq!(verdict(&key, &[&own, &middle.der]), Err(Unfit::OtherIssuer));
+        assert_eq!(verdict(&key, &[&proper]), chain([&proper, &root.der]));
+    }
+}
+
 #[test]
 fn a_renewal_takes_k_nodes_never_goes_back_and_ends_with_the_next_attached_chain() {
     let www = party(params("www", (0, 90)), None);
     let ((catalog, key), (dir, renewals)) = (attached(&[&www.der]), empty());
     let [early, late] = [30, 60].map(|day| vec![issue(&params("www", (day, 150)), &www.key, None)]);
     let checked = |chain: &[Der]| Checked::new(&key, chain, NOW).unwrap();
-    let [of_early, of_late] =
-        [&early, &late].map(|it| Listed::from([(key.id, checked(it).summary)]));
-    let wanted = |lists: &[&Listed]| renewals.wanted(&catalog, lists);
-    assert!(wanted(&[&of_late, &of_early, &Listed::new()]).is_empty());
-    assert_eq!(wanted(&[&of_late, &of_early, &of_early]), of_early);
-    assert_eq!(wanted(&[&of_late, &of_late, &of_early, &of_early, &of_early]), of_late);
+    let [of_early, of_late] = [&early, &late].map(|it| checked(it).renewal().clone());
+    let taken = |sent: &[&pb::Renewal]| taken(&renewals, &catalog, &key, sent);
+    assert!(taken(&[&of_late, &of_early]).is_empty());
+    assert_eq!(taken(&[&of_late, &of_early, &of_early]), [1, 2]);
 
     renewals.store(checked(&late)).unwrap();
     renewals.store(checked(&early)).unwrap();
     renewals.remember(checked(&early));
-    assert!(wanted(&[&of_early, &of_early]).is_empty() && wanted(&[&of_late, &of_late]).is_empty());
+    assert!(taken(&[&of_early, &of_early]).is_empty() && taken(&[&of_late, &of_late]).is_empty());
     assert_eq!(renewals.check(&key, &early, NOW).err(), Some(Unfit::Older));
     let reopened = |key: &Key| Renewals::in_folder(dir.path()).with_chain(key, <[_]>::to_vec);
     assert_eq!(reopened(&key), late);

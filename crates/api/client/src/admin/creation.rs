@@ -41,7 +41,9 @@ pub(super) struct Rotation {
     pub(super) family: KeyId,
     pub(super) number: u32,
     /// The seconds from its pin until it takes over.
-    pub(super) delay: Option<u64>,
+    pub(super) delay: u64,
+    /// The seconds by which this machine's clock is behind the nodes'.
+    pub(super) lag: u64,
 }
 
 impl Announcement {
@@ -86,8 +88,8 @@ impl Announcement {
 
     pub(super) fn pin(&self, public: &PublicKey, origin: SharingId) -> Action {
         let (public_key, sharing) = (public.to_bytes(), origin.to_vec());
-        let signs_from = match self.rotation.and_then(|rotation| rotation.delay) {
-            Some(delay) => quorate_wire::unix_time().saturating_add(delay),
+        let signs_from = match self.rotation.filter(|rotation| rotation.delay > 0) {
+            Some(it) => quorate_wire::unix_time().saturating_add(it.lag).saturating_add(it.delay),
             None => self.former.as_ref().map_or(0, |former| former.signs_from),
         };
         Action::PinKey(pb::PinKey { id: self.id.to_vec(), public_key, sharing, signs_from })
@@ -139,9 +141,9 @@ impl Announcement {
             },
             dealer: self.dealer.clone().unwrap_or_default(),
         };
-        if let Some(Rotation { family, number, .. }) = self.rotation {
+        if let Some(Rotation { family, number, delay, .. }) = self.rotation {
             let (begin, key) = (Some(begin), family.to_vec());
-            return Action::RotateKey(pb::RotateKey { begin, key, number });
+            return Action::RotateKey(pb::RotateKey { begin, key, number, delay });
         }
         let Some(former) = &self.former else { return Action::BeginKey(begin) };
         Action::RestoreKey(pb::RestoreKey {
@@ -149,6 +151,7 @@ impl Announcement {
             key: former.family.to_vec(),
             number: former.version,
             placement: catalog.unused_placement(),
+            signs_from: former.signs_from,
         })
     }
 }

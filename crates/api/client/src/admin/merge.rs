@@ -281,6 +281,21 @@ impl Work<'_> {
                 begin.name = name;
                 true
             }
+            // Callers name a signing version by its number alone.
+            Action::RotateKey(pb::RotateKey { begin: Some(begin), key, number, .. }) => {
+                let Ok(family) = KeyId::try_from(&key[..]) else { return false };
+                let is_new = self.merged.versions(family).all(|it| begin.id != it.id.0);
+                let last = self.merged.versions(family).max_by_key(|it| it.version);
+                if let Some(last) = last.filter(|last| is_new && last.version >= *number) {
+                    let next = last.version.saturating_add(1);
+                    warn!(
+                        "version {number} of {} from another branch becomes version {next}",
+                        last.name
+                    );
+                    *number = next;
+                }
+                true
+            }
             // Readmission on one branch must not undo removal on the other.
             Action::AdmitNode(admit) => self.merged.former_nodes.values().all(|former| {
                 admit.id != former.id.0 || self.merged.nodes.contains_key(&former.id)
@@ -295,7 +310,6 @@ impl Work<'_> {
             | Action::PinKey(_)
             | Action::AbortKey(_)
             | Action::BeginVersion(_)
-            | Action::RotateKey(_)
             | Action::MoveKey(_)
             | Action::SettleKey(_) => true,
             _ => false,

@@ -1,7 +1,7 @@
 //! Rotating a signing key.
 //!
-//! The next version is made as a new key is, and the change that pins it says when it takes over.
-//! That time is chosen last, so that waiting for approvals uses up none of the verifiers' notice.
+//! The next version is made as a new key is. Admins approve its delay, which runs from its pin, so
+//! that waiting for approvals uses up none of the verifiers' notice.
 
 use std::time::Duration;
 
@@ -39,13 +39,15 @@ impl Admin {
             KeyType::Rsa { bits } => KeyType::Rsa { bits: bits.next_multiple_of(1024) },
             curve @ KeyType::Curve(_) => curve,
         };
-        let delay = match delay.is_zero() {
-            true => None,
-            // Longer by as much as this machine's clock is behind the nodes'.
-            false => Some(self.deadline(delay).await?.saturating_sub(unix_time())),
-        };
+        let (family, number, delay) = (parent.family, parent.version + 1, delay.as_secs());
+        let begun = catalog.versions(family).find(|key| key.version == number);
+        if let Some(begun) = begun.filter(|begun| begun.delay != delay) {
+            let (name, seconds) = (name.into(), begun.delay);
+            return Err(Error::Refused(Reason::OtherDelay { name, seconds }));
+        }
+        let lag = self.deadline(Duration::ZERO).await?.saturating_sub(unix_time());
         let mut key = Making::announce(name, key_type, Some(parent.uses))?;
-        key.rotation = Some(Rotation { family: parent.family, number: parent.version + 1, delay });
+        key.rotation = Some(Rotation { family, number, delay, lag });
         let committee = &parent.placement().committee;
         let mut making = [Making::fresh(key, committee.clone())];
         making[0].generate_if_rsa(&catalog)?;
@@ -57,7 +59,7 @@ impl Admin {
         let id = making[0].key.id;
         self.await_version(parent, id).await?;
         let signs_from = self.cluster.catalog().keys.get(&id).map(|key| key.signs_from);
-        Ok(Rotated { version: parent.version + 1, signs_from: signs_from.filter(|time| *time > 0) })
+        Ok(Rotated { version: number, signs_from: signs_from.filter(|time| *time > 0) })
     }
 }
 

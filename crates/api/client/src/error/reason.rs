@@ -47,6 +47,8 @@ pub enum Reason {
     MergeLosesVersion { version: u32, name: String },
     #[error("a rotation of {name} has not finished")]
     RotationUnfinished { name: String },
+    #[error("an unfinished rotation of {name} has a delay of {seconds}s")]
+    OtherDelay { name: String, seconds: u64 },
     #[error("another admin has moved the key elsewhere")]
     MovedElsewhere,
     #[error("that join string has already admitted {other}")]
@@ -173,6 +175,9 @@ impl Reason {
             }
             Self::RotationUnfinished { .. } | Self::RestoreDuringRotation { .. } => {
                 "repeat `quorate key rotate`, or give it --abandon"
+            }
+            Self::OtherDelay { .. } => {
+                "repeat `quorate key rotate` with that --delay, or give it --abandon"
             }
             Self::MovedElsewhere => {
                 "see where it is with `quorate key list`, and repeat the command if need be"

@@ -50,6 +50,7 @@ impl Catalog {
             version: 1,
             succession: None,
             signs_from: 0,
+            delay: 0,
             retires_at: None,
             erasable_at: None,
             erasure_needs_approval: false,
@@ -91,7 +92,8 @@ impl Catalog {
         let public = PublicKey::from_bytes(key.public.wire_type(), &action.public_key)?;
         let is_generated = key.provenance == pb::Provenance::GeneratedByAdmin
             && public.as_rsa().is_some()
-            && public.key_type() == key.public.key_type();
+            && public.key_type() == key.public.key_type()
+            && public.restriction() == key.public.restriction();
         require(is_generated || public == key.public, "that is not the key that was announced")?;
         public.check_shape(key.placement().committee.shape())?;
         (key.public, key.origin) = (public, Some(action.sharing[..].try_into()?));
@@ -114,6 +116,11 @@ impl Catalog {
         require(is_same, "the pinned key is not the one dealt")?;
         let signs = key.uses.overlaps(Operations::SIGN);
         require(signs || action.signs_from == 0, "only a signing key waits for its time")?;
+        let is_as_announced = match key.delay {
+            0 => action.signs_from == key.signs_from,
+            delay => action.signs_from >= delay,
+        };
+        require(is_as_announced, "the version was announced to sign from another time")?;
         (key.signs_from, key.dealer) = (action.signs_from, None);
         (key.state, key.erasable_at) = sibling.unwrap_or((KeyState::Active, None));
         Ok(())

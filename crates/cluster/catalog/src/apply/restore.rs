@@ -45,6 +45,7 @@ impl Catalog {
             family: KeyId::try_from(&action.key[..])?,
             version: action.number,
             provenance: pb::Provenance::Restored,
+            signs_from: action.signs_from,
             first_placement: action.placement,
             ..self.first_version(action.begin.as_ref().ok_or(ChangeError::Malformed)?)?
         };

@@ -54,7 +54,9 @@ impl Catalog {
             matches!(new.provenance, Provenance::GeneratedByAdmin | Provenance::GeneratedByNodes);
         require(is_new && action.number > 1, "a rotation generates a later version")?;
         let (family, name) = (latest.family, latest.name.clone());
-        self.add_version(Key { family, name, version: action.number, ..new })
+        let is_free = self.versions(family).all(|other| other.version != action.number);
+        require(is_free, "the key has a version with that number")?;
+        self.add_version(Key { family, name, version: action.number, delay: action.delay, ..new })
     }
 
     pub(super) fn retire_version(&mut self, action: &pb::RetireVersion) -> Result<(), ChangeError> {

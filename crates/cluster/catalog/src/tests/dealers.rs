@@ -58,3 +58,17 @@ fn a_generated_key_may_give_way_to_one_of_its_size_until_it_is_pinned() {
     ledger.take(sign(&admin(3), &late)).unwrap();
     assert!(!ledger.is_forked() && ledger.catalog().head == head);
 }
+
+#[test]
+fn a_dealer_does_not_lift_a_restriction() {
+    let (mut ledger, Action::BeginKey(key)) = (strict(), begin("new", NEW)) else { unreachable!() };
+    let pss = rsa::PublicKey::from_spki(&key.public_key).unwrap();
+    let key = pb::BeginKey {
+        public_key: pss.restricted_to(quorate_types::RsaRestriction::Pss).to_spki(),
+        provenance: pb::Provenance::GeneratedByAdmin.into(),
+        dealer: admin(3).public_key().to_string(),
+        ..key
+    };
+    agree(&mut ledger, &[Action::BeginKey(key)]);
+    assert!(matches!(alone(&mut ledger, 3, 3, redeal(&[0xc7; 256])), Err(ChangeError::Rule(_))));
+}

@@ -123,8 +123,12 @@ fn signer(id: KeyId) -> pb::BeginKey {
 }
 
 fn make_anew(key: KeyId, begin: pb::BeginKey) -> Action {
+    make_anew_after(0, key, begin)
+}
+
+fn make_anew_after(delay: u64, key: KeyId, begin: pb::BeginKey) -> Action {
     let number = begin.id[0].into();
-    Action::RotateKey(pb::RotateKey { begin: Some(begin), key: key.to_vec(), number })
+    Action::RotateKey(pb::RotateKey { begin: Some(begin), key: key.to_vec(), number, delay })
 }
 
 #[test]
@@ -133,9 +137,9 @@ fn a_signing_version_takes_over_at_its_time_or_when_the_earlier_ones_are_retired
     let actions = [
         Action::BeginKey(signer(FIRST)),
         pin(FIRST),
-        make_anew(FIRST, signer(SECOND)),
+        make_anew_after(50, FIRST, signer(SECOND)),
         pin_to_sign_from(SECOND, 200),
-        make_anew(FIRST, pb::BeginKey { name: "other".into(), ..signer(THIRD) }),
+        make_anew_after(50, FIRST, pb::BeginKey { name: "other".into(), ..signer(THIRD) }),
     ];
     commit(&mut ledger, &actions).unwrap();
     let at = |ledger: &Ledger| {
@@ -170,4 +174,63 @@ fn a_signing_version_is_of_its_keys_type_and_use() {
     let waits = [rotate(FIRST, FOURTH, 2), pin_to_sign_from(FOURTH, 1)];
     assert!(matches!(commit(&mut ledger, &waits), Err(ChangeError::Rule(_))));
     commit(&mut ledger, &[make_anew(THIRD, next())]).unwrap();
+}
+
+#[test]
+fn a_pin_keeps_to_the_delay_that_approvers_saw_and_a_number_names_one_version() {
+    const DAY: u64 = 24 * 3600;
+    let mut ledger = founded();
+    let is_refused = |ledger: &mut Ledger, action| {
+        matches!(commit(ledger, &[action]), Err(ChangeError::Rule(_)))
+    };
+    commit(&mut ledger, &[Action::BeginKey(signer(FIRST))]).unwrap();
+    assert!(is_refused(&mut ledger, pin_to_sign_from(FIRST, DAY)));
+    let (slow, quick) =
+        (make_anew_after(DAY, FIRST, signer(SECOND)), make_anew(FIRST, signer(THIRD)));
+    assert!(describe(&slow, &[]).ends_with(", to sign after 1day"));
+    assert!(describe(&quick, &[]).ends_with(", to sign at once"));
+    commit(&mut ledger, &[pin(FIRST), slow, quick]).unwrap();
+    assert!(is_refused(&mut ledger, pin(SECOND)));
+    assert!(is_refused(&mut ledger, pin_to_sign_from(THIRD, u64::MAX)));
+    let key = &ledger.catalog().keys[&SECOND];
+    let is_timely = |time| key.is_timely(&pin_to_sign_from(SECOND, time), 9 * DAY);
+    assert_eq!(
+        [9 * DAY, 10 * DAY, 10 * DAY + 60, u64::MAX].map(is_timely),
+        [false, true, true, false]
+    );
+    let twin = pb::BeginKey { id: [vec![2], vec![9; 15]].concat(), ..signer(SECOND) };
+    assert!(is_refused(&mut ledger, make_anew(FIRST, twin)));
+}
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/samples/catalog-v2-rotated");
+
+#[test]
+fn the_sample_with_a_rotated_signing_key_opens() {
+    let ledger = LedgerFile::open(SAMPLE.as_ref()).unwrap().1;
+    let (catalog, key) = (ledger.catalog(), &ledger.catalog().keys[&SECOND]);
+    assert_eq!((key.family, key.version, key.delay, key.signs_from), (KEY, 2, 900, 2000));
+    assert_eq!((key.public.to_bytes(), key.origin.unwrap().0), (redealt(), [7; 32]));
+    assert_eq!([1999, 2000].map(|now| catalog.current(KEY, now).unwrap().version), [1, 2]);
+    assert_eq!(catalog.granted(IdentityKey([MAIL; 32]), SECOND, 0), Operations::RENEW);
+}
+
+fn redealt() -> Vec<u8> {
+    rsa::PublicKey::new(&[0xc7; 256], &[1, 0, 1]).unwrap().to_spki()
+}
+
+#[test]
+#[ignore = "rewrites the sample"]
+fn write_the_sample_with_a_rotated_signing_key() {
+    let (mut ledger, Action::BeginKey(next)) = (strict(), begin("www", SECOND)) else {
+        unreachable!()
+    };
+    let dealer = admin(1).public_key().to_string();
+    let next = pb::BeginKey { provenance: pb::Provenance::GeneratedByAdmin.into(), dealer, ..next };
+    let renew = Action::Grant(grant(MAIL, Some(KEY), Operations::RENEW));
+    agree(&mut ledger, &[make_anew_after(900, KEY, next), renew]);
+    let (id, public_key, sharing) = (SECOND.to_vec(), redealt(), vec![7; 32]);
+    let redeal = pb::RedealKey { id: id.clone(), public_key: redealt(), sharing: sharing.clone() };
+    agree(&mut ledger, &[Action::RedealKey(redeal)]);
+    agree(&mut ledger, &[Action::PinKey(pb::PinKey { id, public_key, sharing, signs_from: 2000 })]);
+    LedgerFile::create(SAMPLE.as_ref(), &ledger).unwrap();
 }

@@ -1,7 +1,7 @@
 //! Signing that this node holds the shares which one admin's change pins or settles.
 
 use quorate_catalog::OwnShares;
-use quorate_wire::pb;
+use quorate_wire::{pb, unix_time};
 use tonic::Status;
 
 use crate::Node;
@@ -14,7 +14,9 @@ pub(super) fn give(node: &Node, change: &pb::Change) -> Result<pb::Attestation, 
     let is_true = |action| {
         let keys = catalog.finished_by(action).into_iter();
         let mut own = keys.filter(|key| key.placement().committee.contains(node.me));
-        own.all(|key| shares.bear_out(action, key) == Some(true))
+        own.all(|key| {
+            shares.bear_out(action, key) == Some(true) && key.is_timely(action, unix_time())
+        })
     };
     if !change.kinds().all(is_true) {
         return Err(Status::failed_precondition("this node cannot bear the change out"));

@@ -10,7 +10,7 @@ use quorate_wire::pb::{self, Done, Operation};
 use quorate_wire::unix_time;
 use tonic::{Request, Response, Status};
 
-use super::upkeep::admit;
+use super::upkeep::{log_use, spend};
 use crate::account::Account;
 use crate::{Node, audit, blocking};
 
@@ -57,10 +57,10 @@ fn renew(node: &Node, account: &Account, offered: &pb::Renewal) -> Result<(), St
     let key = KeyId::try_from(&offered.key[..]).ok().and_then(|id| catalog.keys.get(&id));
     let key = key.filter(|key| key.state == KeyState::Active && !key.is_retired(now));
     let key = key.ok_or_else(|| Status::not_found("no such key is in use"))?;
-    let admit = || admit(node, &catalog, account, Operation::Renew, key.id);
-    // Only a caller with a grant gets signatures checked, and only a fit chain is logged as a use.
-    if catalog.grant_for(account.caller, key, Operation::Renew, now).is_none() {
-        admit()?;
+    let log = |refusal| log_use(node, &catalog, account, Operation::Renew, key.id, refusal);
+    // Checking a chain is costly, so an unfit one counts against the grant's rate too.
+    if let refusal @ Some(_) = spend(&catalog, account, Operation::Renew, key.id) {
+        return log(refusal);
     }
     if offered.attached_in != key.attached_in.0 {
         return Err(Status::aborted("it has another attached chain in force"));
@@ -71,6 +71,8 @@ fn renew(node: &Node, account: &Account, offered: &pb::Renewal) -> Result<(), St
         node.audit.record(Entry { key, version, detail: Some(unfit.to_string()), ..entry });
         Status::invalid_argument(unfit.to_string())
     })?;
-    admit()?;
-    node.renewals.store(checked).map_err(|error| Status::internal(error.to_string()))
+    log(None)?;
+    node.renewals
+        .store(checked.signed_as(offered))
+        .map_err(|error| Status::internal(error.to_string()))
 }

@@ -24,15 +24,36 @@ pub(super) fn admit(
     operation: Operation,
     key: KeyId,
 ) -> Result<(), Status> {
+    log_use(node, catalog, account, operation, key, spend(catalog, account, operation, key))
+}
+
+/// Counts one use against the caller's grant, or says why it cannot.
+pub(super) fn spend(
+    catalog: &Catalog,
+    account: &Account,
+    operation: Operation,
+    key: KeyId,
+) -> Option<Refusal> {
     let key = catalog.keys.get(&key);
-    let refusal =
-        match key.and_then(|key| catalog.grant_for(account.caller, key, operation, unix_time())) {
-            None => Some(Refusal::Denied),
-            Some((reach, terms)) => {
-                let is_over = |rate| !account.spend((reach, operation, rate), 1, Instant::now());
-                terms.rate.is_some_and(is_over).then_some(Refusal::Limited)
-            }
-        };
+    match key.and_then(|key| catalog.grant_for(account.caller, key, operation, unix_time())) {
+        None => Some(Refusal::Denied),
+        Some((reach, terms)) => {
+            let is_over = |rate| !account.spend((reach, operation, rate), 1, Instant::now());
+            terms.rate.is_some_and(is_over).then_some(Refusal::Limited)
+        }
+    }
+}
+
+/// Logs a use, or its refusal, which is then the error.
+pub(super) fn log_use(
+    node: &Node,
+    catalog: &Catalog,
+    account: &Account,
+    operation: Operation,
+    key: KeyId,
+    refusal: Option<Refusal>,
+) -> Result<(), Status> {
+    let key = catalog.keys.get(&key);
     let entry = audit::request(
         catalog,
         account.caller,

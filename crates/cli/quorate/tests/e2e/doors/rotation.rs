@@ -1,10 +1,12 @@
 //! Signing keys with several versions, through every door.
 
 use quorate_testkit::program;
+use quorate_wire::pb::Refusal;
 use serde_json::json;
 
 use super::{SIGNERS, blocks};
 use crate::harness::{Cluster, Shell, eventually};
+use crate::keys::raw::{Got, Stream, signing};
 
 const MANUAL: &str = include_str!("../../../../../../docs/guide/jwt.md");
 /// Debian's own, which has Debian's PyJWT.
@@ -88,6 +90,15 @@ fn a_stock_verifier_sees_no_failure_while_the_key_rotates() {
     ));
     assert!(signed.contains("vault:v3:"), "{signed}");
 
+    // The admin who finishes a rotation keeps to the delay that was approved.
+    cluster.run(
+        "proposal=$(quorate key rotate jwt --delay 1day --no-wait)
+        quorate --admin-key bob proposal approve $proposal --yes",
+    );
+    cluster.fails("quorate key rotate jwt --now --no-wait", "has a delay of 86400s");
+    let rotated = cluster.json("quorate key rotate jwt --delay 1day --no-wait --json");
+    assert!(rotated["signs_from"].as_u64().unwrap() > quorate_wire::unix_time() + 86_000);
+
     // Unless the key is listed, its JWKS takes a token.
     cluster.run("sed -i /jwks_keys/d dev/agent/client.toml");
     cluster.signal("agent", rustix::process::Signal::HUP);
@@ -139,8 +150,8 @@ fn every_door_keeps_to_its_version_through_rotation_resharing_and_a_restore() {
             quorate key reference $KEY --out $KEY.1.ref --timeout 60s; signs $KEY.1.ref 1
             for version in 1 2; do
                 verify $version | jq -e .data.valid
-                quorate key public $KEY --version $version --format ssh > ssh.pub
-                ssh-add -L | grep -Ff ssh.pub; ssh-keygen -Y sign -n file -f ssh.pub < message
+                quorate key public $KEY --version $version --format ssh > ssh.$version.pub
+                ssh-add -L | grep -Ff ssh.$version.pub; ssh-keygen -Y sign -n file -f ssh.$version.pub < message
             done
             for pair in 1:$KEY 2:$KEY@2; do
                 pkcs11-tool --module $QUORATE_PKCS11_MODULE -l --pin env:QUORATE_PKCS11_PIN -O -y privkey |
@@ -160,6 +171,15 @@ fn every_door_keeps_to_its_version_through_rotation_resharing_and_a_restore() {
         shell.refuses(&format!("{FUNCTIONS}signs $KEY.1.ref 1"), "has been retired");
         assert_eq!(shell.json(JWKS)["keys"].as_array().unwrap().len(), 2);
         assert!(run("verify 1").contains("has been retired"));
+        shell.refuses("ssh-keygen -Y sign -n file -f ssh.1.pub < message", "");
+        run("if ssh-add -L | grep -Ff ssh.1.pub; then exit 1; fi; ssh-add -L | grep -Ff ssh.2.pub");
+        if name == "rsa2048" {
+            let request = signing(&shell, name);
+            eventually("a node refuses it too", || {
+                Stream::open(&shell, "dev/agent", "node-1").ask(&request)
+                    == Got::Refused(Refusal::Retired)
+            });
+        }
     }
     let p256 = for_key(&cluster, "p256");
     p256.run(&format!(

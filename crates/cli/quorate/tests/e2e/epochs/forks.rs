@@ -223,6 +223,33 @@ fn a_merge_keeps_a_rotation_from_the_other_branch() {
     assert_eq!(cluster.run(after), keys);
 }
 
+#[test]
+fn rotations_on_both_branches_get_numbers_of_their_own() {
+    let cluster = Cluster::start("");
+    cluster.run("quorate key create jwt --type ed25519");
+    let before = Caller::new(&cluster, "dev/admin").ledger.catalog().clone();
+    let public = cluster.run("quorate key rotate jwt --now; quorate key public jwt");
+    let caller = Caller::new(&cluster, "dev/admin");
+    let actions = caller.ledger.changes().flat_map(|it| it.parse().unwrap().actions);
+    let rotation = |it: pb::Action| {
+        if let Some(Action::RotateKey(rotation)) = it.kind { Some(rotation) } else { None }
+    };
+    let mut rival = actions.filter_map(rotation).last().unwrap();
+    rival.begin.as_mut().unwrap().id = vec![7; 16];
+    let rival =
+        sign(&cluster, ADMIN_KEY, &pb::Change::after(&before, &[Action::RotateKey(rival)], 0));
+    caller.deliver("node-3", &rival).unwrap();
+
+    cluster.await_alarm("catalog-forked", "");
+    let messages = merge(&cluster, &rival.hash().to_string());
+    assert!(
+        messages.contains("version 2 of jwt from another branch becomes version 3"),
+        "{messages}"
+    );
+    let after = "echo | quorate sign --key jwt --out sig; quorate key public jwt --version 3";
+    assert_eq!(cluster.run(after), public);
+}
+
 /// The same admin, in a home that will not see what the first one does.
 fn second_home(cluster: &Cluster) -> Shell {
     cluster.run("cp -a dev/admin dev/second");

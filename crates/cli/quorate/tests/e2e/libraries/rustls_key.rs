@@ -44,12 +44,17 @@ async fn it_signs_for_tls_1_2_without_the_callers_runtime_and_says_why_it_cannot
 
     let chain = vec![CertificateDer::from_pem_file(cluster.path("www.crt")).unwrap()];
     key.at_version(1).unwrap().certified(chain.clone()).unwrap();
-    let mismatch = client.key("other").unwrap().certified(chain).unwrap_err();
+    let mismatch = client.key("other").unwrap().certified(chain.clone()).unwrap_err();
     assert_eq!(mismatch, InconsistentKeys::KeyMismatch.into());
     assert!(matches!(key.at_version(2), Err(Error::UnknownVersion { .. })));
     assert!(matches!(client.key("vpn"), Err(Error::WrongUse { .. })));
     assert!(matches!(client.key("pss"), Err(Error::Refused(_))));
     assert!(matches!(client.key("none"), Err(Error::UnknownKey(_))));
+
+    // A server that restarts after a rotation still has the first version's certificate.
+    cluster.run("quorate key rotate www --now");
+    let certified = key.at_version(2).unwrap().certified(chain).unwrap();
+    assert_eq!(certified.key.public_key(), key.public_key());
 
     cluster.kill("node-1");
     cluster.kill("node-2");

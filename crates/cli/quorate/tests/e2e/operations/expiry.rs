@@ -46,6 +46,7 @@ fn offer(shell: &Shell, home: &str, node: &str, file: &str) -> Result<(), Code> 
         key: key.id.to_vec(),
         attached_in: key.attached_in.to_vec(),
         version: 1,
+        ..Default::default()
     };
     let identity = Identity::load(&home.dir().join("identity.pem")).unwrap();
     let call = async {
@@ -111,13 +112,13 @@ fn a_hook_renews_a_certificate_and_nothing_ends_unseen() {
         pkcs11-tool --module $QUORATE_PKCS11_MODULE -l --pin env:QUORATE_PKCS11_PIN -r -y cert -a www | cmp - leaf.der",
     );
 
-    // The node that was down catches up, and can then vouch for it to a client that has yet to hear.
+    // One copy is enough for the node that was down, and for a client that has yet to hear.
+    cluster.kill("node-1");
     cluster.run(&format!("echo \"metrics = '127.0.0.1:{node}'\" >> dev/node-3/node.toml"));
     cluster.start_again("node-3");
     let await_metric =
         |port, line: &str| eventually(line, || get(&hook, port, "metrics").contains(line));
     await_metric(node, r#"quorate_node_expiries{kind="certificate-expiring"} 0"#);
-    cluster.kill("node-1");
     cluster.run("quorate --home idle key certificates www | cmp - expected");
     cluster.start_again("node-1");
 
@@ -154,4 +155,10 @@ fn a_hook_renews_a_certificate_and_nothing_ends_unseen() {
     cluster.run("sed -i 's/^unix_time = .*/unix_time = 0/' dev/agent/tokens/*");
     await_metric(agent, "quorate_agent_tokens_expiring 1");
     cluster.refuses("quorate token create --key www --expires 2020-01-01", "in the past");
+
+    // An unfit chain counts against the grant's rate.
+    cluster.run("quorate grant add hook renew --key www --rate 1/h");
+    eventually("the rate is used up", || {
+        offer(&cluster, "hook", "node-2", "forged.pem") == Err(Code::ResourceExhausted)
+    });
 }

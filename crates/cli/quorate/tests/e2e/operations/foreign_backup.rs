@@ -95,6 +95,7 @@ impl Clusters {
             (identity(&self.theirs, "dev/agent").key(), Reach::Key(claimed.family));
         let actions = [
             Action::RestoreKey(pb::RestoreKey {
+                signs_from: 0,
                 begin: Some(begin),
                 key: claimed.family.to_vec(),
                 number: claimed.version,
