@@ -18,6 +18,7 @@ use super::operator::risks;
 use super::repeat::change_nothing;
 use super::{Admin, POLL_INTERVAL};
 use crate::channel::reason;
+use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
@@ -99,7 +100,7 @@ impl Admin {
                 Err(error) => (self.draft(&[], None)?, Some(error)),
             };
             if change.actions.is_empty() && lost.is_empty() {
-                return self.spread(&survey, needed, base.head, base.head).await;
+                return self.cluster.spread(&survey, needed, base.head, base.head).await;
             }
             change.abandons = lost.iter().copied().map(ChangeHash::to_vec).collect();
             let needs_order = self.needs_order(&survey, &change)?;
@@ -214,44 +215,7 @@ impl Admin {
         let head = signed.hash();
         self.cluster.add_own(signed).await?;
         self.note_change();
-        self.spread(survey, needed, head, parent).await
-    }
-
-    /// Hands the nodes a change that is already in force here.
-    pub(super) async fn spread(
-        &self,
-        survey: &Survey,
-        needed: Needed<'_>,
-        head: ChangeHash,
-        parent: ChangeHash,
-    ) -> Result<Delivery, Error> {
-        let after = self.cluster.catalog();
-        let nodes: BTreeMap<_, _> = survey.catalog.nodes.iter().chain(&after.nodes).collect();
-        let hand_over = |node: &Arc<Node>| {
-            let have =
-                survey.answers.get(&node.id).map_or(vec![parent], |answer| answer.tips.clone());
-            let node = node.clone();
-            (node.clone(), async move {
-                // A node that the survey missed may lack more than this change.
-                let is_missed = !survey.answers.contains_key(&node.id);
-                match self.cluster.push(&node, &have, Some(head)).await {
-                    Err(failure) if failure.code() == Code::InvalidArgument && is_missed => {
-                        self.cluster.push(&node, &[], Some(head)).await
-                    }
-                    outcome => outcome,
-                }
-            })
-        };
-        let calls = nodes.values().copied().map(hand_over).collect();
-        let outcomes = self.cluster.gather(needed, calls).await.into_iter();
-        let failures = outcomes.filter_map(|(id, outcome)| {
-            Some((id, (nodes[&id].name.clone(), reason(&outcome.err()?))))
-        });
-        let delivery = Delivery { head, unconfirmed: failures.collect() };
-        if delivery.unconfirmed.len() == nodes.len() {
-            delivery.require(|_| true)?;
-        }
-        Ok(delivery)
+        self.cluster.spread(survey, needed, head, parent).await
     }
 
     /// Whether Raft put another change first. If Raft says nothing, or says so and cannot show that
@@ -288,6 +252,47 @@ impl Admin {
         let why = verdict.map_or_else(|status| reason(&status), |_| "it claims a rival".into());
         warn!("Raft did not order the change ({why}), so it goes to each node directly");
         false
+    }
+}
+
+impl Cluster {
+    /// Hands the nodes a change that is already in force here.
+    pub(super) async fn spread(
+        &self,
+        survey: &Survey,
+        needed: Needed<'_>,
+        head: ChangeHash,
+        parent: ChangeHash,
+    ) -> Result<Delivery, Error> {
+        let after = self.catalog();
+        let nodes: BTreeMap<_, _> = survey.catalog.nodes.iter().chain(&after.nodes).collect();
+        let hand_over = |node: &Arc<Node>| {
+            let have =
+                survey.answers.get(&node.id).map_or(vec![parent], |answer| answer.tips.clone());
+            let node = node.clone();
+            (node.clone(), async move {
+                // A node that the survey missed may lack more than this change.
+                let is_missed = !survey.answers.contains_key(&node.id);
+                match self.push(&node, &have, Some(head)).await {
+                    Err(failure) if failure.code() == Code::InvalidArgument && is_missed => {
+                        self.push(&node, &[], Some(head)).await
+                    }
+                    outcome => outcome,
+                }
+            })
+        };
+        let calls = nodes.values().copied().map(hand_over).collect();
+        let outcomes = self.gather(needed, calls).await.into_iter();
+        let failures = outcomes.filter_map(|(id, outcome)| {
+            Some((id, (nodes[&id].name.clone(), reason(&outcome.err()?))))
+        });
+        let delivery = Delivery { head, unconfirmed: failures.collect() };
+        if delivery.unconfirmed.len() == nodes.len() {
+            delivery.require(|_| true)?;
+        }
+        let confirmed = nodes.keys().map(|id| **id);
+        self.note_confirmed(confirmed.filter(|id| !delivery.unconfirmed.contains_key(id)), head);
+        Ok(delivery)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
 
 use super::creation::{Announcement, LINK_TIMEOUT, UNVOUCHED, at_fault, current_link};
-use super::making::{Making, is_made};
+use super::making::{Making, find_made};
 use super::{Admin, NewKey, POLL_INTERVAL, Placing, warn_of_weakness};
 use crate::Error;
 use crate::channel::reason;
@@ -42,20 +42,24 @@ impl Admin {
     /// go in batches, each all or nothing.
     pub async fn deal(&self, keys: Vec<NewKey>, placing: &Placing) -> Result<(), Error> {
         let survey = Survey::take_from(&self.cluster, Needed::Majority, About::NoKeys).await?;
-        let (catalog, mut lacking) = (&survey.catalog, Vec::new());
+        let (catalog, mut made, mut lacking) = (&survey.catalog, Vec::new(), Vec::new());
         for key in keys {
             let Announcement { name, certificates, .. } = &key.announcement;
             let mut versions =
                 catalog.key_named(name).into_iter().flat_map(|it| catalog.versions(it.family));
             let has_chain = versions.any(|it| it.certificates == *certificates);
-            if !is_made(&survey, &key.announcement, false, placing)? {
+            let Some(found) = find_made(&survey, &key.announcement, false, placing)? else {
                 lacking.push(key);
-            } else if !certificates.is_empty() && !has_chain {
+                continue;
+            };
+            made.push(found);
+            if !certificates.is_empty() && !has_chain {
                 tracing::warn!(
                     "{name} keeps the certificates that it has; see `quorate key attach`"
                 );
             }
         }
+        self.cluster.confirm_pins(&made).await?;
         if lacking.is_empty() {
             return Ok(());
         }

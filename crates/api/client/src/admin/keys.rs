@@ -7,6 +7,7 @@ use std::time::Duration;
 use quorate_catalog::{Action, Catalog, Key};
 use quorate_wire::{pb, unix_time};
 
+use super::past::Restriction;
 use super::{Admin, key_named};
 use crate::Error;
 use crate::error::Reason;
@@ -62,6 +63,9 @@ impl Admin {
 
     /// Erases those, for good. One admin is enough, and each node goes by its own clock.
     pub async fn purge(&self, purge: &Purge) -> Result<(), Error> {
+        if purge.keys.is_empty() {
+            return self.cluster.confirm_last(&Restriction::Erasure).await;
+        }
         let catalog = self.cluster.catalog();
         let mut erasures = Vec::new();
         for (key, (_, version)) in purge.keys.iter().zip(&purge.doomed) {

@@ -53,8 +53,8 @@ impl Admin {
     ) -> Result<(), Error> {
         let key = Making::announce(name, key_type, uses.into())?;
         let survey = Survey::take_from(&self.cluster, Needed::Majority, About::NoKeys).await?;
-        if is_made(&survey, &key, true, placing)? {
-            return Ok(());
+        if let Some(made) = find_made(&survey, &key, true, placing)? {
+            return Box::pin(self.cluster.confirm_pins(&[made])).await;
         }
         let committee = placing.committee(&survey.catalog, None)?;
         let mut making = Making::fresh(key, committee.clone());
@@ -98,11 +98,15 @@ impl Admin {
         let needed = Needed::Quorum(&first.committee);
         let survey = Survey::take_from(&self.cluster, needed, About::NoKeys).await?;
         let mut open = BTreeMap::<Committee, Vec<&Making>>::new();
+        let mut made = Vec::new();
         for making in keys {
             if making.take_up(&survey.catalog, self.cluster.identity.key())? {
                 open.entry(making.committee.clone()).or_default().push(making);
+            } else {
+                made.push(survey.catalog.keys[&making.key.id].clone());
             }
         }
+        Box::pin(self.cluster.confirm_pins(&made)).await?;
         for (committee, keys) in open {
             let (dealt, generated): (Vec<_>, Vec<_>) =
                 keys.iter().partition(|making| making.dealt.is_some());
@@ -287,18 +291,18 @@ impl Making {
     }
 }
 
-/// Whether the cluster has this key in use already. It fails if another has the name. Only what
+/// This key, if the cluster has it in use already. It fails if another has the name. Only what
 /// `placing` spells out must be the same, since the defaults change with the cluster.
-pub(super) fn is_made(
+pub(super) fn find_made(
     survey: &Survey,
     wanted: &Announcement,
     is_fresh: bool,
     placing: &Placing,
-) -> Result<bool, Error> {
+) -> Result<Option<Arc<Key>>, Error> {
     let catalog = &survey.catalog;
     let Some(key) = catalog.key_named(&wanted.name).filter(|key| key.state == KeyState::Active)
     else {
-        return Ok(false);
+        return Ok(None);
     };
     // A key that has been imported is still that key once it has rotated.
     let key =
@@ -308,7 +312,7 @@ pub(super) fn is_made(
     let elsewhere = || format!("is held by {}", catalog.committee_name(present));
     match difference(key, wanted, is_fresh).or_else(|| is_elsewhere.then(elsewhere)) {
         Some(difference) => Err(Error::KeyExists { name: key.name.clone(), difference }),
-        None => require_majority(survey).map(|()| true),
+        None => require_majority(survey).map(|()| Some(key.clone())),
     }
 }
 

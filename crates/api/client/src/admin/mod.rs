@@ -6,6 +6,7 @@ mod chain;
 mod cluster_file;
 mod commit;
 mod confine;
+mod confirm;
 mod creation;
 mod deal;
 mod found;

@@ -4,11 +4,20 @@
 use std::collections::{HashMap, HashSet};
 
 use prost::Message;
-use quorate_catalog::{Action, Ledger, is_revocation};
+use quorate_catalog::{Action, ChangeHash, Ledger, is_revocation};
 use quorate_protocol::{Committee, KeyId};
 use quorate_wire::pb;
 
 use super::Admin;
+
+/// A kind of change that is complete only once every node has confirmed it.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Restriction {
+    Any,
+    Erasure,
+    /// An authority of this trust domain was dropped.
+    Distrust(String),
+}
 
 /// A summary of the history. Whatever it lists may or may not be in force now.
 #[derive(Default)]
@@ -19,15 +28,21 @@ pub(super) struct Past {
     pub(super) client_names: HashSet<String>,
     pub(super) client_identities: HashSet<Vec<u8>>,
     pub(super) node_names: HashSet<String>,
-    pub(super) trust_domains: HashSet<String>,
+    /// Each with its last authorities.
+    pub(super) trust_domains: HashMap<String, Vec<Vec<u8>>>,
     pub(super) recipients: HashSet<String>,
     pub(super) cancelled_proposals: HashSet<Vec<u8>>,
     /// Each name that a key has had, and whether one of that name was ever pinned.
     pub(super) key_names: HashMap<String, bool>,
     /// For a key or a version, the seconds that its last deletion or retirement was given.
     pub(super) delays: HashMap<Vec<u8>, u64>,
-    /// Whether the last change, leaving aside those that finish a job, took a right away.
-    pub(super) ends_in_revocation: bool,
+    /// Every change, oldest first. A place is an index into this.
+    pub(super) hashes: Vec<ChangeHash>,
+    /// The place of the last restriction of each kind.
+    pub(super) restrictions: HashMap<Restriction, usize>,
+    /// The place of each version's pin.
+    pub(super) pins: HashMap<Vec<u8>, usize>,
+    pub(super) last_merge: usize,
     /// For each [`right`], the grants of it, each with just that operation.
     grants: HashMap<Vec<u8>, Vec<pb::Grant>>,
     committees: HashMap<Vec<u8>, Vec<pb::Committee>>,
@@ -43,14 +58,22 @@ impl Admin {
 impl Past {
     pub(super) fn of(ledger: &Ledger) -> Self {
         let mut past = Self::default();
-        for change in ledger.history().filter_map(|signed| signed.parse().ok()) {
+        for (hash, change) in ledger.history().filter_map(|it| Some((it.hash(), it.parse().ok()?)))
+        {
+            let place = past.hashes.len();
             let asked_at = change.approval.as_ref().map_or(change.unix_time, |it| it.made_at);
-            if !change.kinds().all(|it| matches!(it, Action::PinKey(_) | Action::SettleKey(_))) {
-                past.ends_in_revocation = change.kinds().any(is_revocation);
+            if change.merge.is_some() {
+                past.last_merge = place;
+                past.restrictions.insert(Restriction::Any, place);
             }
             for action in change.actions.into_iter().filter_map(|action| action.kind) {
+                // Every node began with the founding change.
+                if let Some(kind) = past.restriction(&action).filter(|_| place > 0) {
+                    past.restrictions.extend([(kind, place), (Restriction::Any, place)]);
+                }
                 past.note(action, asked_at);
             }
+            past.hashes.push(hash);
         }
         past
     }
@@ -71,6 +94,35 @@ impl Past {
         self.committees.get(&key.0[..]).is_some_and(|all| all.contains(&committee.into()))
     }
 
+    /// What `action` may take away, if it comes next.
+    fn restriction(&self, action: &Action) -> Option<Restriction> {
+        match action {
+            Action::SetTrustBundle(it) => {
+                let is_kept = |authority| it.certificates.contains(authority);
+                let keeps_all = self.trust_domains.get(&it.domain)?.iter().all(is_kept);
+                (!keeps_all).then(|| Restriction::Distrust(it.domain.clone()))
+            }
+            Action::EraseKey(_) | Action::EraseVersion(_) => Some(Restriction::Erasure),
+            Action::Grant(it) => it
+                .operations
+                .iter()
+                .any(|may| self.may_narrow(it, *may))
+                .then_some(Restriction::Any),
+            Action::Configure(it) => it.approvals.map(|_| Restriction::Any),
+            Action::SetRecovery(_) | Action::AbortKey(_) => Some(Restriction::Any),
+            _ => is_revocation(action).then_some(Restriction::Any),
+        }
+    }
+
+    /// Whether `grant` puts terms on an earlier grant of `operation`, other than a later expiry.
+    fn may_narrow(&self, grant: &pb::Grant, operation: i32) -> bool {
+        let (right, new) = (right(grant, operation), only(grant, operation));
+        let Some(last) = self.grants.get(&right).and_then(|all| all.last()) else { return false };
+        let end = |it: &pb::Grant| it.expires_at.unwrap_or(u64::MAX);
+        let extended = pb::Grant { expires_at: new.expires_at, ..last.clone() };
+        new.encode_to_vec() != right && (new != extended || end(&new) < end(last))
+    }
+
     fn note(&mut self, action: Action, asked_at: u64) {
         match action {
             Action::AddAdmin(it) => {
@@ -82,7 +134,9 @@ impl Past {
                 self.client_identities.insert(it.identity);
             }
             Action::AdmitNode(it) => drop(self.node_names.insert(it.name)),
-            Action::SetTrustBundle(it) => drop(self.trust_domains.insert(it.domain)),
+            Action::SetTrustBundle(it) => {
+                drop(self.trust_domains.insert(it.domain, it.certificates))
+            }
             Action::SetRecovery(it) => self.recipients.extend(it.recipients),
             Action::CancelProposal(it) => drop(self.cancelled_proposals.insert(it.id)),
             Action::Grant(it) => {
@@ -96,6 +150,7 @@ impl Past {
                 self.names_by_id.insert(it.id, it.name);
             }
             Action::PinKey(it) => {
+                self.pins.insert(it.id.clone(), self.hashes.len());
                 self.key_names.extend(self.names_by_id.remove(&it.id).map(|name| (name, true)));
             }
             Action::MoveKey(it) => self.committees.entry(it.id).or_default().extend(it.committee),

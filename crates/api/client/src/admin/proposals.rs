@@ -29,6 +29,8 @@ use crate::survey::{About, Survey};
 use crate::{Client, Error};
 
 const WAIT_INTERVAL: Duration = Duration::from_millis(500);
+/// Another admin's proposal is joined if it has this long left, or half the life of one's own.
+const AMPLE_LIFE: Duration = Duration::from_secs(3600);
 
 /// A change that waits for admins.
 #[derive(Clone, Debug, Serialize)]
@@ -104,7 +106,12 @@ impl Admin {
         if !proposal.approved_by.contains(&self.name_in(&base)?) {
             self.note_change();
         }
-        let signatures = change.approvers(&base);
+        let mut signatures = change.approvers(&base);
+        // An admin could take its signature back, and so void its own removal.
+        let is_spare = |name: &String| removes(&change, &base, name);
+        if signatures.keys().filter(|name| !is_spare(name)).count() >= proposal.needed.into() {
+            signatures.retain(|name, _| !is_spare(name));
+        }
         if let missing @ 1.. = usize::from(proposal.needed).saturating_sub(signatures.len()) {
             return Ok(Progress::Waiting(missing));
         }
@@ -137,7 +144,8 @@ impl Admin {
     }
 
     /// The waiting proposal that `change` repeats: one that this admin has signed and that asks for
-    /// the same, or else another admin's with these very actions.
+    /// the same, or else another admin's with these very actions and ample life left. That admin must
+    /// not be one whom it removes, who could let it lapse or take the signature back, time after time.
     pub(super) async fn find_waiting(
         &self,
         change: &pb::Change,
@@ -147,10 +155,15 @@ impl Admin {
         let waiting = petition(&self.cluster, None).await?.into_iter();
         let alike =
             waiting.filter(|(_, it)| it.merge == change.merge && is_same_request(change, now, it));
+        let ample = now + AMPLE_LIFE.min(self.proposal_life / 2).as_secs();
         let is_joinable = |(id, it): &(ProposalId, pb::Change)| {
+            let approvers = it.approvers(base);
+            let is_sound = it.actions == change.actions
+                && !it.has_expired(ample)
+                && approvers.keys().any(|admin| !removes(it, base, admin));
             base.may_approve(&name, *id)
                 && (!it.is_placed() || it.previous == change.previous)
-                && (it.actions == change.actions || it.approvers(base).contains_key(&name))
+                && (is_sound || approvers.contains_key(&name))
         };
         let joinable = alike.filter(is_joinable);
         let read = joinable.filter_map(|(id, change)| Proposal::read(&self.cluster, id, change));
@@ -181,7 +194,7 @@ impl Admin {
         let id = id_of(&change);
         if let Some(head) = self.cluster.with_ledger(|ledger| ledger.outcome(id)) {
             self.note_change();
-            return self.spread(survey, needed, head, base.head).await;
+            return self.cluster.spread(survey, needed, head, base.head).await;
         } else if !self.waits_for_approvals {
             petition(&self.cluster, Some(&change)).await?;
             return Err(Error::Proposed(id.to_string()));
@@ -198,7 +211,7 @@ impl Admin {
         match outcome {
             Some(Ok(head)) => {
                 self.note_change();
-                self.spread(survey, needed, head, base.head).await
+                self.cluster.spread(survey, needed, head, base.head).await
             }
             Some(Err(
                 error @ Error::Change(
@@ -320,6 +333,14 @@ fn needs_its_proposer(action: &Action) -> bool {
         Action::RedealKey(_) => true,
         _ => false,
     }
+}
+
+fn removes(change: &pb::Change, base: &Catalog, admin: &str) -> bool {
+    let is_theirs = |text: &str| {
+        ssh_key::PublicKey::from_openssh(text)
+            .is_ok_and(|key| base.admin_with(key.key_data()) == Some(admin))
+    };
+    change.kinds().any(|action| matches!(action, Action::RemoveAdmin(it) if is_theirs(&it.ssh_key)))
 }
 
 fn id_of(proposal: &pb::Change) -> ProposalId {

@@ -59,7 +59,6 @@ fn changes_nothing(ledger: &Ledger, action: &Action, now: u64) -> bool {
             let committee = &key.placement().committee;
             before.quorum(committee) == after.quorum(committee)
         }),
-        Action::SetChain(it) => key(&it.id).is_some_and(|key| key.certificates == it.certificates),
         Action::EnableKey(it) => latest(&it.id).is_some_and(|key| key.state == KeyState::Active),
         Action::DeleteKey(it) => {
             latest(&it.id)

@@ -6,6 +6,7 @@ use quorate_wire::spiffe::SpiffeId;
 use tracing::warn;
 
 use super::Admin;
+use super::past::Restriction;
 use crate::gather::Needed;
 use crate::survey::Survey;
 use crate::{Error, Invitation};
@@ -23,7 +24,8 @@ impl Admin {
     }
 
     /// Replaces a trust domain's authorities with these certificates in DER, or with none removes
-    /// the domain. If that drops any, it fails, though the change stands, unless every node confirms.
+    /// the domain. If that drops any, it fails, though the change stands, unless every node confirms,
+    /// and so does a repeat.
     pub async fn set_trust_bundle(
         &self,
         domain: &str,
@@ -33,7 +35,7 @@ impl Admin {
         let before = self.cluster.catalog().trust_bundles.get(domain).cloned();
         if before.is_none()
             && certificates.is_empty()
-            && !self.past().trust_domains.contains(domain)
+            && !self.past().trust_domains.contains_key(domain)
         {
             return Err(Error::unknown("trust domain", domain));
         }
@@ -45,6 +47,7 @@ impl Admin {
         let needed = if drops_any { Needed::All } else { Needed::Majority };
         let delivery = self.commit_approved(needed, plan, None).await?;
         delivery.require(|_| drops_any)?;
+        self.cluster.confirm_last(&Restriction::Distrust(domain.into())).await?;
         delivery.warn();
         Ok(())
     }

@@ -65,17 +65,16 @@ pub(crate) async fn apply(context: &Context, args: Apply) -> Outcome {
 
     let done = Done::saying(format!("applied {} change(s)", plan.changes().len()));
     let done = done.with("changes", plan.changes()).with("notes", plan.notes());
-    // With --prune, the nodes may have yet to confirm what an earlier run removed.
-    if plan.changes().is_empty() && !prune {
+    if plan.changes().is_empty() {
+        client.confirm_restrictions().await?;
         return format.conclude_locally(false, done);
     }
     let admin = context.admin_of(&client)?.with_operator(consent);
     if reinstate || plan.revivals().is_empty() {
         plan.changes().iter().for_each(|change| info!("to do: {change}"));
     }
-    let has_work = !plan.changes().is_empty();
     match admin.apply(plan, if reinstate { Revival::Allow } else { Revival::Refuse }).await {
-        Ok(()) => format.conclude_locally(has_work, done),
+        Ok(()) => format.conclude_locally(true, done),
         Err(Error::Proposed(id)) => format.conclude_proposal(&id, done),
         Err(error) => Err(explain(error)),
     }

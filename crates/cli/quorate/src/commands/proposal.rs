@@ -53,6 +53,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
         Command::Cancel { id, format } => {
             let admin = context.admin_of(&client)?;
             let Some(proposal) = find_unless(&client, &id, Ending::Cancelled).await? else {
+                client.confirm_restrictions().await?;
                 return format.conclude_locally(false, Done::default());
             };
             admin.cancel(&proposal).await?;

@@ -6,10 +6,11 @@ use prost::Message;
 use quorate_catalog::{Action, Catalog, Ledger, MAX_CHANGE_LEN};
 use quorate_wire::{pb, unix_time};
 
+use super::Plan;
 use super::plan::left_out;
-use super::{Plan, Removal};
 use crate::Error;
 use crate::admin::moves::{aim, begin_moves, is_due};
+use crate::admin::past::Restriction;
 use crate::admin::{Admin, Departure, warn_of_weakness};
 use crate::error::Reason;
 use crate::gather::Needed;
@@ -34,8 +35,8 @@ impl Admin {
     /// Does what `plan` says. All that takes an approval is one change, which takes effect whole or
     /// not at all. If it is interrupted, a new plan of the same file finishes the job.
     ///
-    /// If the plan takes a right away, this fails, though the change stands, unless every node
-    /// confirms.
+    /// It fails, though the change stands, unless every node has confirmed all that takes a right
+    /// away, in this plan or before it.
     pub async fn apply(&self, mut plan: Plan<'_>, revival: Revival) -> Result<(), Error> {
         if revival == Revival::Refuse {
             refuse_revivals(plan.revivals())?;
@@ -62,12 +63,7 @@ impl Admin {
                 _ => Err(Error::Refused(Reason::Contended)),
             }
         };
-        // A run that finds a removal signed must still see it confirmed.
-        let must_confirm = plan.restricts
-            || actions.is_empty()
-                && plan.removal == Removal::Prune
-                && self.past().ends_in_revocation;
-        let needed = if must_confirm { Needed::All } else { Needed::Majority };
+        let needed = if plan.restricts { Needed::All } else { Needed::Majority };
         let delivery = self.commit_approved(needed, unless_overtaken, None).await?;
 
         self.finish_keys(&mut plan.makings).await?;
@@ -75,7 +71,8 @@ impl Admin {
         if !plan.moves.is_empty() {
             self.move_keys(&plan.moves, None, Departure::MustConfirm).await?;
         }
-        delivery.require(|_| must_confirm)?;
+        delivery.require(|_| plan.restricts)?;
+        self.cluster.confirm_last(&Restriction::Any).await?;
         delivery.warn();
         Ok(())
     }

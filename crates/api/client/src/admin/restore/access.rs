@@ -64,10 +64,10 @@ pub(super) fn clients(
             Some(_) => {}
             None => {
                 let enrol = enrol(old, &enrolled, identity, client);
-                if !enrolled.try_apply(&enrol) {
+                let Some(enrol) = enrol.filter(|it| enrolled.try_apply(it)) else {
                     warn!("the client {} is left out: its identity or name is taken", client.name);
                     continue;
-                }
+                };
                 actions.push(enrol);
                 let subject = pb::RevokeClient { identity: identity.to_vec() };
                 actions.extend(client.is_suspended.then_some(Action::SuspendClient(subject)));
@@ -87,13 +87,14 @@ fn curtailed_client(action: &Action) -> Option<&[u8]> {
     }
 }
 
-fn enrol(old: &Catalog, here: &Catalog, identity: IdentityKey, client: &Client) -> Action {
-    let name = match here.client_named(&client.name) {
-        Some(_) => format!("{0:.1$}-{2:.8}", client.name, MAX_NAME_LEN - 9, old.cluster),
-        None => client.name.clone(),
-    };
+/// An admin's name is taken too, since a client of that name would be the admin's home.
+fn enrol(old: &Catalog, here: &Catalog, identity: IdentityKey, client: &Client) -> Option<Action> {
+    let suffixed = format!("{0:.1$}-{2:.8}", client.name, MAX_NAME_LEN - 9, old.cluster);
+    let is_free =
+        |name: &String| here.client_named(name).is_none() && !here.admins.contains_key(name);
+    let name = [client.name.clone(), suffixed].into_iter().find(is_free)?;
     let spiffe_id = client.spiffe_id.clone().unwrap_or_default();
-    Action::EnrolClient(pb::EnrolClient { name, identity: identity.to_vec(), spiffe_id })
+    Some(Action::EnrolClient(pb::EnrolClient { name, identity: identity.to_vec(), spiffe_id }))
 }
 
 /// One client's grants, each on a single key, since a pattern would reach other keys too. Where

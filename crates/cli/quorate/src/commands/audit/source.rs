@@ -1,7 +1,7 @@
 //! One log's matching lines, from its node or from a folder, fetched a page ahead.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use quorate_audit::Line;
 use quorate_client::{LogError, NodeLog};
@@ -15,6 +15,10 @@ use crate::failure::Outcome;
 
 /// After this long without a line, the user is told which log the command waits for.
 const NOTICE_DELAY: Duration = Duration::from_secs(10);
+/// A good node searches 16 MiB for each empty page, so these stand for 64 GiB of log.
+const MAX_EMPTY_PAGES: usize = 4096;
+/// What one node's pages may take in all. Time spent waiting for the reader does not count.
+const MAX_SEARCH_TIME: Duration = Duration::from_secs(600);
 
 pub(super) struct Source {
     /// The name of the node, or of its folder.
@@ -28,6 +32,8 @@ pub(super) struct Source {
 enum Origin {
     Node(NodeLog),
     Folder(PathBuf),
+    #[cfg(test)]
+    Endless,
 }
 
 impl Source {
@@ -74,12 +80,19 @@ async fn fetch(
     mut query: LogQuery,
     pages: mpsc::Sender<Result<Vec<Line>, LogError>>,
 ) -> Option<()> {
-    let mut has_gap = false;
+    let (mut has_gap, mut empty_pages, mut spent) = (false, 0, Duration::ZERO);
     loop {
+        let is_overdue = empty_pages >= MAX_EMPTY_PAGES || spent >= MAX_SEARCH_TIME;
+        if is_overdue && !matches!(origin, Origin::Folder(_)) {
+            let why = "its search does not end; try a shorter span of time";
+            return pages.send(Err(LogError::Failed(why.into()))).await.ok();
+        }
+        let started = Instant::now();
         let LogPage { lines, next, mut gap, pruned_before } = match origin.search(&query).await {
             Ok(page) => page,
             Err(error) => return pages.send(Err(error)).await.ok(),
         };
+        spent += started.elapsed();
         if let (None, Some(time)) = (&query.from, pruned_before) {
             warn!("{name} has pruned its log of all before {}", printable(&time));
         }
@@ -92,7 +105,9 @@ async fn fetch(
         {
             pages.send(Err(LogError::Failed(printable(&gap)))).await.ok()?;
         }
-        if !parsed.is_empty() {
+        if parsed.is_empty() {
+            empty_pages += 1;
+        } else {
             pages.send(Ok(parsed)).await.ok()?;
         }
         query.from = Some(next.filter(|_| !pages.is_closed())?);
@@ -104,6 +119,8 @@ impl Origin {
         let query = query.clone();
         match self {
             Self::Node(log) => log.search(query).await,
+            #[cfg(test)]
+            Self::Endless => Ok(LogPage { next: Some(Default::default()), ..Default::default() }),
             Self::Folder(folder) => {
                 let folder = folder.clone();
                 let page =
@@ -112,5 +129,17 @@ impl Origin {
                 page.map_err(|error| LogError::Failed(error.to_string()))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn endless_empty_pages_end_in_a_gap() {
+        let mut source = Source::start("liar".into(), Origin::Endless, &LogQuery::default());
+        assert!(source.next().await.is_none());
+        assert!(matches!(source.gap, Some(LogError::Failed(why)) if why.contains("does not end")));
     }
 }

@@ -87,6 +87,8 @@ fn a_hook_renews_a_certificate_and_nothing_ends_unseen() {
         [format!("certificate-expiring: the certificate of www expires at {end}")]
     );
 
+    cluster.run("quorate key certificates www > attached.pem");
+
     // The command refuses these, and so does a node. One node's word puts nothing in force.
     cluster.fails("quorate --home idle key renew www fullchain.pem", "renew");
     hook.fails("quorate key renew www forged.pem", "does not lead to an issuer");
@@ -122,7 +124,11 @@ fn a_hook_renews_a_certificate_and_nothing_ends_unseen() {
     cluster.run("quorate --home idle key certificates www | cmp - expected");
     cluster.start_again("node-1");
 
-    // An admin's chain ends the renewal.
+    // An admin's chain ends the renewal, even the one that was attached before.
+    cluster.run(
+        "quorate key attach www attached.pem
+        quorate key certificates www | cmp - attached.pem",
+    );
     cluster.run(&format!(
         "{CA}issue over.pem next -1; quorate key attach www over.pem
         quorate key certificates www | cmp - over.pem

@@ -142,8 +142,10 @@ fn its_grants_reach_only_its_keys() {
         quorate client add idle $(quorate client init --home idle)
         quorate grant add guest sign,backup,lend --all-keys
         quorate grant add guest sign --pattern 'c*' --rate 5/s
-        quorate grant add shared sign --all-keys",
+        quorate grant add shared sign --all-keys
+        quorate client add bob $(quorate client init --home bob); quorate grant add bob sign --key cb",
     );
+    ours.run("ssh-keygen -q -t ed25519 -N '' -f bob.key; quorate admin add bob bob.key.pub");
     theirs.back_up();
 
     // As if it had been interrupted after the keys.
@@ -153,6 +155,9 @@ fn its_grants_reach_only_its_keys() {
     assert_eq!(both.our_grants("guest"), ["cb backup -", "cb sign 5/s", "other sign,backup -"]);
     assert_eq!(both.our_grants("web"), ["c* sign 1/s", "other sign -"]);
     assert_eq!(both.our_client("idle"), Value::Null);
+    // Under its own name it would be a home of our admin, and could read the audit log.
+    assert_eq!(both.our_client("bob"), Value::Null);
+    ours.run("quorate client list | grep bob-");
     ours.run(&format!(
         "quorate client join --home guest $(quorate client add guest {guest})
         echo | quorate sign --home guest --key other --out signature"

@@ -104,6 +104,38 @@ fn a_repeated_command_says_unchanged_and_signs_nothing() {
 }
 
 #[test]
+fn a_repeat_fails_while_a_node_may_lack_what_it_is_about() {
+    let Some(mut cluster) = Cluster::with_www("") else { return };
+    cluster.run(
+        "quorate client add web $(quorate client init --home web); quorate grant add web sign --key www
+        openssl req -x509 -key www.key -subj /CN=other -out other.crt; cat www.crt other.crt > both.crt
+        quorate trust set example.org both.crt; quorate key import all www.key --threshold 3
+        quorate client suspend web; quorate client resume web",
+    );
+    let apply = |entry: &str| format!("printf 'version = 1\n{entry}' | quorate apply --file -");
+    let (trust, import) =
+        ("quorate trust set example.org www.crt", "quorate key import all www.key");
+    cluster.kill("node-3");
+    cluster.run(&format!("{}; {import}", apply("")));
+
+    let narrow =
+        apply("[[grant]]\nclient = \"web\"\noperations = \"sign\"\nkey = \"www\"\nrate = \"1/s\"");
+    for command in [&narrow[..], trust] {
+        cluster.fails(command, "not confirmed by node-3");
+        cluster.run("quorate client add late $(quorate client init --home late)");
+        cluster.fails(command, "not confirmed by node-3");
+    }
+    // As if no run had seen the pin confirmed.
+    cluster.run("rm dev/admin/confirmed.toml");
+    cluster.fails(import, "not confirmed by node-3");
+
+    cluster.start_again("node-3");
+    eventually("it confirms", || cluster.output(&narrow).status.success());
+    cluster.kill("node-3");
+    cluster.run(&format!("{narrow}; {trust}; {import}"));
+}
+
+#[test]
 fn a_repeat_joins_its_proposal_and_finishes_once_that_is_approved() {
     let Some(cluster) = strict() else { return };
     let site = |name: &str, key_type: &str| {
@@ -162,6 +194,28 @@ fn a_repeat_joins_its_proposal_and_finishes_once_that_is_approved() {
     cluster.run("quorate client revoke web --no-wait");
     cluster.run(&format!("{AS_BOB} client revoke web --no-wait"));
     cluster.fails("quorate sign --home web --key www", "do not know this client");
+
+    // Neither a proposal that is about to lapse is joined, nor one from the admin whom it removes.
+    for (command, flags) in
+        [("cluster set --refresh 2h", "--proposal-expiry 1min"), ("admin remove bob", "")]
+    {
+        let theirs =
+            cluster.run(&format!("quorate {command} --no-wait --admin-key bob.ssh {flags}"));
+        let ours = cluster.json(&format!("quorate {command} --no-wait --json"));
+        assert_eq!(ours["result"], "proposed", "{command}");
+        assert_ne!(ours["proposal"], theirs);
+        cluster.run(&format!(
+            "quorate proposal cancel {theirs} --admin-key bob.ssh; quorate proposal cancel {}",
+            ours["proposal"]
+        ));
+    }
+
+    // Pruning leaves no key that its maker could finish alone.
+    cluster.run("quorate export --out all.toml");
+    let id = cluster.run("quorate key create stray --type p256 --no-wait");
+    cluster.run(&format!("{AS_BOB} proposal approve {id} --yes"));
+    cluster.run("quorate apply --file all.toml --prune --no-wait");
+    cluster.fails("quorate key show stray", "no key named stray");
 
     let id = cluster.run("quorate key undelete api --no-wait");
     let cancel = format!("proposal cancel {id}");

@@ -1,4 +1,4 @@
-//! Keys. None is ever erased or replaced.
+//! Keys. None that is finished is ever erased or replaced.
 
 use std::collections::HashSet;
 
@@ -29,7 +29,16 @@ impl Planner<'_, '_> {
         let (file, before) = (self.plan.file, self.plan.before.clone());
         let listed: HashSet<_> = file.keys.iter().map(|entry| &*entry.name).collect();
         for key in before.keys_by_name() {
-            if key.state == KeyState::Active && !listed.contains(&key.name) {
+            if listed.contains(&key.name) {
+                continue;
+            } else if key.state == KeyState::Pending {
+                // Its maker could finish it alone, and so bring its grants into force.
+                for version in before.versions(key.family) {
+                    let words = format!("abandon the unfinished key {}, with its grants", key.name);
+                    self.prune(Action::AbortKey(pb::KeyAction { id: version.id.to_vec() }), words)?;
+                }
+                self.plan.restricts |= self.prunes();
+            } else if key.state == KeyState::Active {
                 let words = format!("take the key {} out of use, and keep its shares", key.name);
                 self.prune(Action::DisableKey(pb::KeyAction { id: key.family.to_vec() }), words)?;
             }
