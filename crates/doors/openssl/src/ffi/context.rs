@@ -55,7 +55,8 @@ impl<S: Settings> Context<S> {
         })
     }
 
-    /// Starts a public operation, by having `start` call the default provider.
+    /// Starts a public operation, by having `start` call the default provider. Without an `object`
+    /// it restarts the delegate that it had.
     pub(super) fn start_public(
         &mut self,
         class: &'static Class,
@@ -64,6 +65,9 @@ impl<S: Settings> Context<S> {
     ) -> c_int {
         let provider = self.provider;
         let start = || {
+            if let (None, Some(delegate)) = (object, &mut self.delegate) {
+                return start(delegate.restart());
+            }
             let key = match object.map_or(self.ordinary_key.as_ref(), Object::ordinary_key).cloned()
             {
                 Some(key) => {

@@ -34,6 +34,7 @@ pub(super) struct Delegate {
     functions: Table,
     pub(super) class: &'static Class,
     key: Arc<ImportedKey>,
+    is_restarted: bool,
 }
 
 impl Delegate {
@@ -52,7 +53,7 @@ impl Delegate {
                 _ => functions.get::<New>(class.new)?(owner.context()?, ptr::null()),
             }
         };
-        Ok(Self { context: made(context)?, functions, class, key: imported })
+        Ok(Self { context: made(context)?, functions, class, key: imported, is_restarted: false })
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
@@ -76,8 +77,14 @@ impl Delegate {
         self.context
     }
 
+    pub(super) fn restart(&mut self) -> &Self {
+        self.is_restarted = true;
+        self
+    }
+
+    /// What to start with. On a restart it is null, which has the provider keep its settings.
     pub(super) fn key(&self) -> Opaque {
-        self.key.data
+        if self.is_restarted { ptr::null_mut() } else { self.key.data }
     }
 
     pub(super) fn provider_context(&self) -> Result<Opaque> {

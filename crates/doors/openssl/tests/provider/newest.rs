@@ -57,3 +57,20 @@ fn cms_signs_with_ed25519_and_no_attributes() {
     site.write("signed", &signed);
     assert!(!openssl(verify).output().unwrap().status.success());
 }
+
+#[test]
+fn a_restart_without_a_key_keeps_an_ordinary_keys_instance_and_context() {
+    let Some((folder, (site, _agent))) = programs().zip(Site::with_key("ED25519")) else { return };
+    let Some(cc) = quorate_testkit::program("cc") else { return };
+    let prefix = folder.parent().unwrap().display();
+    site.write("restart.c", include_str!("restart.c"));
+    let mut compile = site.command(&cc);
+    compile.args([
+        format!("-I{prefix}/include"),
+        format!("-L{prefix}/lib"),
+        format!("-Wl,-rpath,{prefix}/lib"),
+    ]);
+    succeed(compile.args(["-o", "restart", "restart.c", "-lcrypto"]));
+    let mut host = site.command(&site.path("restart"));
+    assert_eq!(succeed(&mut host), succeed(host.env("OPENSSL_CONF", "/dev/null")));
+}
