@@ -20,6 +20,9 @@ use crate::{Pool, Scrutiny, Settings, State, Withheld};
 
 type Shared = Arc<dyn Arithmetic>;
 
+/// A few more results than a self-test takes.
+const PAST_SELF_TEST: u64 = 80;
+
 fn honest() -> Shared {
     Arc::new(Engine::detect())
 }
@@ -81,8 +84,10 @@ fn about_the_configured_fraction_is_checked() {
 
 #[test]
 fn a_faulty_checker_is_the_one_that_is_disabled() {
-    let pool =
-        pool_of(vec![("first", honest()), ("checker", Faulty::wrap(Arc::new(Reference), 50))], 1.0);
+    let pool = pool_of(
+        vec![("first", honest()), ("checker", Faulty::wrap(Arc::new(Reference), PAST_SELF_TEST))],
+        1.0,
+    );
     assert_eq!(wrong_products(&pool, 60, Scrutiny::Usual), Ok(0));
     assert_eq!(disabled(&pool), ["checker"]);
 }
@@ -134,12 +139,12 @@ fn a_wrong_half_of_a_root_never_leaves_even_with_no_cross_checking() {
     let block = key.signature_block(Hash::Sha256, &[1; 32], &SignPadding::Pkcs1).unwrap();
 
     let roots = |pool: &Pool| pool.roots(&[(&whole, &block); 8]);
-    let pair = pool(Faulty::wrap(honest(), 50), 1, 0.0);
+    let pair = pool(Faulty::wrap(honest(), PAST_SELF_TEST), 1, 0.0);
     assert!(
         roots(&pair).iter().all(|it| key.accept_root(&block, 1, it.as_ref().unwrap()).is_some())
     );
     assert_eq!(disabled(&pair), ["first"]);
-    let alone = pool(Faulty::wrap(honest(), 50), 0, 0.0);
+    let alone = pool(Faulty::wrap(honest(), PAST_SELF_TEST), 0, 0.0);
     assert!(roots(&alone).iter().all(Result::is_err));
     assert_eq!(disabled(&alone), ["first"]);
 }
