@@ -1,17 +1,20 @@
 //! Sorts what a file holds into keys, certificates and things that are mistaken for keys.
 
+use std::rc::Rc;
+
 use pem::Pem;
 use pkcs8::der::asn1::AnyRef;
 use pkcs8::der::{Decode, Tag, Tagged};
 use x509_parser::prelude::{FromDer, X509Certificate, X509CertificationRequest};
 use zeroize::Zeroizing;
 
+use crate::budget::Budget;
 use crate::decrypt::{self, Password};
 use crate::error::DAMAGED_KEY;
 use crate::wrapping::{self, JsonParts};
 use crate::{Error, PrivateKey, age, armor, ber, foreign, jwk, microsoft, pfx, ssh, wireguard};
 
-/// Copies of one key that a file may hold. Each can cost a password derivation.
+/// Copies of one key that a file may hold.
 pub(crate) const MAX_COPIES: usize = 4;
 /// A cloud's JSON in base64, in a Kubernetes secret in JSON, has three.
 const MAX_WRAPPINGS: usize = 4;
@@ -20,6 +23,8 @@ type Ders = Vec<Vec<u8>>;
 
 pub(crate) struct Contents<'a> {
     password: Option<&'a [u8]>,
+    /// Shared with the files inside this one.
+    budget: Rc<Budget>,
     /// An error stands for a key that is readable but of no use.
     keys: Vec<Result<PrivateKey, Error>>,
     public_keys: Ders,
@@ -32,7 +37,7 @@ pub(crate) struct Contents<'a> {
 
 impl<'a> Contents<'a> {
     pub(crate) fn read(bytes: &[u8], password: Option<&'a [u8]>) -> Result<Self, Error> {
-        let (mut contents, text) = (Self::new(password), armor::text(bytes)?);
+        let (mut contents, text) = (Self::new(password, Rc::default()), armor::text(bytes)?);
         let outcome = contents.add_file(bytes, &text, MAX_WRAPPINGS);
         if contents.keys.is_empty()
             && matches!(outcome, Ok(()) | Err(Error::Damaged(_) | Error::Truncated))
@@ -78,10 +83,11 @@ impl<'a> Contents<'a> {
         }
     }
 
-    fn new(password: Option<&'a [u8]>) -> Self {
+    fn new(password: Option<&'a [u8]>, budget: Rc<Budget>) -> Self {
         let (keys, public_keys, certificates) = Default::default();
         Self {
             password,
+            budget,
             keys,
             public_keys,
             certificates,
@@ -114,7 +120,7 @@ impl<'a> Contents<'a> {
         }
         self.add_wireguard(text)?;
         self.add_age(text)?;
-        if let Some(key) = ssh::import::putty(text, self.password) {
+        if let Some(key) = ssh::import::putty(text, self.password, &self.budget) {
             self.add_key(key?)?;
         }
         match microsoft::binary(bytes, self.password).or_else(|| microsoft::xml(text)) {
@@ -144,7 +150,7 @@ impl<'a> Contents<'a> {
         if let Some(foreign) = foreign::recognise_surely(bytes, &text) {
             self.instead = foreign;
         }
-        let mut inner = Self::new(self.password);
+        let mut inner = Self::new(self.password, self.budget.clone());
         match inner.add_file(bytes, &text, wrappings - 1) {
             Err(Error::Damaged(_) | Error::Truncated) if !text.contains("-----BEGIN ") => Ok(()),
             Err(error) => Err(error),
@@ -177,7 +183,9 @@ impl<'a> Contents<'a> {
         let encryption = block.headers().get("DEK-Info").map(str::to_owned);
         let der = Zeroizing::new(block.into_contents());
         match (label.as_str(), encryption) {
-            ("OPENSSH PRIVATE KEY", _) => self.add_key(ssh::import::read(&der, self.password)?)?,
+            ("OPENSSH PRIVATE KEY", _) => {
+                self.add_key(ssh::import::read(&der, self.password, &self.budget)?)?;
+            }
             ("DSA PRIVATE KEY", _) => self.add_key(Err(Error::KeyType("DSA")))?,
             (label, encryption) if label.ends_with("PRIVATE KEY") => {
                 let before = self.keys.len();
@@ -239,7 +247,7 @@ impl<'a> Contents<'a> {
         match fields.iter().map(Tagged::tag).collect::<Vec<_>>()[..] {
             [Sequence, OctetString] => {
                 let password = self.password.map(Password::new);
-                self.add_decrypted(&decrypt::pkcs8(whole, password.as_ref())?)?;
+                self.add_decrypted(&decrypt::pkcs8(whole, password.as_ref(), &self.budget)?)?;
             }
             [Integer, Sequence] | [Integer, Sequence, Sequence] => self.add_pkcs12(&fields)?,
             [Sequence, BitString] => self.public_keys.push(der.to_vec()),
@@ -259,7 +267,7 @@ impl<'a> Contents<'a> {
     }
 
     fn add_pkcs12(&mut self, fields: &[AnyRef<'_>]) -> Result<(), Error> {
-        let bags = pfx::open(fields, self.password)?;
+        let bags = pfx::open(fields, self.password, &self.budget)?;
         self.certificates.extend(bags.certificates);
         let mut keys = bags.keys.iter().map(|der| PrivateKey::from_der(der));
         keys.try_for_each(|key| self.add_key(key.ok_or(DAMAGED_KEY)?))

@@ -17,6 +17,7 @@ use sha1::Sha1;
 use zeroize::Zeroizing;
 
 use crate::Error;
+use crate::budget::Budget;
 use crate::error::DAMAGED_KEY;
 
 /// Our limits, each some seconds of work and well above what any tool picks unasked.
@@ -58,19 +59,24 @@ impl<'a> Password<'a> {
 }
 
 /// An `EncryptedPrivateKeyInfo` (RFC 5958, section 3).
-pub(crate) fn pkcs8(info: AnyRef<'_>, password: Option<&Password>) -> Plain {
+pub(crate) fn pkcs8(info: AnyRef<'_>, password: Option<&Password>, budget: &Budget) -> Plain {
     let [algorithm, data] = crate::ber::children(info).unwrap_or_default()[..] else {
         return Err(DAMAGED_KEY);
     };
-    under(algorithm, data.value(), password)
+    under(algorithm, data.value(), password, budget)
 }
 
 /// Decrypts by the password-based scheme that the `AlgorithmIdentifier` names.
-pub(crate) fn under(algorithm: AnyRef<'_>, data: &[u8], password: Option<&Password>) -> Plain {
+pub(crate) fn under(
+    algorithm: AnyRef<'_>,
+    data: &[u8],
+    password: Option<&Password>,
+    budget: &Budget,
+) -> Plain {
     let algorithm: AlgorithmIdentifierRef = algorithm.decode_as().map_err(|_| DAMAGED_KEY)?;
     let parameters = algorithm.parameters.ok_or(RARE_CIPHER)?;
     let decrypt: fn(&Derivation, &[u8]) -> Plain = match algorithm.oid {
-        pbes2::PBES2_OID => return pbes2(parameters, data, password.map(|it| it.bytes)),
+        pbes2::PBES2_OID => return pbes2(parameters, data, password.map(|it| it.bytes), budget),
         PBE_WITH_MD5_AND_DES_CBC_OID => pbes1::<Md5>,
         PBE_WITH_SHA1_AND_DES_CBC_OID => pbes1::<Sha1>,
         pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC => pkcs12_cbc::<TdesEde3, 24>,
@@ -82,9 +88,7 @@ pub(crate) fn under(algorithm: AnyRef<'_>, data: &[u8], password: Option<&Passwo
         _ => return Err(RARE_CIPHER),
     };
     let Pkcs12PbeParams { salt, iterations } = parameters.decode_as().map_err(|_| DAMAGED_KEY)?;
-    if iterations.unsigned_abs() > MAX_ITERATIONS {
-        return Err(Error::KdfCost);
-    }
+    budget.spend(iterations.unsigned_abs(), MAX_ITERATIONS)?;
     let password = password.ok_or(Error::PasswordNeeded)?;
     decrypt(&Derivation { password, salt: salt.as_bytes(), iterations }, data)
 }
@@ -111,18 +115,15 @@ pub(crate) fn traditional(dek_info: &str, data: &[u8], password: Option<&[u8]>) 
     decrypt(&iv, data, password.ok_or(Error::PasswordNeeded)?)
 }
 
-fn pbes2(parameters: AnyRef<'_>, data: &[u8], password: Option<&[u8]>) -> Plain {
+fn pbes2(parameters: AnyRef<'_>, data: &[u8], password: Option<&[u8]>, budget: &Budget) -> Plain {
     let parameters: pbes2::Parameters = parameters.decode_as().map_err(|_| RARE_CIPHER)?;
-    let affordable = match &parameters.kdf {
-        Kdf::Pbkdf2(kdf) => kdf.iteration_count <= MAX_ITERATIONS,
+    match &parameters.kdf {
+        Kdf::Pbkdf2(kdf) => budget.spend(kdf.iteration_count, MAX_ITERATIONS)?,
         Kdf::Scrypt(kdf) => {
             let blocks = u128::from(kdf.block_size) * u128::from(kdf.parallelization);
-            128 * blocks * u128::from(kdf.cost_parameter) <= MAX_SCRYPT_BYTES
+            budget.spend(128 * blocks * u128::from(kdf.cost_parameter), MAX_SCRYPT_BYTES)?;
         }
         _ => return Err(RARE_CIPHER),
-    };
-    if !affordable {
-        return Err(Error::KdfCost);
     }
     match parameters.decrypt(password.ok_or(Error::PasswordNeeded)?, data) {
         Ok(plain) => Ok(Zeroizing::new(plain)),

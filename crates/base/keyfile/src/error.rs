@@ -123,8 +123,8 @@ impl Error {
                 "check the password; from a password file, the whole first line counts, spaces too"
             }
             Self::KdfCost => {
-                "if you trust the file, save it again with `openssl pkey -aes256`, or with \
-                 `openssl pkcs12 -legacy` if it is PKCS#12"
+                "if you trust the file, save it again with `openssl pkey -aes256`, with \
+                 `openssl pkcs12 -legacy` if it is PKCS#12, or with `puttygen` if it is PuTTY's"
             }
             Self::Generate { .. } => "choose 2048, 3072 or 4096 bits",
             Self::PrivateKey => {

@@ -8,6 +8,7 @@
 mod age;
 mod armor;
 mod ber;
+mod budget;
 mod certificates;
 mod chain;
 mod contents;

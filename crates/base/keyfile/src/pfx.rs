@@ -13,14 +13,17 @@ use zeroize::Zeroizing;
 
 use crate::Error;
 use crate::ber::{self, Der};
+use crate::budget::Budget;
 use crate::contents::MAX_COPIES;
 use crate::decrypt::{self, MAX_ITERATIONS, Password};
 
 const DATA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.7.1");
 const SIGNED_DATA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.7.2");
 const ENCRYPTED_DATA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.7.6");
-/// Tools write two or three. Each can cost a password derivation.
+/// Tools write two or three.
 const MAX_SAFES: usize = 16;
+/// Safes within safes, which no common tool writes. [`ber`] does not see those under a primitive tag.
+const MAX_NESTING: usize = 8;
 
 const DAMAGED: Error = Error::Damaged("the PKCS#12 archive");
 const RARE: Error = Error::Foreign {
@@ -36,13 +39,17 @@ pub(crate) struct Bags {
 }
 
 /// `pfx` is the outermost structure's fields.
-pub(crate) fn open(pfx: &[AnyRef<'_>], password: Option<&[u8]>) -> Result<Bags, Error> {
+pub(crate) fn open(
+    pfx: &[AnyRef<'_>],
+    password: Option<&[u8]>,
+    budget: &Budget,
+) -> Result<Bags, Error> {
     let given = password.map(Password::new);
     let widened = password.filter(|it| !it.is_ascii()).map(Password::latin1);
     // An archive says in one of two ways that it has no password.
     let none = [Password::new(b""), Password { bytes: b"", wide: Zeroizing::default() }];
     for candidate in given.into_iter().chain(none).chain(widened) {
-        match open_with(pfx, &candidate) {
+        match open_with(pfx, &candidate, budget) {
             Err(Error::WrongPassword) => {}
             Err(Error::Foreign { .. }) => return Err(RARE),
             outcome => return outcome,
@@ -58,10 +65,10 @@ pub(crate) fn bundled_certificates(content_info: AnyRef<'_>) -> Option<Vec<Vec<u
     ber::children(set)?.iter().map(|certificate| certificate.to_der().ok()).collect()
 }
 
-fn open_with(pfx: &[AnyRef<'_>], password: &Password) -> Result<Bags, Error> {
+fn open_with(pfx: &[AnyRef<'_>], password: &Password, budget: &Budget) -> Result<Bags, Error> {
     let (DATA, content) = typed(*pfx.get(1).ok_or(DAMAGED)?)? else { return Err(RARE) };
     if let Some(mac) = pfx.get(2) {
-        check_mac(*mac, content.value(), password)?;
+        check_mac(*mac, content.value(), password, budget)?;
     }
     let (der, _) = ber::to_der(content.value()).map_err(|_| DAMAGED)?;
     let (safes, mut bags) = (Vec::<AnyRef>::from_der(&der).map_err(|_| DAMAGED)?, Bags::default());
@@ -71,31 +78,42 @@ fn open_with(pfx: &[AnyRef<'_>], password: &Password) -> Result<Bags, Error> {
     for safe in safes {
         let der = match typed(safe)? {
             (DATA, plain) => ber::to_der(plain.value()).map_err(|_| DAMAGED)?.0,
-            (ENCRYPTED_DATA, encrypted) => decrypted_safe(encrypted, password)?,
+            (ENCRYPTED_DATA, encrypted) => decrypted_safe(encrypted, password, budget)?,
             _ => return Err(RARE),
         };
-        bags.add(AnyRef::from_der(&der).map_err(|_| DAMAGED)?, password)?;
+        bags.add(AnyRef::from_der(&der).map_err(|_| DAMAGED)?, 0, password, budget)?;
     }
     Ok(bags)
 }
 
 impl Bags {
     /// Section 4.2. Revocation lists and Java's secret keys are passed over.
-    fn add(&mut self, safe: AnyRef<'_>, password: &Password) -> Result<(), Error> {
+    fn add(
+        &mut self,
+        safe: AnyRef<'_>,
+        nesting: usize,
+        password: &Password,
+        budget: &Budget,
+    ) -> Result<(), Error> {
+        if nesting > MAX_NESTING {
+            return Err(DAMAGED);
+        }
         for bag in fields(safe)? {
             match typed(bag)? {
                 (pkcs12::PKCS_12_KEY_BAG_OID, key) => {
                     self.keys.push(key.to_der().map_err(|_| DAMAGED)?.into());
                 }
                 (pkcs12::PKCS_12_PKCS8_KEY_BAG_OID, key) => {
-                    self.keys.push(whole_value(&decrypt::pkcs8(key, Some(password))?)?);
+                    self.keys.push(whole_value(&decrypt::pkcs8(key, Some(password), budget)?)?);
                 }
                 (pkcs12::PKCS_12_CERT_BAG_OID, bag) => {
                     if let (pkcs12::PKCS_12_X509_CERT_OID, certificate) = typed(bag)? {
                         self.certificates.push(certificate.value().to_vec());
                     }
                 }
-                (pkcs12::PKCS_12_SAFE_CONTENTS_BAG_OID, inner) => self.add(inner, password)?,
+                (pkcs12::PKCS_12_SAFE_CONTENTS_BAG_OID, inner) => {
+                    self.add(inner, nesting + 1, password, budget)?;
+                }
                 _ => {}
             }
             if self.keys.len() > MAX_COPIES {
@@ -107,13 +125,17 @@ impl Bags {
 }
 
 /// An `EncryptedData` (RFC 5652, section 8).
-fn decrypted_safe(encrypted: AnyRef<'_>, password: &Password) -> Result<Der, Error> {
+fn decrypted_safe(
+    encrypted: AnyRef<'_>,
+    password: &Password,
+    budget: &Budget,
+) -> Result<Der, Error> {
     let [_version, info, ..] = fields(encrypted)?[..] else { return Err(DAMAGED) };
     let [_type, algorithm, content] = fields(info)?[..] else { return Err(DAMAGED) };
     // Its tag is implicit, so BER's pieces have not been joined.
     let pieces = if content.tag().is_constructed() { fields(content)? } else { vec![content] };
     let data: Vec<_> = pieces.iter().flat_map(|piece| piece.value()).copied().collect();
-    whole_value(&decrypt::under(algorithm, &data, Some(password))?)
+    whole_value(&decrypt::under(algorithm, &data, Some(password), budget)?)
 }
 
 /// With no MAC, only this shows that a password was wrong.
@@ -125,18 +147,21 @@ fn whole_value(plain: &[u8]) -> Result<Der, Error> {
 }
 
 /// A `MacData` (section 4).
-fn check_mac(mac: AnyRef<'_>, data: &[u8], password: &Password) -> Result<(), Error> {
+fn check_mac(
+    mac: AnyRef<'_>,
+    data: &[u8],
+    password: &Password,
+    budget: &Budget,
+) -> Result<(), Error> {
     let mac = fields(mac)?;
     let [info, salt, ..] = mac[..] else { return Err(DAMAGED) };
     let [algorithm, tag] = fields(info)?[..] else { return Err(DAMAGED) };
     let algorithm: AlgorithmIdentifierRef = algorithm.decode_as().map_err(|_| DAMAGED)?;
     let iterations: u32 = mac.get(2).map_or(Ok(1), |it| it.decode_as()).map_err(|_| DAMAGED)?;
-    if iterations > MAX_ITERATIONS {
-        return Err(Error::KdfCost);
-    }
     let verifies = match algorithm.oid.to_string().as_str() {
         "1.2.840.113549.1.5.14" => {
-            return pbmac1(algorithm.parameters.ok_or(DAMAGED)?, password.bytes, data, tag.value());
+            let parameters = algorithm.parameters.ok_or(DAMAGED)?;
+            return pbmac1(parameters, password.bytes, data, tag.value(), budget);
         }
         "1.2.840.113549.2.5" => verifies::<md5::Md5>,
         "1.3.14.3.2.26" => verifies::<sha1::Sha1>,
@@ -148,6 +173,7 @@ fn check_mac(mac: AnyRef<'_>, data: &[u8], password: &Password) -> Result<(), Er
         "2.16.840.1.101.3.4.2.6" => verifies::<sha2::Sha512_256>,
         _ => return Err(RARE),
     };
+    budget.spend(iterations, MAX_ITERATIONS)?;
     verifies(password, salt.value(), iterations as i32, data, tag.value())
 }
 
@@ -167,7 +193,13 @@ fn verifies<D: Digest + FixedOutputReset + BlockSizeUser>(
 }
 
 /// RFC 9579, which OpenSSL uses under FIPS.
-fn pbmac1(parameters: AnyRef<'_>, password: &[u8], data: &[u8], tag: &[u8]) -> Result<(), Error> {
+fn pbmac1(
+    parameters: AnyRef<'_>,
+    password: &[u8],
+    data: &[u8],
+    tag: &[u8],
+    budget: &Budget,
+) -> Result<(), Error> {
     let algorithms = |hash| match hash {
         Pbkdf2Prf::HmacWithSha256 => Ok((pbkdf2::PBKDF2_HMAC_SHA256, lc_hmac::HMAC_SHA256)),
         Pbkdf2Prf::HmacWithSha384 => Ok((pbkdf2::PBKDF2_HMAC_SHA384, lc_hmac::HMAC_SHA384)),
@@ -179,9 +211,7 @@ fn pbmac1(parameters: AnyRef<'_>, password: &[u8], data: &[u8], tag: &[u8]) -> R
     let mac = mac.decode_as::<AlgorithmIdentifierRef>().ok().and_then(|it| it.try_into().ok());
     let (prf, mac) = (algorithms(kdf.prf)?.0, algorithms(mac.ok_or(RARE)?)?.1);
     let len = kdf.key_length.filter(|len| (1..=128).contains(len)).ok_or(DAMAGED)?;
-    if kdf.iteration_count > MAX_ITERATIONS {
-        return Err(Error::KdfCost);
-    }
+    budget.spend(kdf.iteration_count, MAX_ITERATIONS)?;
     let iterations = kdf.iteration_count.try_into().map_err(|_| DAMAGED)?;
     let mut key = Zeroizing::new(vec![0; len.into()]);
     pbkdf2::derive(prf, iterations, kdf.salt.as_ref(), password, &mut key);

@@ -343,6 +343,54 @@ fn an_absurd_password_cost_is_refused_before_any_work() {
 }
 
 #[test]
+fn the_parts_of_a_file_share_one_budget_of_work() {
+    let Some(site) = Site::new() else { return };
+    let archive =
+        site.bytes("openssl pkcs12 -export -nokeys -in leaf -iter 2 -passout env:PW | tee p12");
+    let wrapped = format!("\"{}\",", site.text("base64 -w0 p12"));
+    let in_json = |count| format!("{{\"stores\": [{}0]}}", wrapped.repeat(count)).into_bytes();
+    for (few, many) in [(archive.repeat(10), archive.repeat(60)), (in_json(10), in_json(60))] {
+        assert!(matches!(read(&few, Some(PASSWORD)), Err(Error::Certificate)));
+        assert!(matches!(read(&many, Some(PASSWORD)), Err(Error::KdfCost)));
+    }
+}
+
+#[test]
+fn an_absurd_argon2_cost_is_refused_before_a_password_is_asked_for() {
+    let read = |memory: u32, passes: u32| {
+        let file = format!(
+            "PuTTY-User-Key-File-3: ssh-ed25519\nEncryption: aes256-cbc\nArgon2-Memory: 8\n\
+             Argon2-Memory: {memory}\nArgon2-Passes: {passes}\nPrivate-MAC: 00\n"
+        );
+        read(file.as_bytes(), None)
+    };
+    assert!(matches!(read(1 << 20, 8), Err(Error::PasswordNeeded)));
+    for (memory, passes) in [(1 << 20, 9), (1 << 20, 1024), (1 << 21, 1), (8, 1025)] {
+        assert!(matches!(read(memory, passes), Err(Error::KdfCost)));
+    }
+}
+
+#[test]
+fn safes_nest_only_so_deep() {
+    let Some(site) = Site::new() else { return };
+    let key = site.bytes("openssl pkcs8 -topk8 -nocrypt -in key -outform DER");
+    // Its `[0]` is primitive, so nothing shows that structures are inside.
+    let typed = |kind: pkcs8::ObjectIdentifier, content: &[u8]| {
+        sequence(&[&kind.to_der().unwrap(), &[0x80], &octets(content)[1..]])
+    };
+    let data = |content: &[u8]| typed("1.2.840.113549.1.7.1".parse().unwrap(), &octets(content));
+    let archive = |depth| {
+        let mut safe = sequence(&[&typed(pkcs12::PKCS_12_KEY_BAG_OID, &key)]);
+        for _ in 0..depth {
+            safe = sequence(&[&typed(pkcs12::PKCS_12_SAFE_CONTENTS_BAG_OID, &safe)]);
+        }
+        sequence(&[&[2, 1, 3], &data(&sequence(&[&data(&safe)]))])
+    };
+    site.read(&archive(8), None);
+    assert!(matches!(read(&archive(9), None), Err(Error::Damaged(_))));
+}
+
+#[test]
 fn a_password_file_gives_its_first_line() {
     for file in [" a b ", " a b \n", " a b \r\nmore\r\n", "\u{feff} a b \n\n"] {
         assert_eq!(password_from_file(file.as_bytes()), b" a b ");

@@ -6,14 +6,22 @@ use zeroize::Zeroizing;
 
 use super::accepted;
 use super::private::{OpenSshFile, rsa_pair, rsa_public};
+use crate::budget::Budget;
 use crate::curve::exact;
 use crate::error::DAMAGED_KEY;
 use crate::{Error, PrivateKey, RsaKey};
+
+/// Memory in KiB times passes: some seconds of work. PuTTY picks 8 MiB and a few dozen passes.
+const MAX_ARGON2_WORK: u64 = 8 << 20;
+/// Past these, `ssh_key` gives an error that would be taken for a wrong password.
+const MAX_ARGON2_KIB: u64 = 1 << 20;
+const MAX_ARGON2_PASSES: u64 = 1 << 10;
 
 /// The inner error stands for a key of a type that is of no use. That takes no password to tell.
 pub(crate) fn read(
     bytes: &[u8],
     password: Option<&[u8]>,
+    budget: &Budget,
 ) -> Result<Result<PrivateKey, Error>, Error> {
     let file = OpenSshFile::parse(bytes)?;
     let public = file.public.clone();
@@ -23,6 +31,7 @@ pub(crate) fn read(
     if file.is_encrypted() && password.is_none() {
         return Err(Error::PasswordNeeded);
     }
+    file.charge(budget)?;
     let (pair, _comment) =
         file.unlock(password.unwrap_or_default()).map_err(|error| match error {
             Error::WrongPassphrase => Error::WrongPassword,
@@ -35,6 +44,7 @@ pub(crate) fn read(
 pub(crate) fn putty(
     text: &str,
     password: Option<&[u8]>,
+    budget: &Budget,
 ) -> Option<Result<Result<PrivateKey, Error>, Error>> {
     let lines = text.split(['\r', '\n']).map(str::trim_start).filter(|line| !line.is_empty());
     let mut lines: Vec<_> =
@@ -49,21 +59,43 @@ pub(crate) fn putty(
         Some(last) => {
             lines.truncate(last + 1);
             // The MAC covers the comment, where spaces at the end may be PuTTY's or an editor's.
-            let unlock = |keeps_comment: bool| {
+            let tidy = |keeps_comment: bool| {
                 let is_kept = |line: &str| {
                     line.starts_with("Comment:") && (keeps_comment || line.trim_end() == "Comment:")
                 };
                 let lines =
                     lines.iter().map(|line| if is_kept(line) { *line } else { line.trim_end() });
-                unlock_putty(&Zeroizing::new(lines.collect::<Vec<_>>().join("\n")), password)
+                Zeroizing::new(lines.collect::<Vec<_>>().join("\n"))
             };
-            unlock(false).or_else(|_| unlock(true))
+            let (trimmed, spaced) = (tidy(false), tidy(true));
+            match unlock_putty(&trimmed, password, budget) {
+                Err(_) if spaced != trimmed => unlock_putty(&spaced, password, budget),
+                outcome => outcome,
+            }
         }
         None => Err(Error::Truncated),
     })
 }
 
-fn unlock_putty(text: &str, password: Option<&[u8]>) -> Result<Result<PrivateKey, Error>, Error> {
+fn charge_argon2(text: &str, budget: &Budget) -> Result<(), Error> {
+    // A header may be repeated.
+    let highest = |header: &str| {
+        let values = text.lines().filter_map(|line| line.strip_prefix(header));
+        values.filter_map(|value| value.trim().parse::<u64>().ok()).max().unwrap_or(0)
+    };
+    let (memory, passes) = (highest("Argon2-Memory:"), highest("Argon2-Passes:"));
+    if memory > MAX_ARGON2_KIB || passes > MAX_ARGON2_PASSES {
+        return Err(Error::KdfCost);
+    }
+    budget.spend(memory * passes, MAX_ARGON2_WORK)
+}
+
+fn unlock_putty(
+    text: &str,
+    password: Option<&[u8]>,
+    budget: &Budget,
+) -> Result<Result<PrivateKey, Error>, Error> {
+    charge_argon2(text, budget)?;
     let is_encrypted = !text.contains("\nEncryption: none\n");
     if is_encrypted && password.is_none() {
         return Err(Error::PasswordNeeded);

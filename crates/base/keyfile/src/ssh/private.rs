@@ -12,6 +12,7 @@ use ssh_key::public::{KeyData, RsaPublicKey};
 use ssh_key::{Algorithm, Cipher, HashAlg, Kdf, Mpint, PublicKey, Signature};
 use zeroize::Zeroizing;
 
+use crate::budget::Budget;
 use crate::error::DAMAGED_KEY;
 use crate::{Error, RsaKey};
 
@@ -75,6 +76,13 @@ impl OpenSshFile {
         match file.kdf {
             Kdf::Bcrypt { rounds, .. } if rounds > MAX_BCRYPT_ROUNDS => Err(Error::KdfCost),
             _ => Ok(file),
+        }
+    }
+
+    pub(super) fn charge(&self, budget: &Budget) -> Result<(), Error> {
+        match self.kdf {
+            Kdf::Bcrypt { rounds, .. } => budget.spend(rounds, MAX_BCRYPT_ROUNDS),
+            _ => Ok(()),
         }
     }
 
