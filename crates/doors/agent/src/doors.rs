@@ -11,11 +11,11 @@ use quorate_client::{Client, Home};
 use quorate_monitor::Endpoint;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::current::Current;
 use crate::monitor::Monitor;
-use crate::sockets::Sockets;
+use crate::sockets::{PinSocket, Sockets};
 use crate::{
     AccessTokens, DoorSettings, Error, HttpSettings, KmsSettings, SshSettings, guarded, http, kms,
     local, ssh,
@@ -25,7 +25,7 @@ pub(crate) struct Doors {
     home: Home,
     client: Client,
     local: Open<Address, ()>,
-    for_pins: Option<Arc<tokio::net::UnixListener>>,
+    for_pins: Arc<PinSocket>,
     ssh: Open<PathBuf, ssh::Config>,
     kms: Open<PathBuf, kms::Config>,
     http: Open<SocketAddr, http::Config>,
@@ -43,12 +43,7 @@ struct Door<C> {
 impl Doors {
     pub(crate) fn new(home: Home, client: Client) -> Self {
         let (local, ssh, kms) = (Open::none(), Open::none(), Open::none());
-        // Anyone can bind that name first, which must not stop an agent whose own socket is a path.
-        let for_pins = crate::pin_address(&home).and_then(|address| {
-            local::listen(&address).map_err(|cause| Error::Listen(address, cause))
-        });
-        let for_pins = for_pins.inspect_err(|error| warn!("PINs cannot reach this agent: {error}"));
-        let for_pins = for_pins.ok().map(Arc::new);
+        let for_pins = Arc::new(PinSocket::new(home.clone()));
         Self { home, client, local, for_pins, ssh, kms, http: Open::none(), metrics: Open::none() }
     }
 

@@ -1,11 +1,14 @@
 //! What a PIN shows and allows, and for how long.
 
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
 use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
 use cryptoki::error::{Error, RvError};
 use cryptoki::mechanism::Mechanism;
 use cryptoki::object::Attribute;
 use cryptoki::session::UserType;
-use quorate_agent_proto::{Client, KeyQuery, Operation, Pin, Reference, RefusalKind};
+use quorate_agent_proto::{Address, Client, KeyQuery, Operation, Pin, Reference, RefusalKind};
 
 use super::{LOGIN, TOOL, cluster_with, make_authority, with_key};
 use crate::harness::Shell;
@@ -128,4 +131,22 @@ fn a_pin_fits_libp11_wherever_the_agent_listens() {
     let container = container.with("QUORATE_PKCS11_SOCKET", cluster.path("agent.sock"));
     assert_eq!(labels(&container, LOGIN), "p256 p256");
     container.run("quorate doctor --json | grep 'gave a signature'");
+}
+
+#[test]
+fn the_agent_takes_the_socket_for_pins_once_its_name_is_free() {
+    let Some(mut cluster) = cluster_with(&Shell::new(), &[], &["x25519"]) else { return };
+    let pin = pin_of(&with_key(&cluster, "x25519"));
+    let Address::Abstract(name) = &pin.agent else { panic!("a PIN leads to a path") };
+    cluster.kill("agent");
+    let holder = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
+    cluster.start_again("agent");
+    // An answer at the main socket shows that the agent has found the name taken.
+    cluster.run(
+        "quorate key create p256 --type p256; quorate key reference p256 --timeout 60s --out p256.ref",
+    );
+    let reference = Reference::from_pem(cluster.read("p256.ref")).unwrap();
+    Client::new().call(&reference, Operation::EcdsaSign { digest: vec![1; 32] }).unwrap();
+    drop(holder);
+    assert_eq!(Client::new().find_keys(&pin, KeyQuery::All(None)).unwrap().keys.len(), 1);
 }
