@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 )
 
 // An RSAKey is a [Key] that also implements [crypto.Decrypter]. It is a type of its own because
@@ -57,6 +58,10 @@ func (k *RSAKey) decryptOAEP(ciphertext []byte, opts *rsa.OAEPOptions) ([]byte, 
 }
 
 func (k *RSAKey) decryptPKCS1(ciphertext []byte, sessionKeyLen int) ([]byte, error) {
+	// The padding takes at least 11 bytes.
+	if sessionKeyLen > k.public.(*rsa.PublicKey).Size()-11 {
+		return nil, rsa.ErrDecryption
+	}
 	plaintext, err := k.decrypt(message{opRSADecrypt, paddingPKCS1}, ciphertext)
 	// This branch says nothing of the padding: a bad one gets a message of pseudorandom length.
 	if err != nil || sessionKeyLen <= 0 || len(plaintext) == sessionKeyLen {
@@ -72,8 +77,9 @@ func (k *RSAKey) decryptPKCS1(ciphertext []byte, sessionKeyLen int) ([]byte, err
 
 // decrypt ends operation with the ciphertext, restoring the leading zeros that some senders drop.
 func (k *RSAKey) decrypt(operation message, ciphertext []byte) ([]byte, error) {
-	zeros := k.public.(*rsa.PublicKey).Size() - len(ciphertext)
-	if zeros < 0 || len(ciphertext) == 0 {
+	public := k.public.(*rsa.PublicKey)
+	zeros := public.Size() - len(ciphertext)
+	if zeros < 0 || len(ciphertext) == 0 || new(big.Int).SetBytes(ciphertext).Cmp(public.N) >= 0 {
 		return nil, rsa.ErrDecryption
 	}
 	return k.call(operation.bytes(append(make([]byte, zeros), ciphertext...)))
