@@ -96,7 +96,7 @@ impl Key {
     }
 
     /// Whether `action`, taken at the Unix time `now`, keeps to the version's delay. A catalog has
-    /// no clock, so each node checks this before it attests to a pin.
+    /// no clock, so each node checks this before it attests to a pin, and before it confirms one.
     pub fn is_timely(&self, action: &Action, now: u64) -> bool {
         match action {
             Action::PinKey(pin) if self.delay > 0 => {

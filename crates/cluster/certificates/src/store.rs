@@ -64,8 +64,11 @@ impl Checked {
     /// With the signature of the client that renews, which lets a single copy spread.
     #[must_use]
     pub fn signed_by(mut self, renewer: &Identity) -> Self {
-        self.renewal.signature = renewer.sign(&self.digest());
-        self.renewal.renewer = renewer.key().to_vec();
+        // An SVID's identity is a name, under which no reader could verify a signature.
+        if renewer.spiffe_id().is_none() {
+            self.renewal.signature = renewer.sign(&self.digest());
+            self.renewal.renewer = renewer.key().to_vec();
+        }
         self
     }
 

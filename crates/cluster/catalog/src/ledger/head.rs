@@ -51,7 +51,9 @@ impl Evidence<'_> {
             Some(time) if self.now? >= time => Some(true),
             // A client erases nothing, so it may go by the nodes' clocks.
             Some(_) => self.shares.map(|_| false),
-            None => self.shares?.bear_out(action, key),
+            // A pin that is out of time may only be late, so it is left to the other nodes' reports.
+            None => (self.shares?.bear_out(action, key))
+                .filter(|holds| !holds || self.now.is_some_and(|now| key.is_timely(action, now))),
         };
         let each =
             |action| catalog.finished_by(action).into_iter().map(move |key| of_key(action, key));

@@ -89,6 +89,20 @@ fn one_admin_pins_a_key_only_if_the_nodes_own_shares_or_its_peers_agree() {
 }
 
 #[test]
+fn old_disks_do_not_help_one_admin_escape_the_delay_of_a_rotation() {
+    use super::versions::{make_anew_after, pin, pin_to_sign_from, signer};
+    const DAY: u64 = 24 * 3600;
+    let ([first, second], (mut ledger, attest)) =
+        ([1, 2].map(|it| KeyId([it; 16])), with_old_disks(5));
+    let next = make_anew_after(DAY, first, signer(second));
+    agree(&mut ledger, &[Action::BeginKey(signer(first)), pin(first), next]);
+    let pinning = |time| attest(ledger.catalog(), pin_to_sign_from(second, time), &[1, 2, 3]);
+    let at_own_word = |time| adopts(&ledger, &pinning(time), 9 * DAY, Some(true), &[1]);
+    assert_eq!([DAY, 10 * DAY, u64::MAX].map(at_own_word), [false, true, false]);
+    assert!(adopts(&ledger, &pinning(10 * DAY), 20 * DAY, Some(true), &[1, 2]));
+}
+
+#[test]
 fn one_admin_ends_a_move_only_once_the_node_has_given_up_its_old_share() {
     let (mut ledger, attest) = with_old_disks(10);
     let (id, committee) = (KEY.to_vec(), committee(2, &[1, 2]));

@@ -8,11 +8,11 @@ const FIRST: KeyId = KeyId([1; 16]);
 const SECOND: KeyId = KeyId([2; 16]);
 const THIRD: KeyId = KeyId([3; 16]);
 
-fn pin(id: KeyId) -> Action {
+pub(super) fn pin(id: KeyId) -> Action {
     pin_to_sign_from(id, 0)
 }
 
-fn pin_to_sign_from(id: KeyId, signs_from: u64) -> Action {
+pub(super) fn pin_to_sign_from(id: KeyId, signs_from: u64) -> Action {
     let public_key = Curve::P256.public_key_for(&vec![id.0[0]; 32].into()).unwrap().to_bytes();
     Action::PinKey(pb::PinKey { id: id.to_vec(), public_key, sharing: vec![0; 32], signs_from })
 }
@@ -110,7 +110,7 @@ fn only_a_storage_key_on_enough_nodes_rotates() {
     assert_eq!(refusal(rotate(FIRST, THIRD, 3)), "a rotation takes 2k-1 nodes");
 }
 
-fn signer(id: KeyId) -> pb::BeginKey {
+pub(super) fn signer(id: KeyId) -> pb::BeginKey {
     pb::BeginKey {
         id: id.to_vec(),
         name: "jwt".into(),
@@ -126,7 +126,7 @@ fn make_anew(key: KeyId, begin: pb::BeginKey) -> Action {
     make_anew_after(0, key, begin)
 }
 
-fn make_anew_after(delay: u64, key: KeyId, begin: pb::BeginKey) -> Action {
+pub(super) fn make_anew_after(delay: u64, key: KeyId, begin: pb::BeginKey) -> Action {
     let number = begin.id[0].into();
     Action::RotateKey(pb::RotateKey { begin: Some(begin), key: key.to_vec(), number, delay })
 }

@@ -203,5 +203,6 @@ fn lanes_are_used_only_when_they_save_time() {
     assert_eq!(widths(&[(999, 999); 8]), []);
     assert_eq!(widths(&[(1024, 1024); 10]), [8, 2]);
     assert_eq!(widths(&[(1536, 1536); 2]), [2]);
-    assert_eq!(widths(&[(1024, 1024); 3]), [8]);
+    assert_eq!(widths(&[(1024, 1024); 3]), [2, 1]);
+    assert_eq!(widths(&[(1024, 1024); 4]), [8]);
 }

@@ -12,7 +12,10 @@ fn the_public_key_is_encoded_as_openssl_does_it() {
 
     whole.openssl("genpkey -algorithm ed25519 -out other");
     let other = PublicKey::from_spki(&whole.openssl("pkey -in other -pubout -outform DER"));
-    assert_eq!(other, Err(Error::PublicKey("its algorithm is not rsaEncryption")));
+    assert_eq!(
+        other,
+        Err(Error::PublicKey("its algorithm is neither rsaEncryption nor RSASSA-PSS"))
+    );
 }
 
 #[test]
