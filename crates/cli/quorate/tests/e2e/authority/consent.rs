@@ -132,7 +132,6 @@ fn off_by(shell: &Shell, days: i64) -> Shell {
     let seconds = quorate_wire::unix_time().saturating_add_signed(days * 86_400);
     let date = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
     let date = date.to_string().replace('T', " ").replace('Z', "");
-    let preload = shell.run("LD_PRELOAD= faketime -m -f +0 printenv LD_PRELOAD");
-    let shell = shell.with("LD_PRELOAD", preload).with("FAKETIME", format!("@{date}"));
+    let shell = shell.with_libfaketime().with("FAKETIME", format!("@{date}"));
     shell.with("FAKETIME_DONT_FAKE_MONOTONIC", "1").with("TZ", "UTC")
 }

@@ -152,7 +152,7 @@ fn a_jumping_wall_clock_changes_nothing_but_an_alarm() {
     let jump = |time: &str| cluster.run(&format!("echo '{time}' > next; mv next clock"));
     jump("+0");
     let skewed = cluster
-        .with("LD_PRELOAD", cluster.run("faketime -m -f +0 printenv LD_PRELOAD"))
+        .with_libfaketime()
         .with("FAKETIME_TIMESTAMP_FILE", cluster.path("clock"))
         .with("FAKETIME_NO_CACHE", "1")
         .with("FAKETIME_DONT_FAKE_MONOTONIC", "1");

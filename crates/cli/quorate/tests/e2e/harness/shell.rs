@@ -45,6 +45,12 @@ impl Shell {
         shell
     }
 
+    /// The same folder, under libfaketime, which further variables steer. The `faketime` command
+    /// will not do: it fails if a program that was killed left a semaphore under its process id.
+    pub(crate) fn with_libfaketime(&self) -> Self {
+        self.with("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")
+    }
+
     /// The same folder, with the real date even under `make test-future`. Go programs ignore
     /// libfaketime, so whatever must agree with one on the time needs this.
     pub(crate) fn on_real_clock(&self) -> Self {

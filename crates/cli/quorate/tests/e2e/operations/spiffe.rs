@@ -14,9 +14,9 @@ impl Shell {
     }
 
     /// Replaces the SVID in the folder `web`. `clock` runs OpenSSL.
-    fn issue_svid(&self, clock: &str, authority: &str, id: &str) {
+    fn issue_svid(&self, authority: &str, id: &str) {
         self.run(&format!(
-            "{clock} openssl req -x509 {NEW_KEY} -keyout web/svid.key -out web/svid.pem -days 1 \
+            "openssl req -x509 {NEW_KEY} -keyout web/svid.key -out web/svid.pem -days 1 \
                 -CA {authority}.crt -CAkey {authority}.key -subj /O=SPIFFE \
                 -addext subjectAltName=URI:{id} -addext keyUsage=critical,digitalSignature \
                 -addext basicConstraints=critical,CA:false -addext extendedKeyUsage=serverAuth,clientAuth"
@@ -34,7 +34,7 @@ fn an_svid_counts_under_its_own_domain_and_is_renewed_without_a_restart() {
     ["old", "new", "other"].iter().for_each(|name| stock.make_authority(name));
     cluster.run("mkdir -m 700 web");
     cluster.write("web/client.toml", "[svid]\ncertificate = 'svid.pem'\nkey = 'svid.key'\n");
-    stock.issue_svid("", "old", ID);
+    stock.issue_svid("old", ID);
     cluster.run(&format!(
         "quorate trust set example.org old.crt; quorate trust set other.org other.crt
         quorate client join --home web $(quorate client add web {ID} | tee invitation)
@@ -48,17 +48,18 @@ fn an_svid_counts_under_its_own_domain_and_is_renewed_without_a_restart() {
     // Its open connections end with their authority, and its new ones show the new SVID.
     cluster.run("quorate trust set example.org new.crt");
     eventually("the old authority no longer counts", || !signs());
-    stock.issue_svid("", "new", ID);
+    stock.issue_svid("new", ID);
     eventually("the agent signs again", signs);
     assert!(agent.child.try_wait().unwrap().is_none());
 
-    for (clock, authority, id, words) in [
-        ("faketime -f -2d", "new", ID, "has expired"),
-        ("", "other", ID, "leads to no authority"),
-        ("", "new", "spiffe://example.org/mail", "do not know this client"),
-        ("", "other", "spiffe://other.org/web", "do not know this client"),
+    let earlier = stock.with_libfaketime().with("FAKETIME", "-2d");
+    for (issuer, authority, id, words) in [
+        (&earlier, "new", ID, "has expired"),
+        (&stock, "other", ID, "leads to no authority"),
+        (&stock, "new", "spiffe://example.org/mail", "do not know this client"),
+        (&stock, "other", "spiffe://other.org/web", "do not know this client"),
     ] {
-        stock.issue_svid(clock, authority, id);
+        issuer.issue_svid(authority, id);
         cluster.fails("echo | quorate sign --home web --key www", words);
     }
 
@@ -68,7 +69,7 @@ fn an_svid_counts_under_its_own_domain_and_is_renewed_without_a_restart() {
                 -CAkey new.key -addext basicConstraints=critical,CA:true -addext keyUsage={usage} \
                 -addext 'nameConstraints=critical,{constraint}'"
         ));
-        stock.issue_svid("", "sub", ID);
+        stock.issue_svid("sub", ID);
         stock.run("cat sub.crt >> web/svid.pem");
     };
     issue_under("cRLSign", "permitted;URI:example.org");

@@ -82,7 +82,7 @@ impl Clock {
     }
 
     pub(super) fn on(&self, host: &Shell) -> Shell {
-        host.with("LD_PRELOAD", host.run("faketime -m -f +0 printenv LD_PRELOAD"))
+        host.with_libfaketime()
             .with("FAKETIME_TIMESTAMP_FILE", self.shell.path("clock"))
             .with("FAKETIME_NO_CACHE", "1")
     }
