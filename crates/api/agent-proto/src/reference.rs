@@ -18,7 +18,8 @@ use std::time::Duration;
 
 use pkcs8::SubjectPublicKeyInfoRef;
 use pkcs8::der::asn1::{AnyRef, OctetStringRef};
-use pkcs8::der::{self, Decode, Encode, Reader, SliceReader, Tag, pem};
+use pkcs8::der::{self, Decode, Reader, SliceReader, Tag, pem};
+use quorate_types::asn1::{Der, encode, sequence, tagged};
 use quorate_types::{Curve, RsaRestriction};
 use zeroize::Zeroizing;
 
@@ -91,7 +92,7 @@ impl Reference {
 
     /// Check [`Self::supports`] first: the file for any other key is of no use to OpenSSL.
     pub fn to_pem(&self) -> Zeroizing<String> {
-        let der = self.to_der().expect("a reference is far below DER's size limit");
+        let der = self.to_der();
         let text = pem::encode_string(PEM_LABEL, pem::LineEnding::LF, &der);
         Zeroizing::new(text.expect("the label is valid"))
     }
@@ -142,19 +143,19 @@ impl Reference {
         Ok(reference)
     }
 
-    fn to_der(&self) -> der::Result<Zeroizing<Vec<u8>>> {
+    fn to_der(&self) -> Der {
         let timeout_ms = self.timeout.as_millis().clamp(1, u32::MAX.into()) as u32;
         let body = sequence(&[
-            encode(&VERSION)?,
-            encode(&self.key_name)?,
-            encode(&OctetStringRef::new(&self.public_key)?)?,
-            encode(&self.agent.to_string())?,
-            encode(&self.agent_uid)?,
-            encode(&OctetStringRef::new(self.token.expose())?)?,
-            encode(&timeout_ms)?,
-        ])?;
-        let algorithm = sequence(&[encode(&AnyRef::new(Tag::ObjectIdentifier, self.oid())?)?])?;
-        sequence(&[encode(&0u8)?, algorithm, encode(&OctetStringRef::new(&body)?)?])
+            encode(&VERSION),
+            encode(&self.key_name),
+            tagged(Tag::OctetString, &self.public_key),
+            encode(&self.agent.to_string()),
+            encode(&self.agent_uid),
+            tagged(Tag::OctetString, self.token.expose()),
+            encode(&timeout_ms),
+        ]);
+        let algorithm = sequence(&[tagged(Tag::ObjectIdentifier, self.oid())]);
+        sequence(&[encode(&0u8), algorithm, tagged(Tag::OctetString, &body)])
     }
 }
 
@@ -181,13 +182,4 @@ fn algorithm_and_body(private_key_info: &[u8]) -> der::Result<(&[u8], &[u8])> {
 
 fn octets<'a>(reader: &mut SliceReader<'a>) -> der::Result<&'a [u8]> {
     Ok(reader.decode::<&OctetStringRef>()?.as_bytes())
-}
-
-fn encode(value: &impl Encode) -> der::Result<Zeroizing<Vec<u8>>> {
-    value.to_der().map(Zeroizing::new)
-}
-
-fn sequence(fields: &[Zeroizing<Vec<u8>>]) -> der::Result<Zeroizing<Vec<u8>>> {
-    let fields: Vec<&[u8]> = fields.iter().map(|field| field.as_slice()).collect();
-    encode(&AnyRef::new(Tag::Sequence, &Zeroizing::new(fields.concat()))?)
 }

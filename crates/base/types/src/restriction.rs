@@ -3,9 +3,10 @@
 use std::fmt;
 
 use pkcs8::der::asn1::{AnyRef, Null};
-use pkcs8::der::{Decode, Encode, Tag, TagNumber, Tagged};
+use pkcs8::der::{Decode, Tag, Tagged};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier, SubjectPublicKeyInfoRef};
 
+use crate::asn1::{encode, explicit, sequence};
 use crate::{Hash, SignPadding, oid};
 
 /// The uses to which an RSA key is held. It is part of the public key, and so goes wherever that does.
@@ -49,8 +50,8 @@ impl RsaRestriction {
     /// The key's `AlgorithmIdentifier`, in DER.
     pub fn to_algorithm(self) -> Vec<u8> {
         match self {
-            Self::None => sequence(&[der(oid::RSA), der(Null)]),
-            Self::Pss => sequence(&[der(oid::RSA_PSS)]),
+            Self::None => sequence(&[encode(&oid::RSA), encode(&Null)]).to_vec(),
+            Self::Pss => sequence(&[encode(&oid::RSA_PSS)]).to_vec(),
             Self::PssWith(parameters) => parameters.to_algorithm(),
         }
     }
@@ -119,21 +120,18 @@ impl PssParameters {
 
     /// The `AlgorithmIdentifier` of such a signature. DER leaves out fields that have their default.
     pub fn to_algorithm(self) -> Vec<u8> {
-        let field = |number, value: Vec<u8>| {
-            tagged(Tag::ContextSpecific { constructed: true, number: TagNumber(number) }, &value)
-        };
-        let named = |hash: Hash| sequence(&[der(hash.oid()), der(Null)]);
+        let named = |hash: Hash| sequence(&[encode(&hash.oid()), encode(&Null)]);
         let mut fields = Vec::new();
         if self.hash != Self::DEFAULT.hash {
-            fields.push(field(0, named(self.hash)));
+            fields.push(explicit(0, &named(self.hash)));
         }
         if self.mgf_hash != Self::DEFAULT.mgf_hash {
-            fields.push(field(1, sequence(&[der(oid::MGF1), named(self.mgf_hash)])));
+            fields.push(explicit(1, &sequence(&[encode(&oid::MGF1), named(self.mgf_hash)])));
         }
         if self.salt_len != Self::DEFAULT.salt_len {
-            fields.push(field(2, der(self.salt_len as u64)));
+            fields.push(explicit(2, &encode(&(self.salt_len as u64))));
         }
-        sequence(&[der(oid::RSA_PSS), sequence(&fields)])
+        sequence(&[encode(&oid::RSA_PSS), sequence(&fields)]).to_vec()
     }
 
     fn read(parameters: AnyRef<'_>) -> Option<Self> {
@@ -155,16 +153,4 @@ impl PssParameters {
         }
         Some(read)
     }
-}
-
-fn sequence(fields: &[Vec<u8>]) -> Vec<u8> {
-    tagged(Tag::Sequence, &fields.concat())
-}
-
-fn tagged(tag: Tag, content: &[u8]) -> Vec<u8> {
-    der(AnyRef::new(tag, content).expect("the content is short"))
-}
-
-fn der(value: impl Encode) -> Vec<u8> {
-    value.to_der().expect("the value is short")
 }

@@ -1,18 +1,15 @@
 //! A backup's key, whole, in the form that other programs read.
 
 use pkcs8::SubjectPublicKeyInfoRef;
-use pkcs8::der::asn1::{AnyRef, BitStringRef, UintRef};
-use pkcs8::der::{self, Decode, Encode, Tag, TagNumber};
+use pkcs8::der::{Decode, Tag};
 use quorate_catalog::{Key, PublicKey};
 use quorate_protocol::Secret;
 use quorate_protocol::curve::{self, Curve};
 use quorate_protocol::rsa::{self, Prime, PrivateNumbers};
-use zeroize::Zeroizing;
+use quorate_types::asn1::{Der, encode, explicit, integer, sequence, tagged};
 
 use crate::opened::OTHER_KEY;
 use crate::{Error, Opened};
-
-type Der = Zeroizing<Vec<u8>>;
 
 /// A private key, in each form that it has.
 pub struct Exported {
@@ -39,7 +36,7 @@ impl Opened {
             PublicKey::Rsa(public) => {
                 let numbers =
                     public.private_numbers(commitments, &shares).map_err(|_| OTHER_KEY)?;
-                (rsa_private_key(public, &numbers).map(Some), None)
+                (Some(rsa_private_key(public, &numbers)), None)
             }
             PublicKey::Curve(public) => {
                 let raw = public.private_key(commitments, &shares).map_err(|_| OTHER_KEY)?;
@@ -48,63 +45,46 @@ impl Opened {
             PublicKey::Unborn(_) => return Err(OTHER_KEY),
         };
         let wrap = |(private, spki): (Der, Vec<u8>)| private_key_info(&private, &spki);
-        let pkcs8 = private.and_then(|it| it.zip(key.public.to_spki()).map(wrap).transpose());
-        let pkcs8 = pkcs8.expect("a key's numbers have an encoding");
+        let pkcs8 = private.zip(key.public.to_spki()).map(wrap);
         Ok(Exported { pkcs8: pkcs8.map(|der| der.to_vec().into()), raw })
     }
 }
 
 /// Wraps a private key in PKCS#8, under the algorithm that its public key names.
-fn private_key_info(private: &[u8], spki: &[u8]) -> der::Result<Der> {
-    let algorithm = SubjectPublicKeyInfoRef::from_der(spki)?.algorithm.to_der()?.into();
-    sequence(&[integer(&[0])?, algorithm, tagged(Tag::OctetString, private)?])
+fn private_key_info(private: &[u8], spki: &[u8]) -> Der {
+    let spki = SubjectPublicKeyInfoRef::from_der(spki).expect("we encoded it");
+    sequence(&[integer(&[0]), encode(&spki.algorithm), tagged(Tag::OctetString, private)])
 }
 
 /// RFC 8017, appendix A.1.2.
-fn rsa_private_key(public: &rsa::PublicKey, numbers: &PrivateNumbers) -> der::Result<Der> {
+fn rsa_private_key(public: &rsa::PublicKey, numbers: &PrivateNumbers) -> Der {
     let [p, q, others @ ..] = &numbers.primes[..] else {
-        return Err(der::ErrorKind::Failed.into());
+        unreachable!("a modulus has at least two primes");
     };
-    let secrets = |numbers: &[&Secret]| -> der::Result<Vec<_>> {
-        numbers.iter().map(|number| integer(number.expose())).collect()
-    };
+    let secrets = |it: &[&Secret]| Vec::from_iter(it.iter().map(|number| integer(number.expose())));
     let version = u8::from(!others.is_empty());
     let mut fields =
-        vec![integer(&[version])?, integer(&public.modulus())?, integer(&public.exponent())?];
+        vec![integer(&[version]), integer(&public.modulus()), integer(&public.exponent())];
     let d = &numbers.exponent;
-    fields.extend(secrets(&[d, &p.value, &q.value, &p.exponent, &q.exponent, &p.coefficient])?);
+    fields.extend(secrets(&[d, &p.value, &q.value, &p.exponent, &q.exponent, &p.coefficient]));
     if !others.is_empty() {
-        let info = |it: &Prime| sequence(&secrets(&[&it.value, &it.exponent, &it.coefficient])?);
-        fields.push(sequence(&others.iter().map(info).collect::<der::Result<Vec<_>>>()?)?);
+        let info = |it: &Prime| sequence(&secrets(&[&it.value, &it.exponent, &it.coefficient]));
+        fields.push(sequence(&Vec::from_iter(others.iter().map(info))));
     }
     sequence(&fields)
 }
 
-fn curve_private_key(public: &curve::PublicKey, raw: &[u8]) -> der::Result<Option<Der>> {
-    Ok(Some(match public.curve() {
+fn curve_private_key(public: &curve::PublicKey, raw: &[u8]) -> Option<Der> {
+    Some(match public.curve() {
         // RFC 5915, section 3.
         Curve::P256 | Curve::P384 => {
-            let point = BitStringRef::from_bytes(&public.to_raw())?.to_der()?;
-            let explicit = Tag::ContextSpecific { constructed: true, number: TagNumber(1) };
-            sequence(&[integer(&[1])?, tagged(Tag::OctetString, raw)?, tagged(explicit, &point)?])?
+            let point = tagged(Tag::BitString, &[&[0], &public.to_raw()[..]].concat());
+            sequence(&[integer(&[1]), tagged(Tag::OctetString, raw), explicit(1, &point)])
         }
         // RFC 8410, section 7.
-        Curve::X25519 => tagged(Tag::OctetString, raw)?,
+        Curve::X25519 => tagged(Tag::OctetString, raw),
         // Bare and little-endian, as OpenSSL's GOST engine writes it.
         Curve::Gost256 => Der::new(raw.iter().rev().copied().collect()),
-        Curve::Ristretto255 | Curve::Ed25519 => return Ok(None),
-    }))
-}
-
-fn sequence(fields: &[Der]) -> der::Result<Der> {
-    let fields: Vec<_> = fields.iter().map(|field| field.as_slice()).collect();
-    tagged(Tag::Sequence, &Der::new(fields.concat()))
-}
-
-fn integer(big_endian: &[u8]) -> der::Result<Der> {
-    Ok(UintRef::new(big_endian)?.to_der()?.into())
-}
-
-fn tagged(tag: Tag, content: &[u8]) -> der::Result<Der> {
-    Ok(AnyRef::new(tag, content)?.to_der()?.into())
+        Curve::Ristretto255 | Curve::Ed25519 => return None,
+    })
 }

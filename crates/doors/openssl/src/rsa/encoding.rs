@@ -1,9 +1,10 @@
 //! The structures of RFC 8017 that hosts hand over or ask for.
 
 use pkcs8::ObjectIdentifier;
-use pkcs8::der::asn1::{AnyRef, Null};
-use pkcs8::der::{Encode, Tag};
+use pkcs8::der::Tag;
+use pkcs8::der::asn1::Null;
 use quorate_agent_proto::Hash;
+use quorate_types::asn1::{Der, encode, sequence, tagged};
 
 use crate::hash::{self, Algorithm};
 
@@ -12,7 +13,7 @@ pub(crate) fn parse_digest_info(input: &[u8]) -> Option<(&'static Algorithm, &[u
     hash::ALL.iter().find_map(|hash| {
         let digest = input.get(input.len().checked_sub(hash.len)?..)?;
         let rebuilt = sequence(&[with_null(hash.oid), tagged(Tag::OctetString, digest)]);
-        (rebuilt == input).then_some((hash, digest))
+        (*rebuilt == input).then_some((hash, digest))
     })
 }
 
@@ -31,24 +32,13 @@ pub(super) fn pkcs1_algorithm(hash: &Algorithm) -> Vec<u8> {
         Hash::Sha384 => 12,
         Hash::Sha512 => 13,
     }))
+    .to_vec()
 }
 
 fn pkcs1_oid(arc: u32) -> ObjectIdentifier {
     ObjectIdentifier::from_arcs([1, 2, 840, 113549, 1, 1, arc]).expect("the arcs are valid")
 }
 
-fn with_null(algorithm: ObjectIdentifier) -> Vec<u8> {
-    sequence(&[der(algorithm), der(Null)])
-}
-
-fn sequence(fields: &[Vec<u8>]) -> Vec<u8> {
-    tagged(Tag::Sequence, &fields.concat())
-}
-
-fn tagged(tag: Tag, content: &[u8]) -> Vec<u8> {
-    der(AnyRef::new(tag, content).expect("the content is short"))
-}
-
-fn der(value: impl Encode) -> Vec<u8> {
-    value.to_der().expect("the value is short")
+fn with_null(algorithm: ObjectIdentifier) -> Der {
+    sequence(&[encode(&algorithm), encode(&Null)])
 }
