@@ -13,6 +13,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             builder = builder.extern_path(format!(".quorate.v1.{name}"), ours);
         }
     }
+    // Shared, since each signer is sent the same message, which may be long.
+    builder = builder.bytes(".quorate.v1.WholeMessage.bytes");
     builder.skip_debug([".quorate.v1.Loan"]).compile_fds(descriptors)?;
     Ok(())
 }

@@ -138,7 +138,8 @@ impl NodeChannel {
         state.last_asked = Some(Instant::now());
         let id = state.next_id;
         request.id = id;
-        let len = request.encoded_len().min(MAX_QUEUED_LEN) as u32;
+        // The longest message must neither wait for an empty queue nor shut out all others.
+        let len = request.encoded_len().min(MAX_QUEUED_LEN / 3) as u32;
         let room = self.room.clone().try_acquire_many_owned(len).ok();
         if room.is_none() || state.waiting.len() >= MAX_WAITING {
             return waiter.answer(Err(ChannelError::Overloaded));

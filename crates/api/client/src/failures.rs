@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use quorate_catalog::Key;
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing;
 use quorate_wire::pb::Refusal;
 
+use crate::Error;
 use crate::channel::ChannelError;
 
 /// The latest failure of each node.
@@ -17,6 +19,8 @@ pub(crate) struct NodeFailures(BTreeMap<NodeId, NodeFailure>);
 #[derive(Clone)]
 pub(crate) enum NodeFailure {
     Refused(Refusal),
+    /// The node says that the message breaks this rule of the grant.
+    Forbidden(String),
     Failed(ChannelError),
     /// The node took the request, and would not take that step of a signature.
     Declined(signing::Refusal),
@@ -60,14 +64,39 @@ impl NodeFailures {
         matches!(self.0.get(&node), Some(Refused(Refusal::Busy) | Failed(ChannelError::Overloaded)))
     }
 
+    /// The call's error, once so many nodes cite a rule that one of them is good, or that the rest
+    /// are too few. Until then a bad node could be making it up.
+    pub(crate) fn forbidden(&self, key: &Key) -> Option<Error> {
+        let rules = self.0.values().filter_map(|failure| match failure {
+            NodeFailure::Forbidden(rule) => Some(rule),
+            _ => None,
+        });
+        let rule =
+            rules.clone().max_by_key(|rule| rules.clone().filter(|it| it == rule).count())?;
+        let shapes = key.placements.iter().map(|at| at.committee.shape());
+        let enough = shapes.map(|it| it.threshold().min(it.nodes() - it.threshold() + 1)).max()?;
+        (rules.count() >= enough.into())
+            .then(|| Error::Forbidden { key: key.name.clone(), rule: rule.clone() })
+    }
+
     pub(crate) fn describe(&self, node: NodeId) -> Option<String> {
         self.0.get(&node).map(NodeFailure::to_string)
     }
 }
 
+impl NodeFailure {
+    /// Reads a refusal's code, and the rule that may come with it.
+    pub(crate) fn refusal(code: i32, rule: &str) -> Self {
+        match code.try_into().unwrap_or_default() {
+            Refusal::Forbidden => Self::Forbidden(quorate_wire::printable(rule)),
+            refusal => Self::Refused(refusal),
+        }
+    }
+}
+
 impl fmt::Display for NodeFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        use NodeFailure::{Declined, Failed, Refused, Silent};
+        use NodeFailure::{Declined, Failed, Forbidden, Refused, Silent};
 
         f.write_str(match self {
             Failed(ChannelError::Unreachable(why) | ChannelError::Lost(why)) => why,
@@ -80,6 +109,7 @@ impl fmt::Display for NodeFailure {
             Refused(Refusal::Limited) => "the grant's rate is used up",
             Refused(Refusal::Retired) => "it takes this version to be retired",
             Refused(_) => "it refused the request",
+            Forbidden(rule) => return write!(f, "it says that the grant forbids this: {rule}"),
             Declined(why) => return why.fmt(f),
             Silent => "no answer in time",
         })

@@ -15,6 +15,7 @@ use rand::Rng;
 use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::partials::{Call, Problem, Solved};
+use crate::whole::Whole;
 use crate::{ClientString, Error};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,16 +35,28 @@ impl Key {
         Self { cluster: cluster.clone(), facts, timeout: DEFAULT_TIMEOUT }
     }
 
-    /// Signs a digest with an RSA key.
+    /// Signs a digest with an RSA key. A restricted grant needs [`Self::sign_any`] instead.
     pub async fn sign(
         &self,
         hash: Hash,
         digest: &[u8],
         padding: SignPadding,
     ) -> Result<Vec<u8>, Error> {
+        self.sign_rsa(hash, digest, padding, None).await
+    }
+
+    pub(crate) async fn sign_rsa(
+        &self,
+        hash: Hash,
+        digest: &[u8],
+        padding: SignPadding,
+        whole: Option<Whole<'_>>,
+    ) -> Result<Vec<u8>, Error> {
         let key = self.usable_for(Operation::Sign, self.facts.public.as_rsa())?;
         let (block, input) = signing_input(key, hash, digest, padding)?;
-        Ok(self.solve(Operation::Sign, input, (key, &block)).await?.root.into_bytes())
+        let call = Call { whole, ..self.call(Operation::Sign, input) };
+        self.check_whole(whole, call.deadline).await?;
+        Ok(call.run((key, &block)).await?.root.into_bytes())
     }
 
     /// Decrypts. The nodes see neither the ciphertext nor the plaintext.
@@ -174,10 +187,12 @@ impl Key {
         input: Input,
         problem: P,
     ) -> Result<Solved<P::Root>, Error> {
+        self.call(operation, input).run(problem).await
+    }
+
+    fn call(&self, operation: Operation, input: Input) -> Call<'_> {
         let (wanted, started) = (Operations::of(operation), tokio::time::Instant::now());
-        Call { key: self, wanted, input, started, deadline: started + self.timeout }
-            .run(problem)
-            .await
+        Call { key: self, wanted, input, whole: None, started, deadline: started + self.timeout }
     }
 }
 

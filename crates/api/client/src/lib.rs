@@ -48,6 +48,7 @@ mod survey;
 #[cfg(feature = "rustls")]
 pub mod tls;
 mod versions;
+mod whole;
 mod witnesses;
 
 pub use quorate_backup::{Archive, Identities};
@@ -62,6 +63,7 @@ pub use quorate_types::{
     Curve, DecryptPadding, Hash, KeyType, PssParameters, RsaRestriction, SignPadding,
     SignatureAlgorithm,
 };
+pub use quorate_wire::MAX_WHOLE_MESSAGE_LEN;
 pub use quorate_wire::spiffe::SpiffeId;
 
 pub use crate::certificates::Renewed;

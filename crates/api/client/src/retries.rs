@@ -25,6 +25,13 @@ pub(crate) struct CallError {
     pub(crate) catalog_is_behind: bool,
 }
 
+impl CallError {
+    /// An error that only a newer catalog could mend.
+    pub(crate) fn lasting(error: Error, catalog_is_behind: bool) -> Self {
+        Self { error, is_retryable: false, catalog_is_behind }
+    }
+}
+
 impl<'a> Retries<'a> {
     pub(crate) fn new(key: &'a Key, deadline: Instant) -> Self {
         Self { key, deadline, pause: FIRST_PAUSE }

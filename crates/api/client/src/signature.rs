@@ -3,14 +3,16 @@
 use quorate_types::RsaRestriction;
 use quorate_wire::pb::Operation;
 
+use crate::whole::Whole;
 use crate::{Error, Hash, Key, SignPadding, SignatureAlgorithm, ecdsa_to_der};
 
 /// What [`Key::sign_any`] signs.
 #[derive(Clone, Copy, Debug)]
 pub enum SignInput<'a> {
-    /// A whole message, which is hashed first unless the key is Ed25519.
+    /// A whole message. The nodes see it if the key is Ed25519 or the grant is restricted, and
+    /// otherwise only its digest.
     Message(&'a [u8]),
-    /// A message's digest, which Ed25519 cannot sign.
+    /// A message's digest, which neither Ed25519 nor a restricted grant can sign.
     Digest(&'a [u8]),
 }
 
@@ -42,13 +44,18 @@ impl Key {
             SignInput::Message(message) => hash.digest(message),
             SignInput::Digest(digest) => digest.to_vec(),
         };
+        let whole = match input {
+            SignInput::Message(bytes) => Some(Whole { bytes, hash }),
+            SignInput::Digest(_) => None,
+        };
         match (self.key_type().signature_algorithm(), input) {
             (Some(SignatureAlgorithm::Rsa), _) => {
-                self.sign(hash, &digest(), padding).await.map(Signature::Rsa)
+                self.sign_rsa(hash, &digest(), padding, whole).await.map(Signature::Rsa)
             }
-            (Some(SignatureAlgorithm::Ecdsa), _) => {
-                self.sign_ecdsa(&digest()).await.map(Signature::Ecdsa)
-            }
+            (Some(SignatureAlgorithm::Ecdsa), _) => self
+                .sign_by(SignatureAlgorithm::Ecdsa, &digest(), whole)
+                .await
+                .map(Signature::Ecdsa),
             (Some(SignatureAlgorithm::Ed25519), SignInput::Message(message)) => {
                 self.sign_ed25519(message).await.map(Signature::Ed25519)
             }

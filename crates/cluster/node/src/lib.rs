@@ -29,6 +29,7 @@ mod seal;
 mod server;
 mod service;
 mod shares;
+mod signed;
 mod signing;
 mod whole;
 mod work;

@@ -53,13 +53,26 @@ impl Reply {
         self.send(Outcome::Refusal(refusal.into()), word(refusal));
     }
 
+    /// Refuses by a rule of the caller's grant, which both the caller and the audit log are told.
+    pub(crate) fn forbid(mut self, rule: String) {
+        let outcome = Outcome::Refusal(Refusal::Forbidden.into());
+        self.entry.detail = Some(rule.clone());
+        self.record(&outcome, word(Refusal::Forbidden));
+        self.deliver(outcome, rule);
+    }
+
     /// Tells the caller what to send next, which is neither a use nor a refusal.
     pub(crate) fn prompt(self, lack: Refusal) {
-        self.deliver(Outcome::Refusal(lack.into()));
+        self.deliver(Outcome::Refusal(lack.into()), String::new());
     }
 
     /// `verdict` is for the audit log and the metrics.
     pub(crate) fn send(mut self, outcome: Outcome, verdict: &'static str) {
+        self.record(&outcome, verdict);
+        self.deliver(outcome, String::new());
+    }
+
+    fn record(&mut self, outcome: &Outcome, verdict: &'static str) {
         if self.is_use || matches!(outcome, Outcome::Refusal(_)) {
             REQUESTS.note(self.operation.word(), verdict, self.arrived.elapsed());
             let event = if verdict == "ok" { Event::Use } else { Event::Refusal };
@@ -68,14 +81,14 @@ impl Reply {
             let use_id = entry.use_id.filter(|_| event == Event::Use);
             self.audit.record(Entry { event, outcome: verdict.into(), use_id, ..entry });
         }
-        self.deliver(outcome);
     }
 
-    fn deliver(mut self, outcome: Outcome) {
+    fn deliver(mut self, outcome: Outcome, rule: String) {
         let reply = pb::UseReply {
             id: self.id,
             catalog_sequence: self.catalog_sequence,
             outcome: Some(outcome),
+            rule,
         };
         self.charge.raise_to(reply.encoded_len());
         self.place.send((Ok(reply), self.charge));
@@ -94,5 +107,6 @@ pub(crate) fn word(refusal: Refusal) -> &'static str {
         Refusal::Retired => "retired",
         Refusal::Limited => "limited",
         Refusal::NoEngine => "no-engine",
+        Refusal::Forbidden => "forbidden",
     }
 }

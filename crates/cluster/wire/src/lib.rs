@@ -23,12 +23,14 @@ pub mod pb {
     tonic::include_proto!("quorate.v1");
 }
 
-/// The largest request on the data path: a full batch of P-384 points.
+/// The largest request on the data path, apart from a whole message: a full batch of P-384 points.
 pub const MAX_USE_REQUEST_LEN: usize = 100 << 10;
 /// The largest reply on the data path: those points, a proof and the commitments of 16 nodes.
 pub const MAX_USE_REPLY_LEN: usize = 128 << 10;
-/// The largest step of a signature: a whole message for Ed25519.
-pub const MAX_SIGN_REQUEST_LEN: usize = quorate_protocol::curve::signing::MAX_MESSAGE_LEN + 1024;
+/// The longest message that nodes take whole: for Ed25519, or under a restricted grant.
+pub const MAX_WHOLE_MESSAGE_LEN: usize = quorate_protocol::curve::signing::MAX_MESSAGE_LEN;
+/// The largest request to sign, which has a whole message.
+pub const MAX_SIGN_REQUEST_LEN: usize = MAX_WHOLE_MESSAGE_LEN + MAX_USE_REQUEST_LEN;
 /// The largest reply to one: a round message of either ECDSA path to each of 15 nodes.
 pub const MAX_SIGN_REPLY_LEN: usize = 4 << 20;
 /// The largest request of any other kind.

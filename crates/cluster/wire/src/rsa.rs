@@ -1,4 +1,4 @@
-//! RSA requests, between their wire form and the protocol's.
+//! Hashes and RSA requests, between their wire form and the protocol's.
 
 use quorate_protocol::rsa::{Hash, SignPadding};
 
@@ -12,12 +12,24 @@ const HASHES: [(Hash, pb::Hash); 5] = [
     (Hash::Sha512, pb::Hash::Sha512),
 ];
 
+impl From<Hash> for pb::Hash {
+    fn from(hash: Hash) -> Self {
+        HASHES.iter().find(|(ours, _)| *ours == hash).map_or(Self::Unspecified, |(_, wire)| *wire)
+    }
+}
+
+impl pb::Hash {
+    /// The hash, unless it is not a listed one.
+    pub fn listed(self) -> Option<Hash> {
+        HASHES.iter().find(|(_, wire)| *wire == self).map(|(hash, _)| *hash)
+    }
+}
+
 impl pb::RsaSign {
     /// The wire form of a request to sign `digest`.
     pub fn new(hash: Hash, digest: &[u8], padding: SignPadding) -> Self {
-        let listed = HASHES.iter().find(|(ours, _)| *ours == hash);
         Self {
-            hash: listed.map_or(pb::Hash::Unspecified, |(_, wire)| *wire).into(),
+            hash: pb::Hash::from(hash).into(),
             digest: digest.to_vec(),
             pss_salt: match padding {
                 SignPadding::Pkcs1 => None,
@@ -28,9 +40,9 @@ impl pb::RsaSign {
 
     /// The hash, digest and padding, unless the hash is not a listed one.
     pub fn into_parts(self) -> Option<(Hash, Vec<u8>, SignPadding)> {
-        let (hash, _) = HASHES.iter().find(|(_, wire)| *wire == self.hash())?;
+        let hash = self.hash().listed()?;
         let padding = self.pss_salt.map_or(SignPadding::Pkcs1, |salt| SignPadding::Pss { salt });
-        Some((*hash, self.digest, padding))
+        Some((hash, self.digest, padding))
     }
 }
 

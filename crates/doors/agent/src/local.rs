@@ -255,7 +255,11 @@ fn explain_token(error: FileError) -> Refusal {
 
 fn explain(error: Error) -> Refusal {
     let kind = match error {
-        Error::Denied { .. } | Error::NotEnrolled | Error::WrongUse { .. } => RefusalKind::Denied,
+        Error::Denied { .. }
+        | Error::Forbidden { .. }
+        | Error::NeedsMessage(_)
+        | Error::NotEnrolled
+        | Error::WrongUse { .. } => RefusalKind::Denied,
         Error::UnknownKey(_) | Error::Deleted(_) | Error::Replaced(_) => RefusalKind::UnknownKey,
         Error::Retired { .. } | Error::Refused(Reason::VersionGone { .. }) => {
             RefusalKind::UnknownKey

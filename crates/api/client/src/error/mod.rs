@@ -98,6 +98,22 @@ pub enum Error {
         /// What the call would have done.
         wanted: Operations,
     },
+    /// The message breaks a rule of this client's restricted grant.
+    #[error("the grant on the key {key} forbids this: {rule}")]
+    Forbidden {
+        /// The key's name.
+        key: String,
+        /// The rule, in the nodes' words.
+        rule: String,
+    },
+    /// This client's grant on the named key is restricted, and it was given a digest, or a message
+    /// that is too long for the nodes to read.
+    #[error(
+        "the grant on the key {0} is restricted, so it signs only whole messages of up to {max} MiB, \
+         and no bare digest",
+        max = quorate_wire::MAX_WHOLE_MESSAGE_LEN >> 20
+    )]
+    NeedsMessage(String),
     /// The rate of this client's grant on the named key is used up.
     #[error("this client has used the key {0} as often as its grant allows for now")]
     Limited(String),
@@ -295,6 +311,10 @@ impl Error {
                     "an admin can run `quorate grant add CLIENT {wanted} --key {key}`; `quorate client \
                      list` shows what has expired or is suspended"
                 )
+            }
+            Self::Forbidden { .. } => "`quorate grant list` shows what the grant allows".into(),
+            Self::NeedsMessage(_) => {
+                "have the program pass the message itself, and leave the hashing to Quorate".into()
             }
             Self::Limited(_) => "slow down, or have an admin grant a higher --rate".into(),
             Self::Backup(error) => error.hint().into(),

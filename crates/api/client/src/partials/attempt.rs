@@ -93,6 +93,7 @@ impl<'a, P: Problem> Attempt<'a, P> {
             }
             if self.questions.pending().is_empty()
                 || (self.failures.any_busy() && self.is_hopeless())
+                || self.failures.forbidden(self.key).is_some()
             {
                 return;
             }
@@ -145,17 +146,15 @@ impl<'a, P: Problem> Attempt<'a, P> {
     fn note(&mut self, question: &Question, answer: Answer) {
         let outcome = answer.map(|reply| {
             self.catalog_is_behind |= reply.catalog_sequence > self.catalog.sequence;
-            reply.outcome
+            (reply.outcome, reply.rule)
         });
         let failure = match outcome {
-            Ok(Some(Outcome::Partial(partial))) => match self.count(question, partial) {
+            Ok((Some(Outcome::Partial(partial)), _)) => match self.count(question, partial) {
                 Some(()) => return,
                 None => NodeFailure::Refused(Refusal::NoShare),
             },
-            Ok(Some(Outcome::Refusal(code))) => {
-                NodeFailure::Refused(code.try_into().unwrap_or_default())
-            }
-            Ok(None) => NodeFailure::Refused(Refusal::Unspecified),
+            Ok((Some(Outcome::Refusal(code)), rule)) => NodeFailure::refusal(code, &rule),
+            Ok((None, _)) => NodeFailure::Refused(Refusal::Unspecified),
             Err(channel_error) => NodeFailure::Failed(channel_error),
         };
         self.failures.note(question.node, failure);
@@ -220,6 +219,9 @@ impl<'a, P: Problem> Attempt<'a, P> {
     }
 
     fn call_error(&self, suspects: Vec<String>) -> CallError {
+        if let Some(error) = self.failures.forbidden(self.key) {
+            return CallError::lasting(error, self.catalog_is_behind);
+        }
         let (failures, nobody_answered) = (&self.failures, self.tally.groups().is_empty());
         let error = if !suspects.is_empty() {
             Error::WrongAnswers { suspects }

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use self::attempt::Attempt;
 pub(crate) use self::problem::Problem;
 use crate::retries::Retries;
+use crate::whole::Whole;
 use crate::{Error, Key};
 
 /// One use of a key in which each node answers alone, with a partial result.
@@ -24,6 +25,8 @@ pub(crate) struct Call<'a> {
     pub(crate) key: &'a Key,
     pub(crate) wanted: Operations,
     pub(crate) input: Input,
+    /// The message behind the digest in `input`, if the caller has given it.
+    pub(crate) whole: Option<Whole<'a>>,
     pub(crate) started: Instant,
     pub(crate) deadline: Instant,
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
-use quorate_wire::pb::UseRequest;
+use quorate_wire::pb::{UseRequest, WholeMessage};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
@@ -18,6 +18,7 @@ use crate::channel::{Answer, NodeChannel, Traffic, Waiter};
 pub(super) struct Questions<'a> {
     call: &'a Call<'a>,
     salt: Salt,
+    message: Option<WholeMessage>,
     channels: BTreeMap<NodeId, Arc<NodeChannel>>,
     /// The nodes that have not been asked yet, the best last.
     spares: Vec<NodeId>,
@@ -50,7 +51,8 @@ impl<'a> Questions<'a> {
         let channels = BTreeMap::from_iter(holders);
         spares.sort_by_cached_key(|node| Reverse(channels[node].rank(now)));
         let (sender, answers) = mpsc::unbounded_channel();
-        Self { call, salt, channels, spares, asked: Vec::new(), sender, answers }
+        let message = call.key.disclose(call.whole, catalog);
+        Self { call, salt, message, channels, spares, asked: Vec::new(), sender, answers }
     }
 
     /// Asks, unless this very question has been asked before.
@@ -66,6 +68,7 @@ impl<'a> Questions<'a> {
             input: Some(self.call.input.clone()),
             loan: None,
             audit_salt: self.salt.into(),
+            message: self.message.clone(),
         };
         channel.ask(request, Waiter { question: self.asked.len(), answers: self.sender.clone() });
         self.spares.retain(|spare| *spare != question.node);

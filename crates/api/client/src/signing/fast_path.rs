@@ -114,7 +114,8 @@ impl FastPath {
         }
     }
 
-    /// Forms the signer set if need be, and discards it if anything fails.
+    /// Forms the signer set if need be, and discards it if anything fails. A forbidden message does not
+    /// count, or whoever sends such messages would cost the other keys their triples.
     async fn with_signer_set<T, Work: Future<Output = Result<T, AttemptError>>>(
         &self,
         job: &Job,
@@ -123,7 +124,7 @@ impl FastPath {
     ) -> Result<T, AttemptError> {
         let task = self.signer_set(job, members);
         let outcome = async { work(task.clone().await?).await }.await;
-        if outcome.is_err() {
+        if outcome.as_ref().is_err_and(|error| error.failures.forbidden(&job.facts).is_none()) {
             self.lock().signer_sets.retain(|(_, other)| !other.ptr_eq(&task));
         }
         outcome

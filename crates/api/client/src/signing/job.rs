@@ -9,7 +9,7 @@ use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal as Declined;
-use quorate_wire::pb::Refusal;
+use quorate_wire::pb::{Refusal, WholeMessage};
 use tokio::time::{Instant, timeout_at};
 
 use crate::channel::{ChannelError, Traffic};
@@ -26,6 +26,8 @@ pub(super) struct Job {
     pub(super) facts: Arc<Key>,
     pub(super) deadline: Instant,
     pub(super) salt: Salt,
+    /// What the nodes are sent beside the digest, by the grants in `catalog`.
+    pub(super) disclosed: Option<WholeMessage>,
 }
 
 /// Why an attempt at a signature failed. With neither failures nor suspects, it ran out of time.
@@ -48,7 +50,10 @@ impl Job {
         Work: Future<Output = Result<T, AttemptError>> + Send + 'static,
     {
         let deadline = Instant::now() + DEFAULT_TIMEOUT;
-        let task = tokio::spawn(timeout_at(deadline, work(Self { deadline, ..self.clone() })));
+        let task = tokio::spawn(timeout_at(
+            deadline,
+            work(Self { deadline, disclosed: None, ..self.clone() }),
+        ));
         let outcome = task.map(|ended| match ended {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) | Err(_) => Err(AttemptError::default()),
@@ -93,6 +98,7 @@ impl AttemptError {
     pub(super) fn absorb(&mut self, later: Self) {
         later.failures.iter().for_each(|(node, failure)| self.failures.note(node, failure.clone()));
         self.suspects.extend(later.suspects);
+        self.catalog_sequence = self.catalog_sequence.max(later.catalog_sequence);
     }
 
     pub(super) fn describe(&self, job: &Job) -> String {

@@ -22,18 +22,20 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::fast_path::FastPaths;
 use self::job::Job;
 use self::race::Race;
+use crate::whole::Whole;
 use crate::{Error, Key, SignatureAlgorithm};
 
 impl Key {
     /// Signs a digest of any length with a P-256 or P-384 key, as FIPS 186-5 says. The result is `r` and then
-    /// `s`, which [`ecdsa_to_der`](crate::ecdsa_to_der) encodes for X.509 and TLS.
+    /// `s`, which [`ecdsa_to_der`](crate::ecdsa_to_der) encodes for X.509 and TLS. A restricted grant needs
+    /// [`Self::sign_any`] instead.
     pub async fn sign_ecdsa(&self, digest: &[u8]) -> Result<Vec<u8>, Error> {
-        self.sign_by(SignatureAlgorithm::Ecdsa, digest).await
+        self.sign_by(SignatureAlgorithm::Ecdsa, digest, None).await
     }
 
     /// Signs a message of up to 16 MiB with an Ed25519 key. The nodes see all of it.
     pub async fn sign_ed25519(&self, message: &[u8]) -> Result<[u8; 64], Error> {
-        let signature = self.sign_by(SignatureAlgorithm::Ed25519, message).await?;
+        let signature = self.sign_by(SignatureAlgorithm::Ed25519, message, None).await?;
         Ok(signature.try_into().expect("it has been verified"))
     }
 
@@ -44,10 +46,12 @@ impl Key {
         message.is_some_and(|message| message.verifies(signature))
     }
 
-    async fn sign_by(
+    /// `whole` is the message behind the `input` of ECDSA.
+    pub(crate) async fn sign_by(
         &self,
         algorithm: SignatureAlgorithm,
         input: &[u8],
+        whole: Option<Whole<'_>>,
     ) -> Result<Signature, Error> {
         let public = self
             .facts
@@ -57,10 +61,13 @@ impl Key {
         let message = Message::new(self.usable_for(Operation::Sign, public)?, input)?;
         let deadline = Instant::now() + self.timeout;
         self.check_grant(deadline).await?;
+        if algorithm == SignatureAlgorithm::Ecdsa {
+            self.check_whole(whole, deadline).await?;
+        }
         let (catalog, facts) = self.afresh()?;
-        let job =
-            Job { cluster: self.cluster.clone(), catalog, facts, deadline, salt: rand::random() };
-        Race::new(self, &message, job).run().await
+        let (cluster, disclosed) = (self.cluster.clone(), self.disclose(whole, &catalog));
+        let job = Job { cluster, catalog, facts, deadline, salt: rand::random(), disclosed };
+        Race::new(self, &message, whole, job).run().await
     }
 
     /// The nodes check for themselves. This keeps their refusals from the work that keys share.

@@ -168,7 +168,8 @@ impl Participants {
 }
 
 /// Has every member take `step`, with its messages if there are any. It ends at the first failure,
-/// and otherwise waits as long as its caller does.
+/// and otherwise waits as long as its caller does. If a member cites a rule, it hears whether others
+/// do too.
 pub(super) async fn round(
     job: &Job,
     members: &[Member],
@@ -178,22 +179,37 @@ pub(super) async fn round(
 ) -> Result<Vec<StepReply>, AttemptError> {
     let (sender, mut answers) = mpsc::unbounded_channel();
     round_messages.resize(members.len(), Vec::new());
+    let has_digest = matches!(step, Step::Bind { .. } | Step::BindWide { .. } | Step::Offer(_));
+    let disclosed = job.disclosed.as_ref().filter(|_| has_digest);
     for (question, (member, messages)) in members.iter().zip(round_messages).enumerate() {
         let request = session.request(step.clone(), messages, job.deadline);
+        let request = UseRequest { message: disclosed.cloned(), ..request };
         member.channel.ask(request, Waiter { question, answers: sender.clone() });
     }
     let mut replies = Vec::from_iter(members.iter().map(|_| None));
+    let mut errors = None::<AttemptError>;
     for _ in members {
         let (position, answer) = answers.recv().await.expect("this holds a sender");
-        replies[position] = Some(read(members[position].node, answer)?);
+        match read(members[position].node, answer) {
+            Ok(reply) => replies[position] = Some(reply),
+            Err(error) => {
+                let cites_rule =
+                    error.failures.iter().any(|(_, it)| matches!(it, NodeFailure::Forbidden(_)));
+                let errors = errors.get_or_insert_default();
+                errors.absorb(error);
+                if !cites_rule || errors.failures.forbidden(&job.facts).is_some() {
+                    break;
+                }
+            }
+        }
     }
-    Ok(replies.into_iter().flatten().collect())
+    errors.map_or_else(|| Ok(replies.into_iter().flatten().collect()), Err)
 }
 
 fn read(node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
     let catalog_sequence = answer.as_ref().map_or(0, |reply| reply.catalog_sequence);
-    let failure = match answer.map(|reply| reply.outcome) {
-        Ok(Some(Outcome::Partial(pb::Partial { sharing, placement, value, .. }))) => {
+    let failure = match answer.map(|reply| (reply.outcome, reply.rule)) {
+        Ok((Some(Outcome::Partial(pb::Partial { sharing, placement, value, .. })), _)) => {
             match read_reply(&value).unwrap_or(Err(Refusal::Malformed)) {
                 Ok(messages) => {
                     return Ok(StepReply { sharing, placement, catalog_sequence, messages });
@@ -201,10 +217,8 @@ fn read(node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
                 Err(refusal) => NodeFailure::Declined(refusal),
             }
         }
-        Ok(Some(Outcome::Refusal(code))) => {
-            NodeFailure::Refused(code.try_into().unwrap_or_default())
-        }
-        Ok(None) => NodeFailure::Refused(pb::Refusal::Unspecified),
+        Ok((Some(Outcome::Refusal(code)), rule)) => NodeFailure::refusal(code, &rule),
+        Ok((None, _)) => NodeFailure::Refused(pb::Refusal::Unspecified),
         Err(channel_error) => NodeFailure::Failed(channel_error),
     };
     let mut error = AttemptError { catalog_sequence, ..AttemptError::default() };

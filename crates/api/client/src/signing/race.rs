@@ -19,6 +19,8 @@ use super::participants::Member;
 use super::selection::{Candidate, HEDGE_DELAY, Trials, candidates, nearest};
 use super::{census, threshold};
 use crate::probe::is_much_slower;
+use crate::retries::{CallError, Retries};
+use crate::whole::Whole;
 use crate::{Error, Key};
 
 /// After a failure that a refresh may explain, other nodes are tried after the shortest pause. The
@@ -33,6 +35,7 @@ const BUSY_GRACE: Duration = Duration::from_secs(1);
 pub(super) struct Race<'a> {
     key: &'a Key,
     message: &'a Message,
+    whole: Option<Whole<'a>>,
     job: Job,
     started: Instant,
     events: FuturesUnordered<BoxFuture<'a, Event>>,
@@ -68,10 +71,16 @@ enum Event {
 }
 
 impl<'a> Race<'a> {
-    pub(super) fn new(key: &'a Key, message: &'a Message, job: Job) -> Self {
+    pub(super) fn new(
+        key: &'a Key,
+        message: &'a Message,
+        whole: Option<Whole<'a>>,
+        job: Job,
+    ) -> Self {
         Self {
             key,
             message,
+            whole,
             started: Instant::now(),
             events: FuturesUnordered::new(),
             running: Vec::new(),
@@ -112,6 +121,7 @@ impl<'a> Race<'a> {
                 }
                 Ok(Event::Ended(attempt, Err(error))) => {
                     next_start = Instant::now() + self.note_failure(&attempt, error);
+                    self.end_if_forbidden().await?;
                 }
                 Ok(Event::Synced) => self.is_syncing = false,
                 Err(_) => {}
@@ -120,12 +130,28 @@ impl<'a> Race<'a> {
         Err(census::explain(&self.job, self.errors).await)
     }
 
+    /// A broken rule ends the call, unless the grant has changed since the nodes were asked.
+    async fn end_if_forbidden(&mut self) -> Result<(), Error> {
+        let Self { key, job, errors, .. } = self;
+        let Some(error) = errors.failures.forbidden(&job.facts) else { return Ok(()) };
+        let error = CallError::lasting(error, errors.catalog_sequence > job.catalog.sequence);
+        Retries::new(key, job.deadline).recover(error, &job.catalog).await?;
+        self.last_fast_error = None;
+        self.follow_catalog()
+    }
+
     /// What failed under an older catalog may work under this one.
     fn follow_catalog(&mut self) -> Result<(), Error> {
         if self.last_path.is_some() && self.job.cluster.catalog().head != self.job.catalog.head {
             (self.job.catalog, self.job.facts) = self.key.afresh()?;
             self.fast_path = self.job.cluster.fast_paths.of(&self.job.facts);
             (self.trials, self.errors) = Default::default();
+            let disclosed = self.key.disclose(self.whole, &self.job.catalog);
+            if disclosed.is_some() && self.job.disclosed.is_none() {
+                // The attempts that have only the digest are about to be refused.
+                (self.events, self.running, self.is_syncing) = Default::default();
+            }
+            self.job.disclosed = disclosed;
         }
         Ok(())
     }

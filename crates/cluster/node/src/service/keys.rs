@@ -8,7 +8,7 @@ use quorate_catalog::{Catalog, Key, KeyState, PublicKey, Rate, Reach};
 use quorate_protocol::{KeyId, SharingId, rsa};
 use quorate_wire::pb::use_request::Input;
 use quorate_wire::pb::{self, Operation, Refusal};
-use quorate_wire::{IdentityKey, unix_time};
+use quorate_wire::{IdentityKey, MAX_USE_REQUEST_LEN, unix_time};
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
@@ -22,7 +22,7 @@ use crate::shares::{Loaded, Share, Shares};
 use crate::signing::SigningHandler;
 use crate::work::{Task, Work};
 use crate::workers::{Job, JobKind};
-use crate::{DRAIN, Node, audit};
+use crate::{DRAIN, Node, audit, signed};
 
 /// What a request is charged beside its own length.
 const REQUEST_BYTES: usize = 1 << 10;
@@ -31,6 +31,8 @@ const UNREAD_REPLIES: usize = 4096;
 /// The most replies to signing steps that a caller may leave unread. They can be far longer than
 /// partial results.
 const UNREAD_STEPS: usize = 256;
+/// A longer message to sign is read by a worker, so that it does not hold up its stream.
+const QUICK_MESSAGE_LEN: usize = 16 << 10;
 
 type Requests = Streaming<pb::UseRequest>;
 type Replies = BoxStream<pb::UseReply>;
@@ -51,7 +53,18 @@ impl pb::keys_server::Keys for Service {
     async fn r#use(&self, requests: Request<Requests>) -> Result<Response<Replies>, Status> {
         let node = self.node.clone();
         Ok(self.serve(requests, UNREAD_REPLIES, move |key, request, deadline, mut reply| {
+            let input_len = request.input.as_ref().map_or(0, Input::encoded_len);
+            if input_len > MAX_USE_REQUEST_LEN {
+                return reply.refuse(Refusal::Malformed);
+            }
             reply.entry.use_id = audit::use_id(&request);
+            let checked = match &request.input {
+                Some(Input::RsaSign(parts)) => {
+                    signed::check_rsa(key, parts, request.message.as_ref(), reply)
+                }
+                _ => Some(reply),
+            };
+            let Some(reply) = checked else { return };
             match work(key, &node.epochs.shares(), request) {
                 Ok(work) => {
                     if let Some(reply) = reply.count(uses(key, &work.task)) {
@@ -68,7 +81,8 @@ impl pb::keys_server::Keys for Service {
         Ok(self.serve(requests, UNREAD_STEPS, move |key, request, deadline, reply| {
             match request.input {
                 Some(Input::Signing(step)) => {
-                    handler.serve(key, &step, request.audit_salt, deadline, reply)
+                    let message = request.message.as_ref();
+                    handler.serve(key, &step, message, request.audit_salt, deadline, reply)
                 }
                 _ => reply.refuse(Refusal::Malformed),
             }
@@ -90,9 +104,18 @@ impl Service {
         &self,
         requests: Request<Requests>,
         max_unread: usize,
-        handle: impl Fn(&Arc<Key>, pb::UseRequest, Instant, Reply) + Send + 'static,
+        handle: impl Fn(&Arc<Key>, pb::UseRequest, Instant, Reply) + Send + Sync + 'static,
     ) -> Response<Replies> {
-        let caller = self.account.caller;
+        let (caller, node, handle) = (self.account.caller, self.node.clone(), Arc::new(handle));
+        let handle = move |key: &Arc<Key>, request: pb::UseRequest, deadline, reply| {
+            if message_len(key, &request) <= QUICK_MESSAGE_LEN {
+                return handle(key, request, deadline, reply);
+            }
+            let (handle, key) = (handle.clone(), key.clone());
+            let kind =
+                JobKind::Alone(Box::new(move |reply| handle(&key, request, deadline, reply)));
+            node.workers.submit(Job { kind, deadline, reply });
+        };
         self.receive(
             requests,
             max_unread,
@@ -162,6 +185,15 @@ fn operation(request: &pb::UseRequest) -> Operation {
         Some(Input::Oprf(_)) => Operation::Oprf,
         Some(Input::Storage(_)) => Operation::Storage,
         None => Operation::Unspecified,
+    }
+}
+
+/// About how long the whole message in a request is. Ed25519 has its own in the step.
+fn message_len(key: &Key, request: &pb::UseRequest) -> usize {
+    match (&request.message, &request.input) {
+        (_, Some(Input::Signing(step))) if !key.is_for_ecdsa() => step.len(),
+        (Some(message), _) => message.bytes.len(),
+        (None, _) => 0,
     }
 }
 

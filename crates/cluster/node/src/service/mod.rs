@@ -148,8 +148,8 @@ impl Router for Routes {
         }
         match (service, role) {
             (keys_server::SERVICE_NAME, Role::Client(identity)) => {
-                let is_to_sign = request.uri().path().ends_with("/Sign");
-                let max_len = if is_to_sign { MAX_SIGN_REQUEST_LEN } else { MAX_USE_REQUEST_LEN };
+                let is_loan = request.uri().path().ends_with("/Lend");
+                let max_len = if is_loan { MAX_USE_REQUEST_LEN } else { MAX_SIGN_REQUEST_LEN };
                 let account = self.accounts.of(identity);
                 let request = request.map(|body| meter::request(body, &account, max_len));
                 KeysServer::new(keys::Service { node, account })

@@ -15,10 +15,10 @@ use tokio::time::timeout;
 
 use super::entropy;
 use super::use_ids::UseIds;
-use crate::Node;
 use crate::reply::Reply;
 use crate::shares::Loaded;
 use crate::workers::{Job, JobKind};
+use crate::{Node, signed};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -46,6 +46,7 @@ impl SigningHandler {
         self: &Arc<Self>,
         key: &Arc<Key>,
         step: &[u8],
+        message: Option<&pb::WholeMessage>,
         salt: Vec<u8>,
         deadline: Instant,
         reply: Reply,
@@ -53,6 +54,7 @@ impl SigningHandler {
         let Some(request) = Request::from_bytes(step) else {
             return reply.refuse(Refusal::Malformed);
         };
+        let Some(reply) = signed::check_step(key, &request.step, message, reply) else { return };
         // Callers try again and again while an epoch turns, which must not use up their rate.
         if let Err(refusal) = self.check_pairs(&request.step) {
             let partial = pb::Partial { value: write_reply(&Err(refusal)), ..Default::default() };

@@ -26,9 +26,11 @@ impl Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Denied { .. } | Error::NotEnrolled | Error::WrongUse { .. } => {
-                StatusCode::FORBIDDEN
-            }
+            Error::Denied { .. }
+            | Error::Forbidden { .. }
+            | Error::NeedsMessage(_)
+            | Error::NotEnrolled
+            | Error::WrongUse { .. } => StatusCode::FORBIDDEN,
             Error::UnknownKey(_) | Error::UnknownVersion { .. } => StatusCode::NOT_FOUND,
             Error::Deleted(_) | Error::Replaced(_) | Error::Retired { .. } => StatusCode::GONE,
             Error::Curve(_) => return Self::malformed(error),

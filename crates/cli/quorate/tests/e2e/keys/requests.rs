@@ -2,7 +2,7 @@
 
 use hyper::header::CONTENT_TYPE;
 use quorate_wire::pb::use_request::Input;
-use quorate_wire::pb::{Hash, Refusal, RsaSign, UseRequest};
+use quorate_wire::pb::{Hash, Refusal, RsaSign, UseRequest, WholeMessage};
 use tonic::body::Body;
 use tonic::codegen::Service;
 use tonic::{Code, Status};
@@ -50,8 +50,23 @@ fn bad_requests_are_refused_and_the_node_serves_on() {
         assert_eq!(stream.ask(&request), expected, "{request:?}");
     }
 
+    // Promise 12: a message counts only if the node finds that the digest is its own.
+    let long = vec![7; quorate_wire::MAX_WHOLE_MESSAGE_LEN + 1];
+    for (shown, signed, hash, expected) in [
+        (&b"this"[..], &b"this"[..], Hash::Sha256, Got::Partial),
+        (b"this", b"that", Hash::Sha256, MALFORMED),
+        (b"this", b"this", Hash::Sha384, MALFORMED),
+        (&long[1..], &long[1..], Hash::Sha256, Got::Partial),
+        (&long, &long, Hash::Sha256, MALFORMED),
+    ] {
+        let digest = quorate_client::Hash::Sha256.digest(signed);
+        let input = Some(Input::RsaSign(RsaSign { hash: sha256, digest, pss_salt: None }));
+        let message = Some(WholeMessage { bytes: shown.to_vec().into(), hash: hash.into() });
+        assert_eq!(stream.ask(&UseRequest { input, message, ..good.clone() }), expected);
+    }
+
     // A gRPC frame is a flag, a length and the message. This length has no message behind it.
-    assert_eq!(send_frame(&cluster, "\0\x01\0\0\0"), Code::OutOfRange);
+    assert_eq!(send_frame(&cluster, "\0\x02\0\0\0"), Code::OutOfRange);
     assert_eq!(send_frame(&cluster, "\0\0\0\0\x03\x7f\x7f\x7f"), Code::Internal);
     assert_eq!(stream.ask(&good), Got::Partial);
 }

@@ -1,0 +1,61 @@
+//! Showing nodes the message behind a digest, which a restricted grant needs and no other does.
+
+use quorate_catalog::Catalog;
+use quorate_wire::{IdentityKey, MAX_WHOLE_MESSAGE_LEN, pb};
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Error, Hash, Key};
+
+/// A message whose digest by `hash` is to be signed.
+#[derive(Clone, Copy)]
+pub(crate) struct Whole<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) hash: Hash,
+}
+
+impl Key {
+    /// Whether this client's grant to sign is restricted, as far as it has heard. The key then signs
+    /// only a [`SignInput::Message`](crate::SignInput::Message), which the nodes read.
+    pub fn needs_message(&self) -> bool {
+        is_restricted(&self.cluster.catalog(), self.cluster.identity.key(), &self.facts)
+    }
+
+    /// Refuses, before any node is asked to sign, what a restricted grant could never allow.
+    pub(crate) async fn check_whole(
+        &self,
+        whole: Option<Whole<'_>>,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        if whole.is_some_and(Whole::fits) || !self.needs_message() {
+            return Ok(());
+        }
+        timeout_at(deadline, self.cluster.sync()).await.unwrap_or(Ok(()))?;
+        match self.needs_message() {
+            true => Err(Error::NeedsMessage(self.name().into())),
+            false => Ok(()),
+        }
+    }
+
+    /// What the nodes are sent of a message, by the grants in `catalog`.
+    pub(crate) fn disclose(
+        &self,
+        whole: Option<Whole<'_>>,
+        catalog: &Catalog,
+    ) -> Option<pb::WholeMessage> {
+        let Whole { bytes, hash } = whole.filter(|whole| whole.fits())?;
+        is_restricted(catalog, self.cluster.identity.key(), &self.facts).then(|| pb::WholeMessage {
+            bytes: bytes.to_vec().into(),
+            hash: pb::Hash::from(hash).into(),
+        })
+    }
+}
+
+impl Whole<'_> {
+    fn fits(self) -> bool {
+        self.bytes.len() <= MAX_WHOLE_MESSAGE_LEN
+    }
+}
+
+fn is_restricted(_catalog: &Catalog, _me: IdentityKey, _key: &quorate_catalog::Key) -> bool {
+    false
+}
