@@ -9,6 +9,7 @@ use std::sync::Arc;
 use quorate_agent_proto::Address;
 use quorate_client::{Client, Home};
 use quorate_monitor::Endpoint;
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::info;
@@ -94,9 +95,7 @@ impl Doors {
         let door = |it: HttpSettings| Ok((it.listen, http::Config::new(it, &self.home)?));
         let doors = settings.into_iter().map(door).collect::<Result<_, Error>>()?;
         self.http.follow(doors, |&address, config| {
-            let listener =
-                quorate_monitor::bind(address).map_err(|it| Error::ListenHttp(address, it))?;
-            info!("the HTTP door is open on {address}");
+            let listener = listen(http::NAME, address)?;
             Ok(http::serve(listener, self.client.clone(), AccessTokens::of(&self.home), config))
         })
     }
@@ -108,6 +107,13 @@ impl Doors {
             Ok(endpoint.serve(Monitor::new(self.home.clone(), self.client.clone()).into()))
         })
     }
+}
+
+fn listen(door: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
+    let listener = quorate_monitor::bind(address);
+    let listener = listener.map_err(|cause| Error::ListenHttp(door, address, cause))?;
+    info!("the {door} is open on {address}");
+    Ok(listener)
 }
 
 impl<A: Ord + Clone, C> Open<A, C> {

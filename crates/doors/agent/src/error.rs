@@ -19,12 +19,12 @@ pub enum Error {
     Socket(quorate_agent_proto::Error),
     #[error("cannot listen on {0}: {1}")]
     Listen(Address, io::Error),
-    #[error("cannot open the HTTP door on {0}: {1}")]
-    ListenHttp(SocketAddr, io::Error),
+    #[error("cannot open the {0} on {1}: {2}")]
+    ListenHttp(&'static str, SocketAddr, io::Error),
     #[error("cannot serve metrics on {0}: {1}")]
     ListenMetrics(SocketAddr, io::Error),
-    #[error("`[http]` in client.toml: {0}")]
-    HttpSettings(String),
+    #[error("`[{0}]` in client.toml: {1}")]
+    Tls(&'static str, String),
     #[error("cannot open the {0} on {path}: {2}", path = .1.display())]
     OpenDoor(&'static str, PathBuf, io::Error),
     #[error("`keys` of `[kms]` in client.toml is empty or has `*`")]
@@ -57,7 +57,7 @@ impl Error {
             Self::Socket(_) => "write it as @name or as an absolute path",
             Self::Listen(..) => "stop what uses the address, or set `socket` in client.toml",
             Self::ListenHttp(..) => "stop what uses the address, or change `listen` in client.toml",
-            Self::HttpSettings(_) => {
+            Self::Tls(..) => {
                 "give `certificate` and `key`, as PEM files with no password, or listen on \
                  loopback with neither"
             }

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod batches;
 mod budget;
 mod catalog_sync;
 mod current;
@@ -26,6 +27,7 @@ mod references;
 mod settings;
 mod sockets;
 mod ssh;
+mod storage;
 mod tokens;
 
 use std::net::SocketAddr;

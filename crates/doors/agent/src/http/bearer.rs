@@ -46,7 +46,7 @@ impl Bearer {
         if record.expires_at.is_some_and(|time| unix_time() >= time) {
             return Err(unauthorised("the token has expired"));
         }
-        exchange.admission.grant();
+        exchange.peer.admission.grant();
         Ok(Self { record, holder: tokens::holder(&token) })
     }
 

@@ -11,7 +11,7 @@ use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 use tokio::time::timeout;
 
 use super::refusal::Refusal;
-use super::{Exchange, IO_TIMEOUT};
+use super::server::{Exchange, IO_TIMEOUT};
 use crate::budget::{self, Holder};
 
 /// How often a body's data is in memory at once: as text, decoded, encrypted and as the reply.
@@ -23,7 +23,7 @@ const FIRST_GUESS: usize = 16 << 10;
 pub(super) struct Batch<T>(pub(super) Vec<T>);
 
 impl Exchange {
-    pub(super) async fn read(
+    pub(crate) async fn read(
         &self,
         holder: Holder,
         mut body: Body,
@@ -35,7 +35,8 @@ impl Exchange {
             let error = format!("the body is longer than {len} {unit}");
             Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error, "split the request")
         };
-        let cut_short = || Refusal::malformed("the body did not arrive");
+        let cut_short =
+            || Refusal::new(StatusCode::BAD_REQUEST, "the body did not arrive", "try again");
         let expected = body.size_hint().exact().map_or(FIRST_GUESS, |len| len as usize);
         if expected > max_len {
             return Err(too_long());

@@ -6,19 +6,19 @@ use serde::Serialize;
 
 /// Why a request failed, and what to try.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     #[serde(skip)]
-    pub(super) status: StatusCode,
-    pub(super) error: String,
-    pub(super) hint: String,
+    pub(crate) status: StatusCode,
+    pub(crate) error: String,
+    pub(crate) hint: String,
 }
 
 impl Refusal {
-    pub(super) fn new(status: StatusCode, error: impl ToString, hint: &str) -> Self {
+    pub(crate) fn new(status: StatusCode, error: impl ToString, hint: &str) -> Self {
         Self { status, error: error.to_string(), hint: hint.into() }
     }
 
-    pub(super) fn malformed(error: impl ToString) -> Self {
+    pub(crate) fn malformed(error: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error, "/v1/openapi.json describes the requests")
     }
 }
@@ -57,7 +57,7 @@ impl IntoResponse for Refusal {
     }
 }
 
-pub(super) fn json(value: &impl Serialize) -> Response {
+pub(crate) fn json(value: &impl Serialize) -> Response {
     let body = serde_json::to_vec(value).expect("every reply is plain data");
     ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
 }

@@ -12,7 +12,6 @@ use quorate_wire::printable;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::batches::Batches;
 use super::bearer::Bearer;
 use super::body::Batch;
 use super::jwks::Jwks;
@@ -20,6 +19,7 @@ use super::refusal::{Refusal, json};
 use super::transit::{self, Transit};
 use super::{Config, Exchange};
 use crate::AccessTokens;
+use crate::batches::Batches;
 use crate::budget;
 use crate::current::Current;
 

@@ -1,17 +1,14 @@
 //! Encrypt, decrypt, rewrap and datakey. A ciphertext is an object of a storage key.
 
-use std::sync::Arc;
-
 use base64ct::{Base64, Encoding};
-use quorate_client::envelope::{DataKey, Wrap};
-use quorate_client::{Client, Error, Key};
+use quorate_client::Key;
 use rand::Rng;
 use serde_json::Value;
 
 use super::fields::{Bytes, Fields, versioned, wrong};
 use super::{Failure, Outcome};
-use crate::http::batches::Batches;
 use crate::object::{self, Object};
+use crate::storage::Storage;
 
 /// The longest plaintext, with its context. The request to decrypt it must fit in a body, line
 /// breaks and all.
@@ -34,44 +31,25 @@ pub(super) async fn data_key(key: &Key, fields: Fields<'_>, reveals: bool) -> Ou
     Ok(reply)
 }
 
-/// Asks the nodes for the data keys of all waiting callers at once.
-pub(super) struct Unwrapper {
-    client: Client,
-    batches: Arc<Batches<Wrap, Result<DataKey, Error>, Failure>>,
+pub(super) async fn decrypt(storage: &Storage<Failure>, key: &Key, fields: Fields<'_>) -> Outcome {
+    let plaintext = Base64::encode_string(&open(storage, key, fields).await?);
+    Ok(Value::from_iter([("plaintext", plaintext)]))
 }
 
-impl Unwrapper {
-    pub(super) fn new(client: Client) -> Self {
-        Self { client, batches: Batches::new() }
-    }
+pub(super) async fn rewrap(storage: &Storage<Failure>, key: &Key, fields: Fields<'_>) -> Outcome {
+    seal(key, fields, &open(storage, key, fields).await?).await
+}
 
-    pub(super) async fn decrypt(&self, key: &Key, fields: Fields<'_>) -> Outcome {
-        let plaintext = Base64::encode_string(&self.open(key, fields).await?);
-        Ok(Value::from_iter([("plaintext", plaintext)]))
+async fn open(storage: &Storage<Failure>, key: &Key, fields: Fields<'_>) -> Outcome<Bytes> {
+    let ((version, bytes), context) = (fields.versioned::<Base64>("ciphertext")?, context(fields)?);
+    let object = Object::parse(&bytes)?;
+    // A wrap names its own key, and the token is only for the one in the path.
+    if object.wrap.version().key_id() != key.id() {
+        return Err(Failure::invalid("invalid ciphertext: it is for another key"));
+    } else if object.wrap.version().number() != version {
+        return Err(Failure::invalid("invalid ciphertext: its prefix names another version"));
     }
-
-    pub(super) async fn rewrap(&self, key: &Key, fields: Fields<'_>) -> Outcome {
-        seal(key, fields, &self.open(key, fields).await?).await
-    }
-
-    async fn open(&self, key: &Key, fields: Fields<'_>) -> Outcome<Bytes> {
-        let ((version, bytes), context) =
-            (fields.versioned::<Base64>("ciphertext")?, context(fields)?);
-        let object = Object::parse(&bytes)?;
-        // A wrap names its own key, and the token is only for the one in the path.
-        if object.wrap.version().key_id() != key.id() {
-            return Err(Failure::invalid("invalid ciphertext: it is for another key"));
-        } else if object.wrap.version().number() != version {
-            return Err(Failure::invalid("invalid ciphertext: its prefix names another version"));
-        }
-        let client = self.client.clone();
-        let unwrap = move |wraps: Vec<Wrap>| {
-            let client = client.clone();
-            async move { client.unwrap(&wraps.iter().collect::<Vec<_>>()).await }
-        };
-        let mut keys = self.batches.submit(key.id(), vec![object.wrap.clone()], unwrap).await?;
-        Ok(object.decrypt(&keys.remove(0)?, &context)?)
-    }
+    Ok(object.decrypt(&storage.unwrap(&object.wrap).await?, &context)?)
 }
 
 async fn seal(key: &Key, fields: Fields<'_>, plaintext: &[u8]) -> Outcome {

@@ -23,18 +23,17 @@ use quorate_protocol::curve::MAX_BATCH;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use self::encryption::Unwrapper;
 use self::failure::Failure;
 use self::fields::{Fields, Parameters};
 use self::parameters::Object;
 use self::route::Operation;
-use super::batches::Batches;
 use super::bearer::{Bearer, VAULT_TOKEN};
 use super::refusal::json;
 use super::{Config, Exchange};
 use crate::AccessTokens;
 use crate::budget;
 use crate::current::Current;
+use crate::storage::Storage;
 
 const MAX_BODY_LEN: usize = 4 << 20;
 /// The time allowed for the work on a whole request. Vault's clients wait a minute.
@@ -48,9 +47,7 @@ pub(super) struct Transit {
     client: Client,
     tokens: AccessTokens,
     config: Current<Config>,
-    /// Callers that wait together share one confirmation of a key's latest version.
-    confirmations: Arc<Batches<(), (), Failure>>,
-    unwrapper: Unwrapper,
+    storage: Storage<Failure>,
 }
 
 /// Whether the caller takes this door for Vault, and so expects Vault's errors.
@@ -62,8 +59,7 @@ pub(super) fn is_meant_by(request: &Request) -> bool {
 
 impl Transit {
     pub(super) fn new(client: Client, tokens: AccessTokens, config: Current<Config>) -> Self {
-        let unwrapper = Unwrapper::new(client.clone());
-        Self { client, tokens, config, confirmations: Batches::new(), unwrapper }
+        Self { storage: Storage::new(client.clone()), client, tokens, config }
     }
 
     pub(super) async fn respond(&self, request: Request) -> Response {
@@ -92,7 +88,7 @@ impl Transit {
         let work = async {
             let key = async {
                 if operation.needs_latest_version() {
-                    self.confirm(&bearer.key::<Failure>(&self.client, name).await?).await?;
+                    self.storage.confirm(&bearer.key::<Failure>(&self.client, name).await?).await?;
                 }
                 bearer.key::<Failure>(&self.client, name).await
             };
@@ -106,21 +102,11 @@ impl Transit {
         timeout(WORK_TIMEOUT, work).await.unwrap_or_else(|_| Err(Failure::unavailable()))
     }
 
-    /// Hears from a quorum of the key's nodes, so that nothing is encrypted to a version that is gone.
-    async fn confirm(&self, key: &Key) -> Outcome<()> {
-        let (client, name) = (self.client.clone(), key.name().to_owned());
-        let ask = move |callers: Vec<()>| {
-            let (client, name) = (client.clone(), name.clone());
-            async move { client.current_key(&name).await.map(|_| callers) }
-        };
-        self.confirmations.submit(key.id(), vec![()], ask).await.map(drop)
-    }
-
     async fn perform(&self, operation: Operation, key: &Key, fields: Fields<'_>) -> Outcome {
         match operation {
             Operation::Encrypt => encryption::encrypt(key, fields).await,
-            Operation::Decrypt => self.unwrapper.decrypt(key, fields).await,
-            Operation::Rewrap => self.unwrapper.rewrap(key, fields).await,
+            Operation::Decrypt => encryption::decrypt(&self.storage, key, fields).await,
+            Operation::Rewrap => encryption::rewrap(&self.storage, key, fields).await,
             Operation::DataKey { reveals } => encryption::data_key(key, fields, reveals).await,
             Operation::Sign(hash) => match signing::sign(key, hash, fields).await {
                 // The nodes' refusal may be how this agent has learned of a rotation.

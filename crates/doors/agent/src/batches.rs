@@ -14,7 +14,7 @@ const MAX_WAITING_ELEMENTS: usize = 16 * MAX_BATCH;
 /// The id of a key, or of one of its versions.
 type QueueId = [u8; 16];
 
-pub(super) struct Batches<In, Out, Refusal>(Mutex<HashMap<QueueId, Queue<In, Out, Refusal>>>);
+pub(crate) struct Batches<In, Out, Refusal>(Mutex<HashMap<QueueId, Queue<In, Out, Refusal>>>);
 
 struct Queue<In, Out, Refusal> {
     jobs: VecDeque<Job<In, Out, Refusal>>,
@@ -33,13 +33,13 @@ where
     Out: Send + 'static,
     Refusal: Clone + From<Error> + Send + 'static,
 {
-    pub(super) fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self(Mutex::default()))
     }
 
     /// Takes 1 to [`MAX_BATCH`] elements. It never waits for a batch to fill. `ask` gives a result
     /// for each element, and serves the other callers of the same queue too.
-    pub(super) async fn submit<F>(
+    pub(crate) async fn submit<F>(
         self: &Arc<Self>,
         id: QueueId,
         elements: Vec<In>,
