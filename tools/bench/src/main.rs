@@ -118,6 +118,8 @@ enum Group {
     Door,
     /// Decrypting and signing through the Transit API, beside Vault
     Transit,
+    /// Decrypting through the AWS KMS door, beside the Transit API
+    Aws,
     /// Signing and finding keys through the PKCS#11 module
     Pkcs11,
     /// Signing through the Go module
@@ -209,6 +211,7 @@ impl Group {
             Self::Door => door::measure(effort).await,
             Self::Audit => audit::measure(effort).await,
             Self::Transit => door::transit::measure(effort).await,
+            Self::Aws => door::aws::measure(effort).await,
             Self::Pkcs11 => pkcs11::measure(effort).await,
             Self::Go => go::measure(effort).await,
             Self::Wireguard => wireguard::measure(effort).await,

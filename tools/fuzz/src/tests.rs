@@ -16,6 +16,7 @@ macro_rules! seeds_pass {
 }
 
 seeds_pass!(audit);
+seeds_pass!(aws);
 seeds_pass!(backup);
 seeds_pass!(catalog);
 seeds_pass!(doors);

@@ -36,6 +36,11 @@ impl KnownKeys {
         self.usable(self.catalog.current(self.catalog.key_named(name)?.family, unix_time())?)
     }
 
+    /// As [`Self::named`] for each name in order, from `first` on.
+    pub fn named_from(&self, first: &str) -> impl Iterator<Item = Key> {
+        self.catalog.key_names_from(first).filter_map(|name| self.named(name))
+    }
+
     /// The version with this [`Key::version_id`], if it is usable.
     pub fn version(&self, id: [u8; 16]) -> Option<Key> {
         self.usable(self.catalog.keys.get(&KeyId(id))?)

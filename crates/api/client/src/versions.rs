@@ -31,10 +31,15 @@ impl Client {
 
     /// The version with this [`Key::version_id`].
     pub async fn version_by_id(&self, id: [u8; 16]) -> Result<Key, Error> {
+        self.version_with_id(self.key_of_version(id).await?.name(), id).await
+    }
+
+    /// As [`Self::key`], for the key that has, or once had, the version with this id.
+    pub async fn key_of_version(&self, id: [u8; 16]) -> Result<Key, Error> {
         let family = self.family_of(KeyId(id)).await?;
         let latest = self.cluster.catalog().latest(family).cloned();
         let latest = latest.ok_or_else(|| Error::UnknownKey(family.to_string()))?;
-        self.version_with_id(&latest.name, id).await
+        self.key_with_id(&latest.name, family.0).await
     }
 
     /// An id that the cluster never had is taken for a first version's.

@@ -136,6 +136,11 @@ impl Catalog {
         self.latest(*self.key_names.get(name)?)
     }
 
+    /// The names of keys in order, from `first` on.
+    pub fn key_names_from(&self, first: &str) -> impl Iterator<Item = &str> {
+        self.key_names.range(first.to_owned()..).map(|(name, _)| name.as_str())
+    }
+
     /// The latest version of each key, in the order of their names.
     pub fn keys_by_name(&self) -> impl Iterator<Item = &Arc<Key>> {
         self.key_names.values().filter_map(|family| self.latest(*family))

@@ -18,8 +18,8 @@ use crate::current::Current;
 use crate::monitor::Monitor;
 use crate::sockets::{PinSocket, Sockets};
 use crate::{
-    AccessTokens, DoorSettings, Error, HttpSettings, KmsSettings, SshSettings, guarded, http, kms,
-    local, ssh,
+    AccessTokens, AwsKmsSettings, DoorSettings, Error, HttpSettings, KmsSettings, SshSettings, aws,
+    guarded, http, kms, local, ssh,
 };
 
 pub(crate) struct Doors {
@@ -30,6 +30,7 @@ pub(crate) struct Doors {
     ssh: Open<PathBuf, ssh::Config>,
     kms: Open<PathBuf, kms::Config>,
     http: Open<SocketAddr, http::Config>,
+    aws_kms: Open<SocketAddr, aws::Config>,
     metrics: Open<SocketAddr, ()>,
 }
 
@@ -45,7 +46,17 @@ impl Doors {
     pub(crate) fn new(home: Home, client: Client) -> Self {
         let (local, ssh, kms) = (Open::none(), Open::none(), Open::none());
         let for_pins = Arc::new(PinSocket::new(home.clone()));
-        Self { home, client, local, for_pins, ssh, kms, http: Open::none(), metrics: Open::none() }
+        Self {
+            home,
+            client,
+            local,
+            for_pins,
+            ssh,
+            kms,
+            http: Open::none(),
+            aws_kms: Open::none(),
+            metrics: Open::none(),
+        }
     }
 
     /// Reads the settings and certificates. A kind of door whose new settings fail keeps its old.
@@ -56,6 +67,7 @@ impl Doors {
             self.load_ssh(doors.ssh),
             self.load_kms(doors.kms),
             self.load_http(doors.http),
+            self.load_aws_kms(doors.aws_kms),
             self.load_metrics(metrics.or(settings.metrics)),
         ];
         let local = self.load_local();
@@ -97,6 +109,15 @@ impl Doors {
         self.http.follow(doors, |&address, config| {
             let listener = listen(http::NAME, address)?;
             Ok(http::serve(listener, self.client.clone(), AccessTokens::of(&self.home), config))
+        })
+    }
+
+    fn load_aws_kms(&mut self, settings: Option<AwsKmsSettings>) -> Result<(), Error> {
+        let door = |it: AwsKmsSettings| Ok((it.listen, aws::Config::new(it, &self.home)?));
+        let doors = settings.into_iter().map(door).collect::<Result<_, Error>>()?;
+        self.aws_kms.follow(doors, |&address, config| {
+            let door = aws::Door::new(self.client.clone(), AccessTokens::of(&self.home), config);
+            Ok(http::server::serve(listen(aws::NAME, address)?, door))
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use quorate_agent_proto::Address;
 use quorate_fs::FileError;
 
-use crate::tokens::MAX_PIN_KEYS;
+use crate::tokens::MAX_LISTED_KEYS;
 
 /// Why the agent could not start, reload or manage its tokens.
 #[derive(Debug, thiserror::Error)]
@@ -35,8 +35,8 @@ pub enum Error {
     NoReference(quorate_client::KeyType),
     #[error("the PKCS#11 module cannot use {0}, for its type or its use")]
     NotForPin(String),
-    #[error("a PIN lists from 1 to {MAX_PIN_KEYS} keys")]
-    PinKeyCount,
+    #[error("a token lists from 1 to {MAX_LISTED_KEYS} keys")]
+    KeyCount,
 }
 
 impl Error {
@@ -69,7 +69,7 @@ impl Error {
             Self::NoReference(_) | Self::NotForPin(_) => {
                 "use it through the command line or the Rust API"
             }
-            Self::PinKeyCount => "make it for all keys, and limit the agent's grants instead",
+            Self::KeyCount => "make it for all keys, and limit the agent's grants instead",
             Self::UnknownToken => "`quorate token list` shows the ids",
         };
         hint.into()

@@ -1,7 +1,8 @@
-//! The private parsers, for the `doors` fuzz target.
+//! The private parsers, for the fuzz targets.
 
 use axum::http::Method;
 
+pub use crate::aws::fuzzing::check as check_aws;
 use crate::http::transit;
 use crate::ssh::{SignRequest, string};
 use crate::tokens::parse_bearer;

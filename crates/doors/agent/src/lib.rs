@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aws;
 mod batches;
 mod budget;
 mod catalog_sync;
@@ -40,6 +41,7 @@ use quorate_fs::{At, FolderLock};
 use quorate_monitor::Reloads;
 use tracing::{info, warn};
 
+pub use crate::aws::AwsKmsSettings;
 use crate::doors::Doors;
 pub use crate::error::Error;
 pub use crate::http::HttpSettings;
@@ -49,7 +51,7 @@ pub use crate::kms::KmsSettings;
 use crate::monitor::DRAIN;
 pub use crate::settings::DoorSettings;
 pub use crate::ssh::{SshSettings, ssh_public_key};
-pub use crate::tokens::{AccessTokens, TokenInfo};
+pub use crate::tokens::{AccessTokens, AwsCredentials, TokenInfo};
 
 /// Runs the agent in `home` until `stop` and the requests then in flight have ended. It starts
 /// whether or not the nodes are up, and reads its settings again at SIGHUP.

@@ -114,7 +114,7 @@ impl Monitored for Monitor {
         page.gauges(about, ["node", "verdict"], faults);
         page.gauge(
             "quorate_agent_tokens_expiring",
-            "Bearer tokens in the last sixth of their life",
+            "Tokens in the last sixth of their life",
             expiring_tokens(&self.home) as f64,
         );
 

@@ -4,7 +4,7 @@ use quorate_client::{Error, Home};
 use quorate_fs::FileError;
 use serde::{Deserialize, Serialize};
 
-use crate::{HttpSettings, KmsSettings, SshSettings};
+use crate::{AwsKmsSettings, HttpSettings, KmsSettings, SshSettings};
 
 /// The doors that an agent opens besides the local one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,10 +16,12 @@ pub struct DoorSettings {
     pub ssh: Vec<SshSettings>,
     /// Opens the socket for Kubernetes.
     pub kms: Option<KmsSettings>,
+    /// Opens the AWS KMS door.
+    pub aws_kms: Option<AwsKmsSettings>,
 }
 
 impl DoorSettings {
-    const TABLES: [&str; 3] = ["http", "ssh", "kms"];
+    const TABLES: &[&str] = &["http", "ssh", "kms", "aws_kms"];
 
     /// Reads them from a home, and refuses a table that no door has.
     pub fn read(home: &Home) -> Result<Self, Error> {

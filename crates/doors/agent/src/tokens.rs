@@ -3,6 +3,8 @@
 //! A token is a file in the agent's folder, named by its hash. The file is looked up at every use, so
 //! removing it revokes the token at once, and reading the folder reveals no token.
 
+mod credentials;
+
 use std::collections::HashMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -17,6 +19,9 @@ use quorate_protocol::Transcript;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use zeroize::Zeroizing;
 
+pub(crate) use self::credentials::AwsAccess;
+pub use self::credentials::AwsCredentials;
+use self::credentials::Salt;
 use crate::Error;
 use crate::budget::Holder;
 
@@ -29,8 +34,8 @@ const ID_LEN: usize = 16;
 /// Stands in a record for the name of the key. A reference never has it.
 pub(crate) const ALL_KEYS: &str = "*";
 const BEARER_PREFIX: &str = "quorate-";
-/// A PIN's keys are searched at every use, so they stay few.
-pub(crate) const MAX_PIN_KEYS: usize = 100;
+/// A token's keys are searched at every use, so they stay few.
+pub(crate) const MAX_LISTED_KEYS: usize = 100;
 
 /// With more in use than this, records are read again from time to time.
 const MAX_PARSED: usize = 4096;
@@ -42,6 +47,7 @@ pub(crate) enum Kind {
     Reference,
     Bearer,
     Pin,
+    Aws,
 }
 
 /// The keys that a token is for.
@@ -78,12 +84,12 @@ type Parsed = ((u64, u64, i64, i64), Arc<Record>);
 #[non_exhaustive]
 pub struct TokenInfo {
     pub id: String,
-    /// `*` for all keys. Those of a PIN have commas between them.
+    /// `*` for all keys. Several have commas between them.
     pub key: String,
     /// Where its reference file was written, or what another token was said to be for.
     pub label: String,
     pub unix_time: u64,
-    /// The Unix time at which a bearer token ends, if it does.
+    /// The Unix time at which it ends, if it does.
     pub expires_at: Option<u64>,
     /// The version of the key that a reference is bound to.
     pub key_version: Option<u32>,
@@ -98,7 +104,7 @@ pub(crate) struct Record {
     /// reference it is the id of one version, so that it does not pass to a later one either.
     #[serde(serialize_with = "to_hex", deserialize_with = "from_hex")]
     pub(crate) key_id: [u8; 16],
-    /// A PIN has these in place of `key_id`.
+    /// A PIN and AWS credentials have these in place of `key_id`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     key_ids: Vec<HexId>,
     label: String,
@@ -106,6 +112,8 @@ pub(crate) struct Record {
     pub(crate) expires_at: Option<u64>,
     /// For people to read.
     key_version: Option<u32>,
+    /// With the token, it gives the secret of AWS credentials.
+    salt: Option<Salt>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -123,7 +131,28 @@ impl Record {
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             expires_at: None,
             key_version: None,
+            salt: None,
         }
+    }
+
+    /// For several keys, or with `None` for all.
+    fn listing(keys: Option<&[Key]>, label: &str) -> Result<Self, Error> {
+        let mut record = Self::new(None, label);
+        if let Some(keys) = keys {
+            let mut keys: Vec<_> = keys.iter().collect();
+            keys.sort_by_key(|key| key.name());
+            keys.dedup_by_key(|key| key.id());
+            if !(1..=MAX_LISTED_KEYS).contains(&keys.len()) {
+                return Err(Error::KeyCount);
+            }
+            record.key = keys.iter().map(|key| key.name()).collect::<Vec<_>>().join(",");
+            record.key_ids = keys.iter().map(|key| HexId(key.id())).collect();
+        }
+        Ok(record)
+    }
+
+    fn until(self, expires_at: Option<u64>) -> Self {
+        Self { version: expires_at.map_or(VERSION, |_| EXPIRING_VERSION), expires_at, ..self }
     }
 }
 
@@ -171,9 +200,7 @@ impl AccessTokens {
         label: &str,
         expires_at: Option<u64>,
     ) -> Result<(Zeroizing<String>, String), Error> {
-        let version = expires_at.map_or(VERSION, |_| EXPIRING_VERSION);
-        let record = Record { version, expires_at, ..Record::new(key, label) };
-        let (token, id) = self.store(Kind::Bearer, &record)?;
+        let (token, id) = self.store(Kind::Bearer, &Record::new(key, label).until(expires_at))?;
         Ok((Zeroizing::new(format!("{BEARER_PREFIX}{}", hex::encode(token.expose()))), id))
     }
 
@@ -194,18 +221,9 @@ impl AccessTokens {
         keys: Option<&[Key]>,
         label: &str,
     ) -> Result<(AccessToken, String), Error> {
-        let mut record = Record::new(None, label);
-        if let Some(keys) = keys {
-            let mut keys: Vec<_> = keys.iter().collect();
-            keys.sort_by_key(|key| key.name());
-            keys.dedup_by_key(|key| key.id());
-            if !(1..=MAX_PIN_KEYS).contains(&keys.len()) {
-                return Err(Error::PinKeyCount);
-            } else if let Some(key) = keys.iter().find(|key| !suits_pkcs11(key)) {
-                return Err(Error::NotForPin(key.name().into()));
-            }
-            record.key = keys.iter().map(|key| key.name()).collect::<Vec<_>>().join(",");
-            record.key_ids = keys.iter().map(|key| HexId(key.id())).collect();
+        let record = Record::listing(keys, label)?;
+        if let Some(key) = keys.into_iter().flatten().find(|key| !suits_pkcs11(key)) {
+            return Err(Error::NotForPin(key.name().into()));
         }
         Ok(self.store(Kind::Pin, &record)?)
     }
@@ -217,7 +235,7 @@ impl AccessTokens {
             fs::set_permissions(&self.dir, Permissions::from_mode(0o755)).at(&self.dir)?;
         }
         let token = match kind {
-            Kind::Pin => AccessToken::short(rand::random()),
+            Kind::Pin | Kind::Aws => AccessToken::short(rand::random()),
             Kind::Reference | Kind::Bearer => AccessToken::from_bytes(rand::random()),
         };
         let name = file_name(kind, &token);
@@ -293,6 +311,7 @@ fn file_name(kind: Kind, token: &AccessToken) -> String {
         Kind::Reference => "quorate token v1",
         Kind::Bearer => "quorate bearer token v1",
         Kind::Pin => "quorate pin v1",
+        Kind::Aws => "quorate aws access key v1",
     };
     hex::encode(Transcript::new(label).bytes(token.expose()).finish())
 }

@@ -29,8 +29,10 @@ pub(crate) struct Server {
 #[derive(Clone)]
 pub(crate) struct Call {
     method: Method,
-    server: Server,
+    address: String,
     path: String,
+    /// All but `Host`.
+    headers: Vec<(String, String)>,
     body: String,
 }
 
@@ -53,7 +55,14 @@ impl Server {
 
     pub(crate) fn page(&self, path: &str) -> Call {
         let path = format!("/v1/{path}");
-        Call { method: Method::GET, server: self.clone(), path, body: String::new() }
+        let headers = vec![(AUTHORIZATION.to_string(), format!("Bearer {}", self.token))];
+        Call {
+            method: Method::GET,
+            address: self.address.clone(),
+            path,
+            headers,
+            body: String::new(),
+        }
     }
 
     /// The call to Transit that unwraps a data key of 32 bytes.
@@ -67,6 +76,15 @@ impl Server {
 }
 
 impl Call {
+    pub(super) fn post(
+        address: &str,
+        path: &str,
+        headers: Vec<(String, String)>,
+        body: String,
+    ) -> Self {
+        Self { method: Method::POST, address: address.into(), path: path.into(), headers, body }
+    }
+
     pub(super) async fn once(&self) -> Outcome<Bytes> {
         self.send(&mut self.connect().await?).await
     }
@@ -117,7 +135,7 @@ impl Call {
     }
 
     async fn connect(&self) -> Outcome<SendRequest<String>> {
-        let stream = TcpStream::connect(&self.server.address).await?;
+        let stream = TcpStream::connect(&self.address).await?;
         stream.set_nodelay(true)?;
         let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(broken)?;
         tokio::spawn(connection);
@@ -126,8 +144,9 @@ impl Call {
 
     async fn send(&self, connection: &mut SendRequest<String>) -> Outcome<Bytes> {
         let request = Request::builder().method(&self.method).uri(&self.path);
-        let request = request.header(HOST, &self.server.address);
-        let request = request.header(AUTHORIZATION, format!("Bearer {}", self.server.token));
+        let request = request.header(HOST, &self.address);
+        let request =
+            self.headers.iter().fold(request, |all, (name, value)| all.header(name, value));
         let request = request.body(self.body.clone()).map_err(broken)?;
         connection.ready().await.map_err(broken)?;
         let reply = connection.send_request(request).await.map_err(broken)?;

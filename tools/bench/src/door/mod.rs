@@ -1,5 +1,6 @@
 //! Requests for each second of CPU at the HTTP door, and at Vault Transit's decrypt.
 
+pub(super) mod aws;
 mod load;
 pub(super) mod transit;
 mod vault;

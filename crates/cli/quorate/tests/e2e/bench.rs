@@ -12,7 +12,7 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 28] = [
+const GROUPS: [(&str, [usize; 3]); 29] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
@@ -31,6 +31,7 @@ const GROUPS: [(&str, [usize; 3]); 28] = [
     ("bulk", [9, 7, 8]),
     ("door", [4, 4, 2]),
     ("transit", [6, 6, 3]),
+    ("aws", [2, 2, 2]),
     ("pkcs11", [3, 3, 3]),
     ("go", [4, 4, 4]),
     ("audit", [2, 0, 2]),

@@ -7,7 +7,9 @@ use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use quorate_agent::{AccessTokens, DoorSettings, HttpSettings, KeyList, SshSettings};
+use quorate_agent::{
+    AccessTokens, AwsKmsSettings, DoorSettings, HttpSettings, KeyList, SshSettings,
+};
 use quorate_agent_proto::{Address, Pin};
 use quorate_catalog::{MAX_REFRESH_INTERVAL, MIN_REFRESH_INTERVAL};
 use quorate_client::admin::{Admin, Founding, Scope};
@@ -26,6 +28,7 @@ use crate::libraries::{self, HOW_TO_GET, PKCS11, PROVIDER};
 const ADMIN: &str = "admin";
 const AGENT: &str = "agent";
 const ADMIN_KEY: &str = "id_ed25519";
+const AWS_CREDENTIALS: &str = "aws-credentials";
 const HTTP_TOKEN: &str = "http-token";
 const OPENSSL_CONF: &str = "openssl.cnf";
 const PKCS11_PIN: &str = "pkcs11-pin";
@@ -53,6 +56,10 @@ pub struct DevCluster {
     dir: PathBuf,
     /// The HTTP door's URL, and a token for it.
     pub http: (String, String),
+    /// The AWS KMS door's URL, an access key id and its secret.
+    pub aws_kms: [String; 3],
+    /// Those given to the agent's doors, which look free until it starts.
+    door_addresses: Vec<net::SocketAddr>,
     /// The PKCS#11 module's path, and a PIN for it.
     pkcs11: (PathBuf, String),
     _lock: FolderLock,
@@ -90,6 +97,8 @@ impl DevCluster {
             unfinished: Unfinished::default(),
             dir,
             http: Default::default(),
+            aws_kms: Default::default(),
+            door_addresses: Vec::new(),
             pkcs11: Default::default(),
             _lock: lock,
             _temporary: temporary,
@@ -99,6 +108,7 @@ impl DevCluster {
             false => cluster.found(&plan).await?,
         }
         cluster.prepare_http_door()?;
+        cluster.prepare_aws_door()?;
         cluster.prepare_ssh_door()?;
         cluster.prepare_pkcs11()?;
         cluster.start_agent().await?;
@@ -115,8 +125,8 @@ impl DevCluster {
         Ok(Admin::new(client, open_signer(&self.admin_key())?))
     }
 
-    pub fn variables(&self) -> [(&'static str, OsString); 8] {
-        [
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        vec![
             ("QUORATE_HOME", self.home().dir().into()),
             ("QUORATE_DEV_DIR", self.dir.clone().into()),
             ("OPENSSL_CONF", self.dir.join(OPENSSL_CONF).into()),
@@ -125,6 +135,9 @@ impl DevCluster {
             ("SSH_AUTH_SOCK", self.ssh_socket().into()),
             ("QUORATE_HTTP", self.http.0.clone().into()),
             ("QUORATE_HTTP_TOKEN", self.http.1.clone().into()),
+            ("QUORATE_AWS_KMS", self.aws_kms[0].clone().into()),
+            ("QUORATE_AWS_ACCESS_KEY_ID", self.aws_kms[1].clone().into()),
+            ("QUORATE_AWS_SECRET_ACCESS_KEY", self.aws_kms[2].clone().into()),
         ]
     }
 
@@ -176,7 +189,7 @@ impl DevCluster {
     }
 
     async fn start_new_node(&mut self, number: u8, plan: &Plan) -> Outcome<JoinString> {
-        let address = free_address(None)?.to_string();
+        let address = free_address(None, &[])?.to_string();
         let (dir, name) = (self.node_dir(number), format!("node-{number}"));
         let mut config = Config::new(&name, &address, &address);
         config.workers =
@@ -225,7 +238,7 @@ impl DevCluster {
     fn prepare_http_door(&mut self) -> Outcome {
         let agent = Home::new(self.dir.join(AGENT));
         let mut settings = DoorSettings::read(&agent)?;
-        let address = free_address(settings.http.as_ref().map(|http| http.listen))?;
+        let address = self.door_address(settings.http.as_ref().map(|http| http.listen))?;
         let http = settings.http.insert(HttpSettings::new(address));
         (http.transit_keys, http.jwks_keys) = (KeyList::all(), KeyList::all());
         settings.save(&agent)?;
@@ -237,6 +250,34 @@ impl DevCluster {
         }
         self.http = (format!("http://{address}"), std::fs::read_to_string(&path).at(&path)?);
         Ok(())
+    }
+
+    /// A resumed cluster keeps its credentials, and its port if that is still free.
+    fn prepare_aws_door(&mut self) -> Outcome {
+        let agent = Home::new(self.dir.join(AGENT));
+        let mut settings = DoorSettings::read(&agent)?;
+        let address = self.door_address(settings.aws_kms.as_ref().map(|door| door.listen))?;
+        settings.aws_kms = Some(AwsKmsSettings::new(address));
+        settings.save(&agent)?;
+
+        let path = self.home().dir().join(AWS_CREDENTIALS);
+        if !path.exists() {
+            let (new, _) = AccessTokens::of(&agent).issue_aws(None, "quorate dev", None)?;
+            let text = format!("{}:{}", new.access_key_id, *new.secret_access_key);
+            quorate_fs::write(&path, text.as_bytes(), quorate_fs::PRIVATE)?;
+        }
+        let text = quorate_fs::read_text(&path)?;
+        let (id, secret) = text.trim().split_once(':').ok_or_else(|| {
+            Failure::new(format!("{} is damaged", path.display()), "delete it, for new credentials")
+        })?;
+        self.aws_kms = [format!("http://{address}"), id.into(), secret.into()];
+        Ok(())
+    }
+
+    fn door_address(&mut self, preferred: Option<net::SocketAddr>) -> Outcome<net::SocketAddr> {
+        let address = free_address(preferred, &self.door_addresses)?;
+        self.door_addresses.push(address);
+        Ok(address)
     }
 
     /// A resumed cluster keeps the other sockets that it was given.
@@ -308,10 +349,14 @@ fn library(name: &str, users: &str) -> Outcome<PathBuf> {
     Ok(path)
 }
 
-fn free_address(preferred: Option<net::SocketAddr>) -> Outcome<net::SocketAddr> {
+fn free_address(
+    preferred: Option<net::SocketAddr>,
+    taken: &[net::SocketAddr],
+) -> Outcome<net::SocketAddr> {
     let random = std::iter::repeat_with(|| ([127, 0, 0, 1], rand::random_range(PORTS)).into());
     let mut candidates = preferred.into_iter().chain(random).take(1000);
-    let address = candidates.find(|address| TcpListener::bind(address).is_ok());
+    let address =
+        candidates.find(|address| !taken.contains(address) && TcpListener::bind(address).is_ok());
     address.ok_or_else(|| Failure::new("no loopback port is free", "bring `lo` up"))
 }
 

@@ -1,0 +1,206 @@
+//! Encrypt, Decrypt, ReEncrypt and data keys. A ciphertext is an object of a storage key, or else
+//! bare RSA-OAEP.
+
+use aws_lc_rs::rsa::{self, OaepPublicEncryptingKey, PublicEncryptingKey};
+use quorate_client::{DecryptPadding, Error, Hash, Operations};
+use rand::Rng;
+use serde_json::json;
+use zeroize::Zeroizing;
+
+use super::caller::{Caller, Found};
+use super::context::Context;
+use super::failure::{Failure, Kind, Outcome};
+use super::names::Resource;
+use super::reply::blob;
+use super::request::{Decrypt, Encrypt, GenerateDataKey, ReEncrypt};
+use super::spec::{self, EncryptionAlgorithm};
+use crate::object::{self, Object};
+
+type Storage = crate::storage::Storage<Failure>;
+
+/// A key, with an algorithm and a context that suit it.
+struct Cipher<'a> {
+    found: Found<'a>,
+    algorithm: EncryptionAlgorithm,
+    context: Vec<u8>,
+}
+
+/// A ciphertext, with the cipher that it is for.
+struct Sealed<'a> {
+    cipher: Cipher<'a>,
+    bytes: &'a [u8],
+    object: Option<Object<'a>>,
+}
+
+pub(super) async fn encrypt(storage: &Storage, caller: &Caller<'_>, request: Encrypt) -> Outcome {
+    let found = confirmed(storage, caller, &request.key_id).await?;
+    let cipher = Cipher::new(found, request.encryption_algorithm, &request.encryption_context)?;
+    let ciphertext = cipher.seal(&request.plaintext)?;
+    cipher.found.end_dry_run(request.dry_run, None)?;
+    Ok(json!({
+        "CiphertextBlob": blob(&ciphertext),
+        "KeyId": cipher.found.arn(),
+        "EncryptionAlgorithm": cipher.algorithm,
+    }))
+}
+
+pub(super) async fn decrypt(storage: &Storage, caller: &Caller<'_>, request: Decrypt) -> Outcome {
+    let Decrypt { key_id, ciphertext_blob, encryption_algorithm, encryption_context, .. } =
+        &request;
+    let (key_id, algorithm) = (key_id.as_deref(), *encryption_algorithm);
+    let sealed =
+        Sealed::read(caller, ciphertext_blob, key_id, algorithm, encryption_context).await?;
+    Ok(json!({
+        "Plaintext": blob(&sealed.open(storage, request.dry_run).await?),
+        "KeyId": sealed.cipher.found.arn(),
+        "EncryptionAlgorithm": sealed.cipher.algorithm,
+    }))
+}
+
+pub(super) async fn re_encrypt(
+    storage: &Storage,
+    caller: &Caller<'_>,
+    request: ReEncrypt,
+) -> Outcome {
+    let source = Sealed::read(
+        caller,
+        &request.ciphertext_blob,
+        request.source_key_id.as_deref(),
+        request.source_encryption_algorithm,
+        &request.source_encryption_context,
+    )
+    .await?;
+    let destination = Cipher::new(
+        confirmed(storage, caller, &request.destination_key_id).await?,
+        request.destination_encryption_algorithm,
+        &request.destination_encryption_context,
+    )?;
+    Ok(json!({
+        "CiphertextBlob": blob(&destination.seal(&source.open(storage, request.dry_run).await?)?),
+        "SourceKeyId": source.cipher.found.arn(),
+        "SourceEncryptionAlgorithm": source.cipher.algorithm,
+        "KeyId": destination.found.arn(),
+        "DestinationEncryptionAlgorithm": destination.algorithm,
+    }))
+}
+
+pub(super) async fn generate_data_key(
+    storage: &Storage,
+    caller: &Caller<'_>,
+    request: GenerateDataKey,
+    reveals: bool,
+) -> Outcome {
+    let len = match (request.key_spec.as_deref(), request.number_of_bytes) {
+        (Some("AES_128"), None) => 16,
+        (Some("AES_256"), None) => 32,
+        (None, Some(len @ 1..=1024)) => len,
+        _ => {
+            let why = "give either a KeySpec of AES_128 or AES_256, or a NumberOfBytes up to 1024";
+            return Err(Failure::invalid(why));
+        }
+    };
+    let found = confirmed(storage, caller, &request.key_id).await?;
+    let cipher = Cipher::new(found, None, &request.encryption_context)?;
+    cipher.found.end_dry_run(request.dry_run, None)?;
+    let mut plaintext = Zeroizing::new(vec![0; len]);
+    rand::rng().fill_bytes(&mut plaintext);
+    let ciphertext = cipher.seal(&plaintext)?;
+    let mut reply = json!({ "CiphertextBlob": blob(&ciphertext), "KeyId": cipher.found.arn() });
+    if reveals {
+        reply["Plaintext"] = blob(&plaintext);
+    }
+    Ok(reply)
+}
+
+/// The key as a quorum of its nodes knows it, so that nothing is encrypted to a version that is gone.
+async fn confirmed<'a>(
+    storage: &Storage,
+    caller: &Caller<'a>,
+    key_id: &'a str,
+) -> Outcome<Found<'a>> {
+    let found = caller.find(key_id).await?;
+    storage.confirm(&found.key).await?;
+    caller.find_at(found.place, found.resource).await
+}
+
+impl<'a> Cipher<'a> {
+    fn new(
+        found: Found<'a>,
+        algorithm: Option<EncryptionAlgorithm>,
+        context: &Context,
+    ) -> Outcome<Self> {
+        let algorithm = algorithm.unwrap_or(EncryptionAlgorithm::Symmetric);
+        if !spec::encryption_algorithms(&found.key).contains(&algorithm) {
+            return Err(found.unfit_for(&format!("encryption with {}", json!(algorithm))));
+        } else if algorithm != EncryptionAlgorithm::Symmetric && !context.0.is_empty() {
+            return Err(Failure::invalid("an RSA key takes no encryption context"));
+        }
+        Ok(Self { found, algorithm, context: context.encode() })
+    }
+
+    fn seal(&self, plaintext: &[u8]) -> Outcome<Vec<u8>> {
+        let key = &self.found.key;
+        let oaep = match self.algorithm {
+            EncryptionAlgorithm::Symmetric => {
+                return Ok(object::encrypt(key, plaintext, &self.context)?);
+            }
+            EncryptionAlgorithm::OaepSha1 => &rsa::OAEP_SHA1_MGF1SHA1,
+            EncryptionAlgorithm::OaepSha256 => &rsa::OAEP_SHA256_MGF1SHA256,
+        };
+        let public = PublicEncryptingKey::from_der(&key.public_key().unwrap_or_default()).ok();
+        let public = public.and_then(|public| OaepPublicEncryptingKey::new(public).ok());
+        let public = public.ok_or_else(|| self.found.unfit_for("encryption"))?;
+        let mut ciphertext = vec![0; public.ciphertext_size()];
+        public.encrypt(oaep, plaintext, &mut ciphertext, None).map_err(|_| {
+            let max = public.max_plaintext_size(oaep);
+            Failure::invalid(format!("this key and algorithm encrypt at most {max} bytes"))
+        })?;
+        Ok(ciphertext)
+    }
+}
+
+impl<'a> Sealed<'a> {
+    async fn read(
+        caller: &Caller<'a>,
+        bytes: &'a [u8],
+        key_id: Option<&'a str>,
+        algorithm: Option<EncryptionAlgorithm>,
+        context: &Context,
+    ) -> Outcome<Self> {
+        let found = match (key_id, algorithm) {
+            (Some(key_id), _) => caller.find(key_id).await?,
+            (None, None | Some(EncryptionAlgorithm::Symmetric)) => {
+                let version = Object::parse(bytes)?.wrap.version().clone();
+                let found = caller.find_at(caller.place, Resource::Id(version.key_id())).await;
+                found.map_err(|failure| match failure.kind {
+                    Kind::NotFound => Error::ForeignKey(version.name().into()).into(),
+                    _ => failure,
+                })?
+            }
+            (None, Some(_)) => {
+                return Err(Failure::invalid("an RSA ciphertext needs its key's id"));
+            }
+        };
+        let cipher = Cipher::new(found, algorithm, context)?;
+        let is_object = cipher.algorithm == EncryptionAlgorithm::Symmetric;
+        let object = is_object.then(|| Object::parse(bytes)).transpose()?;
+        // A wrap names its own key, and the credentials were checked only for the one that was found.
+        if object.as_ref().is_some_and(|it| it.wrap.version().key_id() != cipher.found.key.id()) {
+            return Err(Failure::new(Kind::IncorrectKey, "the ciphertext is for another key"));
+        }
+        Ok(Self { cipher, bytes, object })
+    }
+
+    async fn open(&self, storage: &Storage, dry_run: Option<bool>) -> Outcome<Zeroizing<Vec<u8>>> {
+        let Cipher { found, algorithm, context } = &self.cipher;
+        let wanted = if self.object.is_some() { Operations::STORAGE } else { Operations::DECRYPT };
+        found.end_dry_run(dry_run, Some(wanted))?;
+        if let Some(object) = &self.object {
+            return Ok(object.decrypt(&storage.unwrap(&object.wrap).await?, context)?);
+        }
+        let hash =
+            if *algorithm == EncryptionAlgorithm::OaepSha1 { Hash::Sha1 } else { Hash::Sha256 };
+        let padding = DecryptPadding::Oaep { hash, mgf_hash: hash, label: Vec::new() };
+        Ok(Box::pin(found.key.decrypt(self.bytes, &padding)).await?.expose().to_vec().into())
+    }
+}

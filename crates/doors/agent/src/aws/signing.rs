@@ -1,0 +1,108 @@
+//! Sign, and Verify, which needs only the public key.
+
+use quorate_client::{Curve, Hash, Key, Operations, SignInput};
+use quorate_protocol::curve::signing::ecdsa_from_der;
+use quorate_protocol::rsa;
+use quorate_wire::printable;
+use serde_json::json;
+
+use super::caller::{Caller, Found};
+use super::failure::{Failure, Kind, Outcome};
+use super::names::Resource;
+use super::reply::blob;
+use super::request::{MessageType, Signed};
+use super::spec::{self, Scheme};
+
+/// What is signed, and how.
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    input: SignInput<'a>,
+    scheme: Scheme,
+    hash: Hash,
+}
+
+pub(super) async fn sign(caller: &Caller<'_>, request: Signed) -> Outcome {
+    let found = caller.find(&request.key_id).await?;
+    match sign_with(&found, &request).await {
+        // The nodes' refusal may be how this agent has learned that the alias has moved on.
+        Err(_) if !found.key.is_current() && matches!(found.resource, Resource::Alias(_)) => {
+            sign_with(&caller.find(&request.key_id).await?, &request).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn sign_with(found: &Found<'_>, request: &Signed) -> Outcome {
+    let Input { input, scheme, hash } = Input::read(found, request)?;
+    found.end_dry_run(request.dry_run, Some(Operations::SIGN))?;
+    let signature = found.key.sign_any(input, hash, scheme.padding(hash)).await?;
+    Ok(json!({
+        "KeyId": found.arn(),
+        "Signature": blob(&signature.into_x509()),
+        "SigningAlgorithm": request.signing_algorithm,
+    }))
+}
+
+/// An alias stands for every version that is not retired, so a rotation spoils no signature.
+pub(super) async fn verify(caller: &Caller<'_>, request: Signed) -> Outcome {
+    let signature =
+        request.signature.as_ref().ok_or_else(|| Failure::invalid("missing field `Signature`"))?;
+    let found = caller.find(&request.key_id).await?;
+    let input = Input::read(&found, &request)?;
+    let versions = match found.resource {
+        Resource::Alias(_) => caller.client.known_keys().versions(found.key.id()).collect(),
+        Resource::Id(_) => vec![found.key.clone()],
+    };
+    let key = versions.into_iter().rfind(|key| input.is_signed_by(key, signature));
+    let key =
+        key.ok_or_else(|| Failure::new(Kind::KMSInvalidSignature, "the signature is wrong"))?;
+    found.end_dry_run(request.dry_run, None)?;
+    Ok(json!({
+        "KeyId": Found { key, ..found }.arn(),
+        "SignatureValid": true,
+        "SigningAlgorithm": request.signing_algorithm,
+    }))
+}
+
+impl<'a> Input<'a> {
+    fn read(found: &Found<'_>, request: &'a Signed) -> Outcome<Self> {
+        let (name, message) = (request.signing_algorithm.as_str(), &*request.message);
+        let algorithm = spec::signing_algorithms(&found.key).find(|it| it.0 == name);
+        let (_, scheme, hash) = algorithm.ok_or_else(|| found.unfit_for(&printable(name)))?;
+        let input = match request.message_type.unwrap_or(MessageType::Raw) {
+            // It stays whole, for the nodes to read if the grant restricts what is signed.
+            MessageType::Raw => SignInput::Message(message),
+            MessageType::Digest if scheme == Scheme::Curve(Curve::Ed25519) => {
+                return Err(Failure::invalid(format!("{name} takes the MessageType RAW")));
+            }
+            MessageType::Digest if message.len() != hash.digest_len() => {
+                let len = hash.digest_len();
+                return Err(Failure::invalid(format!("a digest for {name} has {len} bytes")));
+            }
+            MessageType::Digest => SignInput::Digest(message),
+        };
+        Ok(Self { input, scheme, hash })
+    }
+
+    fn is_signed_by(self, key: &Key, signature: &[u8]) -> bool {
+        let digest = match (self.input, self.scheme) {
+            (SignInput::Message(message), Scheme::Curve(Curve::Ed25519)) => {
+                return key.verifies(message, signature);
+            }
+            (SignInput::Message(message), _) => self.hash.digest(message),
+            (SignInput::Digest(digest), _) => digest.to_vec(),
+        };
+        if let Some(point) = key.public_point() {
+            let raw = ecdsa_from_der(signature, point.len() / 2);
+            return raw.is_some_and(|raw| key.verifies(&digest, &raw));
+        }
+        let public = rsa::PublicKey::from_spki(&key.public_key().unwrap_or_default());
+        match public.ok().and_then(|public| public.padding_of(self.hash, &digest, signature)) {
+            Some(rsa::SignPadding::Pkcs1) => self.scheme == Scheme::Pkcs1,
+            Some(rsa::SignPadding::Pss { salt }) => {
+                self.scheme == Scheme::Pss && salt.len() == digest.len()
+            }
+            None => false,
+        }
+    }
+}
