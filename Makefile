@@ -65,6 +65,8 @@ lint:
 		CGO_ENABLED=0 go vet -C $$module -tags cluster ./... || exit; done
 	clients/caddy/minimal.sh vet ./...
 	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability crates tools/bench/src
+	ruff check --no-cache --extend-select ANN crates
+	ruff format --no-cache --check --line-length 100 crates
 	shellcheck .ci/run clients/caddy/*.sh demo/*.sh tools/fuzz/*.sh packaging/*.sh packaging/debian/p*
 
 # make simulate [SEEDS=10000] [FIRST_SEED=0]

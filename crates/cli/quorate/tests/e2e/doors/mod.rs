@@ -1,6 +1,7 @@
 //! The doors that speak other programs' protocols, with those programs.
 
 mod age;
+mod aws;
 mod floods;
 mod kubernetes;
 mod rotation;

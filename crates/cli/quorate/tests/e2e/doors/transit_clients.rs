@@ -4,7 +4,7 @@ use super::*;
 use crate::harness::{Daemon, eventually};
 
 const PAGE: &str = include_str!("../../../../../../docs/guide/transit.md");
-const VAULT_CONFIG: &str = r#"disable_mlock = true
+pub(super) const VAULT_CONFIG: &str = r#"disable_mlock = true
     storage "file" { path = "/run/vault" }
     listener "tcp" {
       address = "127.0.0.1:8200"
@@ -87,7 +87,7 @@ fn the_vault_command_works_and_a_vault_server_unseals_itself() {
     assert_eq!(operator.run("vault read -field=text cubbyhole/note"), "kept");
 }
 
-fn start_vault(shell: &Shell, health: u16) -> Daemon {
+pub(super) fn start_vault(shell: &Shell, health: u16) -> Daemon {
     // The variable would outrank the seal's own `address`.
     let server = shell.spawn("env -u VAULT_ADDR vault server -config vault.hcl", "vault.log");
     wait_for_health(shell, health);
@@ -95,7 +95,7 @@ fn start_vault(shell: &Shell, health: u16) -> Daemon {
 }
 
 /// 501 means not yet initialised, and 200 unsealed.
-fn wait_for_health(shell: &Shell, status: u16) {
+pub(super) fn wait_for_health(shell: &Shell, status: u16) {
     let ask = "curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1:8200/v1/sys/health";
     eventually("Vault is up", || shell.output(ask).stdout == status.to_string().as_bytes());
 }
