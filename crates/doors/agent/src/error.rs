@@ -35,6 +35,8 @@ pub enum Error {
     NoReference(quorate_client::KeyType),
     #[error("the PKCS#11 module cannot use {0}, for its type or its use")]
     NotForPin(String),
+    #[error("the AWS KMS door cannot use {0}, for its type or its use")]
+    NotForAws(String),
     #[error("a token lists from 1 to {MAX_LISTED_KEYS} keys")]
     KeyCount,
 }
@@ -66,7 +68,7 @@ impl Error {
                  that the agent may write to"
             }
             Self::KmsKeys => "name the storage key that encrypts, then any that only decrypt",
-            Self::NoReference(_) | Self::NotForPin(_) => {
+            Self::NoReference(_) | Self::NotForPin(_) | Self::NotForAws(_) => {
                 "use it through the command line or the Rust API"
             }
             Self::KeyCount => "make it for all keys, and limit the agent's grants instead",

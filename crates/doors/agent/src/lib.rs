@@ -30,6 +30,7 @@ mod sockets;
 mod ssh;
 mod storage;
 mod tokens;
+mod verifying;
 
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -41,7 +42,7 @@ use quorate_fs::{At, FolderLock};
 use quorate_monitor::Reloads;
 use tracing::{info, warn};
 
-pub use crate::aws::AwsKmsSettings;
+pub use crate::aws::{AwsKmsSettings, issue_aws_credentials};
 use crate::doors::Doors;
 pub use crate::error::Error;
 pub use crate::http::HttpSettings;

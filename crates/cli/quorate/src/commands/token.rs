@@ -88,10 +88,11 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
         }
         Command::Pin(args) => print_pin(context, args).await,
         Command::Aws(AwsArgs { keys, expires, label }) => {
-            let keys = keys.find(context).await?;
-            let (credentials, id) = tokens.issue_aws(keys.as_deref(), &label, expires)?;
+            let (keys, agent) = (keys.find(context).await?, context.agent()?);
+            let (credentials, id) =
+                quorate_agent::issue_aws_credentials(&agent, keys.as_deref(), &label, expires)?;
             info!("made the credentials {id}, which cannot be shown again");
-            warn_of_missing_grants(&context.agent()?, keys)?;
+            warn_of_missing_grants(&agent, keys)?;
             let AwsCredentials { access_key_id: id, secret_access_key: secret, .. } = credentials;
             let variables = format!("AWS_ACCESS_KEY_ID={id}\nAWS_SECRET_ACCESS_KEY={}\n", *secret);
             Ok(streams::print(variables)?)

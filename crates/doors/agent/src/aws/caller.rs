@@ -57,6 +57,16 @@ impl<'a> Caller<'a> {
         Ok(Found { key, place, resource })
     }
 
+    /// What a signature or an RSA ciphertext may be for, newest first. Neither names its version, so
+    /// an alias stands for each that is not retired, and a rotation spoils none.
+    pub(super) fn versions(&self, found: &Found<'a>) -> Vec<Found<'a>> {
+        let keys: Vec<_> = match found.resource {
+            Resource::Alias(_) => self.client.known_keys().versions(found.key.id()).collect(),
+            Resource::Id(_) => vec![found.key.clone()],
+        };
+        keys.into_iter().rev().map(|key| Found { key, ..*found }).collect()
+    }
+
     async fn with_id(&self, id: [u8; 16]) -> Outcome<Key> {
         let key = self.client.key_of_version(id).await;
         let key_id = key.as_ref().map(Key::id).ok().or_else(|| self.client.known_keys().key_id(id));

@@ -50,9 +50,10 @@ pub(super) async fn decrypt(storage: &Storage, caller: &Caller<'_>, request: Dec
     let (key_id, algorithm) = (key_id.as_deref(), *encryption_algorithm);
     let sealed =
         Sealed::read(caller, ciphertext_blob, key_id, algorithm, encryption_context).await?;
+    let (plaintext, arn) = sealed.open(storage, caller, request.dry_run).await?;
     Ok(json!({
-        "Plaintext": blob(&sealed.open(storage, request.dry_run).await?),
-        "KeyId": sealed.cipher.found.arn(),
+        "Plaintext": blob(&plaintext),
+        "KeyId": arn,
         "EncryptionAlgorithm": sealed.cipher.algorithm,
     }))
 }
@@ -75,9 +76,10 @@ pub(super) async fn re_encrypt(
         request.destination_encryption_algorithm,
         &request.destination_encryption_context,
     )?;
+    let (plaintext, source_arn) = source.open(storage, caller, request.dry_run).await?;
     Ok(json!({
-        "CiphertextBlob": blob(&destination.seal(&source.open(storage, request.dry_run).await?)?),
-        "SourceKeyId": source.cipher.found.arn(),
+        "CiphertextBlob": blob(&destination.seal(&plaintext)?),
+        "SourceKeyId": source_arn,
         "SourceEncryptionAlgorithm": source.cipher.algorithm,
         "KeyId": destination.found.arn(),
         "DestinationEncryptionAlgorithm": destination.algorithm,
@@ -191,16 +193,30 @@ impl<'a> Sealed<'a> {
         Ok(Self { cipher, bytes, object })
     }
 
-    async fn open(&self, storage: &Storage, dry_run: Option<bool>) -> Outcome<Zeroizing<Vec<u8>>> {
+    /// The plaintext, and the ARN of the key that has opened it.
+    async fn open(
+        &self,
+        storage: &Storage,
+        caller: &Caller<'a>,
+        dry_run: Option<bool>,
+    ) -> Outcome<(Zeroizing<Vec<u8>>, String)> {
         let Cipher { found, algorithm, context } = &self.cipher;
         let wanted = if self.object.is_some() { Operations::STORAGE } else { Operations::DECRYPT };
         found.end_dry_run(dry_run, Some(wanted))?;
         if let Some(object) = &self.object {
-            return Ok(object.decrypt(&storage.unwrap(&object.wrap).await?, context)?);
+            let plaintext = object.decrypt(&storage.unwrap(&object.wrap).await?, context)?;
+            return Ok((plaintext, found.arn()));
         }
         let hash =
             if *algorithm == EncryptionAlgorithm::OaepSha1 { Hash::Sha1 } else { Hash::Sha256 };
         let padding = DecryptPadding::Oaep { hash, mgf_hash: hash, label: Vec::new() };
-        Ok(Box::pin(found.key.decrypt(self.bytes, &padding)).await?.expose().to_vec().into())
+        for version in caller.versions(found) {
+            match Box::pin(version.key.decrypt(self.bytes, &padding)).await.map_err(Failure::from) {
+                Err(failure) if failure.kind == Kind::InvalidCiphertext => {}
+                outcome => return Ok((outcome?.expose().to_vec().into(), version.arn())),
+            }
+        }
+        let why = "the ciphertext is damaged, or for another key or algorithm";
+        Err(Failure::new(Kind::InvalidCiphertext, why))
     }
 }

@@ -17,6 +17,8 @@ pub(super) async fn describe(caller: &Caller<'_>, request: Named) -> Outcome {
         "KeyId": uuid(spec::id(&found.key)),
         "Arn": found.arn(),
         "Description": found.key.name(),
+        // The catalog keeps no such time, and some clients crash without one.
+        "CreationDate": 0,
         "Enabled": true,
         "KeyState": "Enabled",
         "KeyManager": "CUSTOMER",

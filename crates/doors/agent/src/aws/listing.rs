@@ -12,6 +12,10 @@ use super::names::{Resource, uuid};
 use super::request::List;
 use super::spec;
 
+const MAX_LIMIT: usize = 1000;
+const DEFAULT_KEYS: usize = 100;
+const DEFAULT_ALIASES: usize = 50;
+
 /// Where a page starts, and how long it may be.
 pub(super) struct Page<'a> {
     name: &'a str,
@@ -19,8 +23,13 @@ pub(super) struct Page<'a> {
     limit: usize,
 }
 
+/// The most entries that the reply can have.
+pub(super) fn max_len(request: &List) -> usize {
+    request.limit.unwrap_or(DEFAULT_KEYS).min(MAX_LIMIT)
+}
+
 pub(super) fn keys(caller: &Caller<'_>, request: List) -> Outcome {
-    let (page, known) = (Page::read(&request, 100)?, caller.client.known_keys());
+    let (page, known) = (Page::read(&request, DEFAULT_KEYS)?, caller.client.known_keys());
     let kms_keys = |key: Key| {
         let mut versions: Vec<_> = known.versions(key.id()).collect();
         versions.sort_by_key(spec::id);
@@ -36,7 +45,7 @@ pub(super) fn keys(caller: &Caller<'_>, request: List) -> Outcome {
 }
 
 pub(super) async fn aliases(caller: &Caller<'_>, request: List) -> Outcome {
-    let (page, known) = (Page::read(&request, 50)?, caller.client.known_keys());
+    let (page, known) = (Page::read(&request, DEFAULT_ALIASES)?, caller.client.known_keys());
     let entry = |key: &Key| {
         json!({
             "AliasName": format!("alias/{}", key.name()),
@@ -54,8 +63,8 @@ pub(super) async fn aliases(caller: &Caller<'_>, request: List) -> Outcome {
 impl<'a> Page<'a> {
     pub(super) fn read(request: &'a List, default_limit: usize) -> Outcome<Self> {
         let limit = request.limit.unwrap_or(default_limit);
-        if !(1..=1000).contains(&limit) {
-            return Err(Failure::invalid("the Limit must be from 1 to 1000"));
+        if !(1..=MAX_LIMIT).contains(&limit) {
+            return Err(Failure::invalid(format!("the Limit must be from 1 to {MAX_LIMIT}")));
         }
         let Some(marker) = &request.marker else {
             return Ok(Self { name: "", id: [0; 16], limit });

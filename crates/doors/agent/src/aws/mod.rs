@@ -25,7 +25,7 @@ use axum::extract::Request;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use quorate_client::{Client, Home};
+use quorate_client::{Client, Home, Key};
 use quorate_monitor::Limits;
 use quorate_wire::unix_time;
 use serde_json::Value;
@@ -44,8 +44,8 @@ use crate::http::refusal::Refusal;
 use crate::http::server::{Exchange, Service};
 use crate::http::tls;
 use crate::storage::Storage;
-use crate::tokens::AwsAccess;
-use crate::{AccessTokens, Error};
+use crate::tokens::{AwsAccess, AwsCredentials};
+use crate::{AccessTokens, Error, budget};
 
 pub(crate) const NAME: &str = "AWS KMS door";
 /// The longest ciphertext fits beside the longest context, even if all of that is escaped.
@@ -63,6 +63,20 @@ pub(crate) struct Door {
     config: Current<Config>,
     storage: Storage<Failure>,
     catalog_sync: CatalogSync,
+}
+
+/// Issues credentials for this door of the agent in `home`, for `keys` or with `None` for all, and
+/// returns them with their token's id. They may end at a Unix time.
+pub fn issue_aws_credentials(
+    home: &Home,
+    keys: Option<&[Key]>,
+    label: &str,
+    expires_at: Option<u64>,
+) -> Result<(AwsCredentials, String), Error> {
+    match keys.into_iter().flatten().find(|key| spec::spec_and_usage(key).is_none()) {
+        Some(key) => Err(Error::NotForAws(key.name().into())),
+        None => AccessTokens::of(home).issue_aws(keys, label, expires_at),
+    }
 }
 
 impl Config {
@@ -117,7 +131,8 @@ impl Door {
         let authorization = Authorization::parse(&head.headers)?;
         authorization.check_time(unix_time())?;
         let access = self.access(authorization.access_key_id)?;
-        let body = exchange.read(access.holder, body, MAX_BODY_LEN).await?;
+        // An access key id is often no secret, so it gets none of its owner's memory.
+        let body = exchange.read_unproven(body, MAX_BODY_LEN).await?;
         authorization.verify(&access.secret, &body)?;
         if access.has_expired(unix_time()) {
             return Err(Failure::new(Kind::ExpiredToken, "the credentials have expired"));
@@ -125,7 +140,11 @@ impl Door {
         exchange.peer.admission.grant();
         *is_authentic = true;
 
+        exchange.reserve_for_body(access.holder, body.len()).await?;
         let operation = Operation::parse(authorization.target, &body)?;
+        if let Operation::ListKeys(list) | Operation::ListAliases(list) = &operation {
+            exchange.reserve(budget::batch(access.holder, listing::max_len(list))).await?;
+        }
         let caller = Caller::new(&self.client, &access, authorization.region);
         let late =
             |_| Err(Failure::new(Kind::DependencyTimeout, "the nodes did not answer in time"));

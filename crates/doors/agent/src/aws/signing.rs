@@ -1,8 +1,6 @@
 //! Sign, and Verify, which needs only the public key.
 
-use quorate_client::{Curve, Hash, Key, Operations, SignInput};
-use quorate_protocol::curve::signing::ecdsa_from_der;
-use quorate_protocol::rsa;
+use quorate_client::{Curve, Hash, Operations, SignInput};
 use quorate_wire::printable;
 use serde_json::json;
 
@@ -12,9 +10,9 @@ use super::names::Resource;
 use super::reply::blob;
 use super::request::{MessageType, Signed};
 use super::spec::{self, Scheme};
+use crate::verifying::verifies;
 
 /// What is signed, and how.
-#[derive(Clone, Copy)]
 struct Input<'a> {
     input: SignInput<'a>,
     scheme: Scheme,
@@ -43,22 +41,20 @@ async fn sign_with(found: &Found<'_>, request: &Signed) -> Outcome {
     }))
 }
 
-/// An alias stands for every version that is not retired, so a rotation spoils no signature.
 pub(super) async fn verify(caller: &Caller<'_>, request: Signed) -> Outcome {
     let signature =
         request.signature.as_ref().ok_or_else(|| Failure::invalid("missing field `Signature`"))?;
     let found = caller.find(&request.key_id).await?;
-    let input = Input::read(&found, &request)?;
-    let versions = match found.resource {
-        Resource::Alias(_) => caller.client.known_keys().versions(found.key.id()).collect(),
-        Resource::Id(_) => vec![found.key.clone()],
+    let Input { input, scheme, hash } = Input::read(&found, &request)?;
+    let has_signed = |version: &Found| {
+        verifies(&version.key, (input, hash), (signature, true), |it| it == scheme.padding(hash))
     };
-    let key = versions.into_iter().rfind(|key| input.is_signed_by(key, signature));
-    let key =
-        key.ok_or_else(|| Failure::new(Kind::KMSInvalidSignature, "the signature is wrong"))?;
+    let signer = caller.versions(&found).into_iter().find(has_signed);
+    let wrong = || Failure::new(Kind::KMSInvalidSignature, "the signature is wrong");
+    let signer = signer.ok_or_else(wrong)?;
     found.end_dry_run(request.dry_run, None)?;
     Ok(json!({
-        "KeyId": Found { key, ..found }.arn(),
+        "KeyId": signer.arn(),
         "SignatureValid": true,
         "SigningAlgorithm": request.signing_algorithm,
     }))
@@ -82,27 +78,5 @@ impl<'a> Input<'a> {
             MessageType::Digest => SignInput::Digest(message),
         };
         Ok(Self { input, scheme, hash })
-    }
-
-    fn is_signed_by(self, key: &Key, signature: &[u8]) -> bool {
-        let digest = match (self.input, self.scheme) {
-            (SignInput::Message(message), Scheme::Curve(Curve::Ed25519)) => {
-                return key.verifies(message, signature);
-            }
-            (SignInput::Message(message), _) => self.hash.digest(message),
-            (SignInput::Digest(digest), _) => digest.to_vec(),
-        };
-        if let Some(point) = key.public_point() {
-            let raw = ecdsa_from_der(signature, point.len() / 2);
-            return raw.is_some_and(|raw| key.verifies(&digest, &raw));
-        }
-        let public = rsa::PublicKey::from_spki(&key.public_key().unwrap_or_default());
-        match public.ok().and_then(|public| public.padding_of(self.hash, &digest, signature)) {
-            Some(rsa::SignPadding::Pkcs1) => self.scheme == Scheme::Pkcs1,
-            Some(rsa::SignPadding::Pss { salt }) => {
-                self.scheme == Scheme::Pss && salt.len() == digest.len()
-            }
-            None => false,
-        }
     }
 }

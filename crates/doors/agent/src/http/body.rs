@@ -26,9 +26,37 @@ impl Exchange {
     pub(crate) async fn read(
         &self,
         holder: Holder,
+        body: Body,
+        max_len: usize,
+    ) -> Result<Vec<u8>, Refusal> {
+        self.read_for(Some(holder), body, max_len).await
+    }
+
+    /// For a caller that proves itself by its body, and so has no share of the budget yet. Each of
+    /// the door's connections may then hold `max_len`.
+    pub(crate) async fn read_unproven(
+        &self,
+        body: Body,
+        max_len: usize,
+    ) -> Result<Vec<u8>, Refusal> {
+        self.read_for(None, body, max_len).await
+    }
+
+    /// Waits for room for the work on a body of this length, and for the reply.
+    pub(crate) async fn reserve_for_body(&self, holder: Holder, len: usize) -> Result<(), Refusal> {
+        self.reserve(budget::request(holder, len * COPIES)).await
+    }
+
+    async fn read_for(
+        &self,
+        holder: Option<Holder>,
         mut body: Body,
         max_len: usize,
     ) -> Result<Vec<u8>, Refusal> {
+        let reserve = async |len| match holder {
+            Some(holder) => self.reserve_for_body(holder, len).await,
+            None => Ok(()),
+        };
         let too_long = || {
             let (len, unit) =
                 if max_len >> 20 > 0 { (max_len >> 20, "MiB") } else { (max_len >> 10, "KiB") };
@@ -41,7 +69,7 @@ impl Exchange {
         if expected > max_len {
             return Err(too_long());
         }
-        self.reserve(budget::request(holder, expected * COPIES)).await?;
+        reserve(expected).await?;
         let mut bytes = Vec::with_capacity(expected);
         let read = async {
             while let Some(frame) = body.frame().await {
@@ -49,7 +77,7 @@ impl Exchange {
                 if bytes.len() + data.len() > max_len {
                     return Err(too_long());
                 } else if bytes.len() + data.len() > bytes.capacity() {
-                    self.reserve(budget::request(holder, max_len * COPIES)).await?;
+                    reserve(max_len).await?;
                     bytes.reserve_exact(max_len - bytes.len());
                 }
                 bytes.extend_from_slice(&data);

@@ -41,9 +41,7 @@ pub(crate) struct AwsAccess {
 pub(super) struct Salt(#[serde(serialize_with = "to_hex", deserialize_with = "from_hex")] [u8; 16]);
 
 impl AccessTokens {
-    /// Issues credentials for the AWS KMS door, for `keys` or with `None` for all, and returns them
-    /// with their token's id. They may end at a Unix time.
-    pub fn issue_aws(
+    pub(crate) fn issue_aws(
         &self,
         keys: Option<&[Key]>,
         label: &str,

@@ -262,7 +262,7 @@ impl DevCluster {
 
         let path = self.home().dir().join(AWS_CREDENTIALS);
         if !path.exists() {
-            let (new, _) = AccessTokens::of(&agent).issue_aws(None, "quorate dev", None)?;
+            let (new, _) = quorate_agent::issue_aws_credentials(&agent, None, "quorate dev", None)?;
             let text = format!("{}:{}", new.access_key_id, *new.secret_access_key);
             quorate_fs::write(&path, text.as_bytes(), quorate_fs::PRIVATE)?;
         }

@@ -54,12 +54,37 @@ def ecdsa(key_id: str, **more: object) -> dict:
     return {"KeyId": key_id, "Message": MESSAGE, "SigningAlgorithm": "ECDSA_SHA_256", **more}
 
 
-def before_rotation() -> None:
+def is_for(ciphertext: bytes, key_and_version: bytes) -> bool:
+    Path("inspected").write_bytes(ciphertext)
+    return b" %s " % key_and_version in b" ".join(shell("quorate inspect inspected").split())
+
+
+def rotate() -> None:
+    """Each request that follows a change is the agent's first chance to learn of it."""
     for name in ["data", "short-lived"]:
         Path(f"{name}.1").write_bytes(sealed(name))
     Path("signature.1").write_bytes(kms.sign(**ecdsa("alias/release"))["Signature"])
-    Path("retired.1").write_bytes(kms.sign(**ecdsa("alias/limited"))["Signature"])
+    first = kms.sign(**ecdsa("alias/limited"))
+    Path("retired.1").write_bytes(first["Signature"])
     Path("ids").write_text(json.dumps({it: metadata(it)["KeyId"] for it in ["data", "release"]}))
+
+    shell("quorate key rotate data --token data.token")
+    assert is_for(sealed("data"), b"data 2")
+    shell("quorate key rotate limited --now; quorate key retire limited --version 1 --now --yes")
+    assert kms.sign(**ecdsa("alias/limited"))["KeyId"] != first["KeyId"]
+    shell("quorate key rotate release --now")
+    assert metadata("release")["KeyId"] != json.loads(Path("ids").read_text())["release"]
+
+    shell("quorate key import old-rsa rsa.pem --use sign,decrypt")
+    rsa = {"KeyId": "alias/old-rsa", "EncryptionAlgorithm": "RSAES_OAEP_SHA_256"}
+    old = kms.encrypt(**rsa, Plaintext=MESSAGE)
+    shell("quorate key rotate old-rsa --now")
+    new = kms.encrypt(**rsa, Plaintext=MESSAGE)
+    assert old["KeyId"] != new["KeyId"]
+    for reply in [old, new]:
+        opened = kms.decrypt(**rsa, CiphertextBlob=reply["CiphertextBlob"])
+        assert (opened["Plaintext"], opened["KeyId"]) == (MESSAGE, reply["KeyId"])
+    shell("quorate key delete old-rsa --yes")
 
 
 def rotation() -> None:
@@ -67,8 +92,7 @@ def rotation() -> None:
     assert metadata("data")["KeyId"] == ids["data"]
     assert kms.decrypt(CiphertextBlob=old, KeyId=ids["data"])["Plaintext"] == MESSAGE
     moved = kms.re_encrypt(CiphertextBlob=old, DestinationKeyId=ids["data"])["CiphertextBlob"]
-    Path("moved").write_bytes(moved)
-    assert b" data 2 " in b" ".join(shell("quorate inspect moved").split())
+    assert is_for(moved, b"data 2")
     fails("KMSInvalidState", kms.decrypt, CiphertextBlob=Path("short-lived.1").read_bytes())
     assert kms.decrypt(CiphertextBlob=sealed("short-lived"))["Plaintext"] == MESSAGE
 
@@ -104,7 +128,7 @@ def names() -> None:
         fails("NotFound", kms.describe_key, KeyId=name)
     fails("InvalidArn", kms.describe_key, KeyId="arn:aws:s3:::data")
     fails("InvalidKeyUsage", kms.describe_key, KeyId="alias/x25519")
-    fails("KMSInvalidState", kms.encrypt, KeyId="alias/deleted", Plaintext=MESSAGE)
+    fails("KMSInvalidState", kms.encrypt, KeyId="alias/old-rsa", Plaintext=MESSAGE)
 
 
 def listing() -> None:

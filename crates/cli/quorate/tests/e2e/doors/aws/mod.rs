@@ -1,9 +1,14 @@
 //! boto3, sops, cosign, Vault and curl at the AWS KMS door.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use quorate_testkit::skip;
+use rustix::process::Signal;
 
 use super::transit_clients::{VAULT_CONFIG, start_vault, wait_for_health};
 use super::*;
+use crate::harness::eventually;
 
 const PAGE: &str = include_str!("../../../../../../../docs/guide/aws-kms.md");
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e");
@@ -16,10 +21,14 @@ fn cluster(host: &Shell, programs: &[&str]) -> Option<(Cluster, Shell)> {
     let [settings, commands] = blocks(PAGE, "Opening it");
     configure_agent(&mut cluster, &format!("metrics = '127.0.0.1:9220'\n{settings}"));
     let exported = cluster.run(&format!("{commands}env | grep ^AWS_"));
-    let quiet = [("CHECKPOINT_DISABLE", "true"), ("SOPS_DISABLE_VERSION_CHECK", "true")];
-    let variables = exported.lines().filter_map(|line| line.split_once('=')).chain(quiet);
-    let user = variables.fold(cluster.clone(), |user, (name, value)| user.with(name, value));
-    Some((cluster, user))
+    let quiet =
+        cluster.with("CHECKPOINT_DISABLE", "true").with("SOPS_DISABLE_VERSION_CHECK", "true");
+    Some((cluster, with_variables(&quiet, &exported)))
+}
+
+fn with_variables(shell: &Shell, lines: &str) -> Shell {
+    let variables = lines.lines().filter_map(|line| line.split_once('='));
+    variables.fold(shell.clone(), |shell, (name, value)| shell.with(name, value))
 }
 
 fn recipe(heading: &str) -> &'static str {
@@ -35,7 +44,7 @@ fn boto3_gets_every_result_and_error_with_one_node_dead() {
     let python = format!("'{prefix}/bin/python3'");
     let stage = |name| user.run(&format!("{python} '{TESTS}/doors/aws/client.py' {name}"));
     user.run(&format!(
-        "for name in short-lived reborn deleted; do
+        "for name in short-lived reborn; do
             quorate key create $name --type ristretto255 --use storage
         done
         for name in limited ungranted; do quorate key create $name --type p256; done
@@ -48,12 +57,12 @@ fn boto3_gets_every_result_and_error_with_one_node_dead() {
         quorate token aws --all-keys --expires 1h > expired
         sed -i 's/^expires_at = .*/expires_at = 1/' dev/agent/tokens/*"
     ));
-    stage("before_rotation");
+    user.fails("quorate token aws --key data,x25519", "cannot use x25519");
+    stage("rotate");
     user.run(
-        "for name in data short-lived; do quorate key rotate $name --token $name.token; done
-        for name in release limited; do quorate key rotate $name --now; done
-        for name in short-lived limited; do quorate key retire $name --version 1 --now --yes; done
-        quorate key delete deleted --yes; quorate key delete reborn --now --yes
+        "quorate key rotate short-lived --token token
+        quorate key retire short-lived --version 1 --now --yes
+        quorate key delete reborn --now --yes
         quorate key create reborn --type p256 --use storage
         quorate grant remove agent sign --all-keys
         for name in release p384 ed25519 rsa; do quorate grant add agent sign --key $name; done
@@ -83,11 +92,16 @@ fn sops_cosign_and_vault_work_with_one_node_dead() {
     operator.run("vault write cubbyhole/note text=kept");
     drop(server);
 
-    user.run("quorate key rotate data --token token");
+    user.run(
+        "quorate key rotate data --token token; quorate key create next --type p256 --use storage
+        sed -i s,alias/data,alias/next, vault.hcl",
+    );
     cluster.kill("node-2");
-    let server = start_vault(&user, 200);
-    assert_eq!(operator.run("vault read -field=text cubbyhole/note"), "kept");
-    drop(server);
+    for keys in ["data,next", "next"] {
+        let server = with_variables(&user, &user.run(&format!("quorate token aws --key {keys}")));
+        let _server = start_vault(&server, 200);
+        assert_eq!(operator.run("vault read -field=text cubbyhole/note"), "kept");
+    }
 
     user.write("secrets.yaml", "password: hunter2\n");
     assert_eq!(user.run(recipe("sops")), "password: hunter2");
@@ -103,9 +117,9 @@ fn sops_cosign_and_vault_work_with_one_node_dead() {
             -subj /CN=door -addext subjectAltName=IP:127.0.0.1
         printf 'certificate = \"tls.crt\"\\nkey = \"tls.key\"\\n' >> client.toml",
     );
-    cluster.signal("agent", rustix::process::Signal::HUP);
+    cluster.signal("agent", Signal::HUP);
     let probe = "curl -s --cacert dev/agent/tls.crt https://127.0.0.1:8220";
-    crate::harness::eventually("the door has TLS", || user.output(probe).status.success());
+    eventually("the door has TLS", || user.output(probe).status.success());
     user.run(
         "unset AWS_ENDPOINT_URL_KMS; export AWS_CA_BUNDLE=dev/agent/tls.crt
         cosign verify-blob --key awskms://127.0.0.1:8220/alias/release --insecure-ignore-tlog \
@@ -161,4 +175,34 @@ fn stored_credentials_open_a_stored_ciphertext_and_bad_requests_do_not() {
         "quorate agent run --dir dev/agent",
         "`[aws_kms]` in client.toml: 0.0.0.0:8220 is not loopback",
     );
+}
+
+/// The door says "continue" once it reads a body. One holder's share has room for far fewer of these.
+#[test]
+fn an_access_key_id_alone_takes_none_of_its_owners_memory() {
+    let cluster = Cluster::start("--nodes 1");
+    let address = cluster.run("echo ${QUORATE_AWS_KMS#http://}");
+    let [id, time] =
+        ["echo $QUORATE_AWS_ACCESS_KEY_ID", "date -u +%Y%m%dT%H%M%SZ"].map(|it| cluster.run(it));
+    let head = format!(
+        "POST / HTTP/1.1\r\nHost: x\r\nX-Amz-Date: {time}\r\nX-Amz-Target: TrentService.Decrypt\r\n\
+        Authorization: AWS4-HMAC-SHA256 Credential={id}/{time:.8}/r/kms/aws4_request, \
+        SignedHeaders=host;x-amz-date;x-amz-target, Signature=0\r\n\
+        Content-Length: 65536\r\nExpect: 100-continue\r\n\r\n"
+    );
+    let stall = |_| {
+        let mut stream = TcpStream::connect(&address)?;
+        stream.write_all(head.as_bytes())?;
+        stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()])?;
+        std::io::Result::Ok(stream)
+    };
+    let reply_to_the_first = || {
+        let mut stalled = (0..200).map(stall).collect::<Result<Vec<_>, _>>()?;
+        stalled[0].write_all(&[b' '; 65536])?;
+        std::io::read_to_string(&mut stalled[0])
+    };
+    // On a slow machine the door may drop the first as a stranger before the last has come.
+    eventually("all are read at once", || {
+        reply_to_the_first().is_ok_and(|reply| reply.contains("InvalidSignatureException"))
+    });
 }
