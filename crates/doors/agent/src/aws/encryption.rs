@@ -169,23 +169,22 @@ impl<'a> Sealed<'a> {
         algorithm: Option<EncryptionAlgorithm>,
         context: &Context,
     ) -> Outcome<Self> {
-        let found = match (key_id, algorithm) {
+        let is_object = algorithm.is_none_or(|it| it == EncryptionAlgorithm::Symmetric);
+        let object = is_object.then(|| Object::parse(bytes).map_err(Failure::from));
+        let found = match (key_id, &object) {
             (Some(key_id), _) => caller.find(key_id).await?,
-            (None, None | Some(EncryptionAlgorithm::Symmetric)) => {
-                let version = Object::parse(bytes)?.wrap.version().clone();
+            (None, Some(object)) => {
+                let version = object.as_ref().map_err(Failure::clone)?.wrap.version();
                 let found = caller.find_at(caller.place, Resource::Id(version.key_id())).await;
                 found.map_err(|failure| match failure.kind {
                     Kind::NotFound => Error::ForeignKey(version.name().into()).into(),
                     _ => failure,
                 })?
             }
-            (None, Some(_)) => {
-                return Err(Failure::invalid("an RSA ciphertext needs its key's id"));
-            }
+            (None, None) => return Err(Failure::invalid("an RSA ciphertext needs its key's id")),
         };
-        let cipher = Cipher::new(found, algorithm, context)?;
-        let is_object = cipher.algorithm == EncryptionAlgorithm::Symmetric;
-        let object = is_object.then(|| Object::parse(bytes)).transpose()?;
+        // A key that does not fit the algorithm explains more than a ciphertext that does not.
+        let (cipher, object) = (Cipher::new(found, algorithm, context)?, object.transpose()?);
         // A wrap names its own key, and the credentials were checked only for the one that was found.
         if object.as_ref().is_some_and(|it| it.wrap.version().key_id() != cipher.found.key.id()) {
             return Err(Failure::new(Kind::IncorrectKey, "the ciphertext is for another key"));
