@@ -114,6 +114,8 @@ enum Group {
     Wraps,
     /// Encrypting and decrypting long streams, and trees of many files
     Bulk,
+    /// A tree of objects under their names, beside one of wrapped objects
+    Named,
     /// The HTTP door, beside Vault Transit
     Door,
     /// Decrypting and signing through the Transit API, beside Vault
@@ -208,6 +210,7 @@ impl Group {
             Self::Curves => curves::measure(effort).await,
             Self::Wraps => wraps::measure(effort).await,
             Self::Bulk => bulk::measure(effort).await,
+            Self::Named => bulk::named::measure(effort).await,
             Self::Door => door::measure(effort).await,
             Self::Audit => audit::measure(effort).await,
             Self::Transit => door::transit::measure(effort).await,

@@ -1,10 +1,10 @@
-//! Encrypted objects, their wraps, recipients and rotation tokens.
+//! Encrypted objects, their wraps and salts, recipients and rotation tokens.
 
 use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::sync::LazyLock;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use quorate_envelope::{DataKey, Decryptor, Head, Recipient, UpdateToken, Updater};
+use quorate_envelope::{DataKey, Decryptor, Head, Recipient, Salt, UpdateToken, Updater};
 use serde_json::Value;
 
 use crate::assert_rereads;
@@ -13,26 +13,31 @@ use crate::files::sample;
 const PREFIX_LEN: usize = 12;
 const CHECKSUM_LEN: usize = 8;
 
-static VECTORS: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    serde_json::from_slice(&sample("docs/design/vectors/object-vectors.json")).unwrap()
-});
+static VECTORS: LazyLock<Vec<Value>> = LazyLock::new(|| vectors(""));
 static UPDATER: LazyLock<Updater> = LazyLock::new(|| {
     Updater::new(UpdateToken::from_text(texts_of("token").collect::<String>()).unwrap()).unwrap()
 });
-/// That of the first vector.
-static KEY: LazyLock<DataKey> = LazyLock::new(|| {
-    let [object, element] = ["object", "element"].map(|name| unhex(texts_of(name).next().unwrap()));
-    Head::read(&object[..]).unwrap().whole().unwrap().0.open(&element.into()).unwrap()
+/// The key, the context and the plaintext of the first wrapped vector, and of the first named one.
+static OPENED: LazyLock<[(DataKey, String, String); 2]> = LazyLock::new(|| {
+    let (wrapped, named) = (&VECTORS[0], &vectors("-3")[0]);
+    let text = |vector: &Value, name| vector[name].as_str().unwrap().to_owned();
+    let bytes = |vector, name| unhex(&text(vector, name));
+    let (wrap, _) = Head::read(&bytes(wrapped, "object")[..]).unwrap().whole().unwrap();
+    let salt = Salt::from_bytes(&bytes(named, "object")).unwrap();
+    [
+        (wrap.open(&bytes(wrapped, "element").into()), wrapped, "context"),
+        (salt.open(&bytes(named, "output").into()), named, "name"),
+    ]
+    .map(|(key, it, context)| (key.unwrap(), text(it, context), text(it, "plaintext")))
 });
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let lines = || ["recipient", "token"].into_iter().flat_map(texts_of);
     let records = lines().map(|text| text.rsplit(':').next().unwrap());
     let records = records.chain(["object", "updated_wrap"].into_iter().flat_map(texts_of));
-    let second: Vec<Value> =
-        serde_json::from_slice(&sample("docs/design/vectors/object-vectors-2.json")).unwrap();
-    let second = second.iter().map(|vector| unhex(vector["object"].as_str().unwrap()));
-    records.map(unhex).chain(second).chain(lines().map(Vec::from)).collect()
+    let later = ["-2", "-3"].into_iter().flat_map(vectors);
+    let later = later.map(|vector| unhex(vector["object"].as_str().unwrap()));
+    records.map(unhex).chain(later).chain(lines().map(Vec::from)).collect()
 }
 
 pub fn check(bytes: &[u8]) {
@@ -60,6 +65,11 @@ fn check_object(bytes: &[u8]) {
         Ok(Head::Whole(wrap, body)) => (Some(wrap), Some(body)),
         Ok(Head::Wrap(wrap)) => (Some(wrap), None),
         Ok(Head::Body(body)) => (None, Some(body)),
+        Ok(Head::Named(salt, body)) => {
+            assert!(bytes.starts_with(&salt.to_bytes()) && body.object_id() == salt.object_id());
+            assert_eq!(Salt::from_bytes(bytes), Some(salt));
+            (None, Some(body))
+        }
         Err(_) => return,
     };
     if let Some(mut wrap) = wrap {
@@ -68,13 +78,14 @@ fn check_object(bytes: &[u8]) {
         UPDATER.update([&mut wrap]);
         assert_eq!(wrap.to_bytes().len(), before.len());
     }
-    let [context, expected] = ["context", "plaintext"].map(|it| texts_of(it).next().unwrap());
-    let open =
-        || Decryptor::new(Cursor::new(chunks), body.as_ref()?, &KEY, context.as_bytes()).ok();
-    let Some((mut reading, mut seeking)) = open().zip(open()) else { return };
-    let mut plaintext = Vec::new();
-    assert!(reading.read_to_end(&mut plaintext).is_err() || plaintext == expected.as_bytes());
-    assert!(seeking.seek(SeekFrom::End(0)).ok().is_none_or(|len| len == expected.len() as u64));
+    for (key, context, expected) in &*OPENED {
+        let open =
+            || Decryptor::new(Cursor::new(chunks), body.as_ref()?, key, context.as_bytes()).ok();
+        let Some((mut reading, mut seeking)) = open().zip(open()) else { continue };
+        let mut plaintext = Vec::new();
+        assert!(reading.read_to_end(&mut plaintext).is_err() || plaintext == expected.as_bytes());
+        assert!(seeking.seek(SeekFrom::End(0)).ok().is_none_or(|len| len == expected.len() as u64));
+    }
 }
 
 /// Mends the checksums of the leading records, so that mutations reach their fields.
@@ -89,6 +100,11 @@ fn with_checksums(bytes: &[u8]) -> Vec<u8> {
         checksum.copy_from_slice(&digest(&SHA256, record).as_ref()[..CHECKSUM_LEN]);
     }
     bytes
+}
+
+fn vectors(suffix: &str) -> Vec<Value> {
+    serde_json::from_slice(&sample(&format!("docs/design/vectors/object-vectors{suffix}.json")))
+        .unwrap()
 }
 
 fn texts_of(name: &str) -> impl Iterator<Item = &'static str> {

@@ -20,7 +20,7 @@ use crate::{Client, Error, Key};
 
 const UNCONFIRMED: &str = "has changes that this client cannot read, or that too few nodes confirm";
 
-/// What a cluster has of one version of a storage key, which is known by its id.
+/// What a cluster has of one version of a key that objects need, which is known by its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum VersionState {

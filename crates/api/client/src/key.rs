@@ -19,6 +19,8 @@ use crate::whole::Whole;
 use crate::{ClientString, Error};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For a full batch of objects.
+pub(crate) const BATCH_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A key of the cluster. It stays the same key even if its name is later given to another.

@@ -1,18 +1,15 @@
 //! Getting objects' data keys, without the nodes seeing either the wraps or the keys.
 
-use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::Arc;
 
-use quorate_catalog::Catalog;
-use quorate_envelope::{self as envelope, DataKey, Decryptor, Head, KeyVersion, Recipient, Wrap};
+use quorate_envelope::{self as envelope, DataKey, Decryptor, Head, Recipient, Wrap};
 use quorate_protocol::KeyId;
-use quorate_protocol::curve::{self, Exchange, MAX_BATCH, Peer, Unwrapping};
+use quorate_protocol::curve::{self, Exchange, Peer, Unwrapping};
 use quorate_wire::pb::Operation;
 use quorate_wire::pb::use_request::Input;
 use quorate_wire::unix_time;
 
-use crate::key::DEFAULT_TIMEOUT;
+use crate::data_keys::DataKeys;
 use crate::partials::Solved;
 use crate::{Client, Error, Key, Verdict};
 
@@ -29,7 +26,10 @@ impl Key {
 
     /// A key is tried against its wrap's commitment. Only for those that fail does the two-point
     /// check then tell a bad node from an altered wrap.
-    async fn unwrap(&self, wraps: &[&Wrap]) -> Result<Vec<Option<DataKey>>, Error> {
+    async fn unwrap(
+        &self,
+        wraps: &[&Wrap],
+    ) -> Result<Vec<Result<DataKey, envelope::Error>>, Error> {
         let key = self.usable_for(Operation::Storage, self.facts.public.as_curve())?;
         let points: Vec<_> = wraps.iter().map(|wrap| wrap.point()).collect();
         let blind = || Unwrapping::begin(key.curve(), &points, &mut rand::rng());
@@ -55,61 +55,38 @@ impl Key {
         {
             by.iter().for_each(|node| self.cluster.blame(node, self.name(), Verdict::Suspect));
         }
-        Ok(keys)
+        Ok(keys.into_iter().map(|key| key.ok_or(envelope::Error::AlteredHeader)).collect())
     }
 }
 
 impl Client {
-    /// Opens an object that has its wrap in front. It blocks while it reads the first 512 bytes.
+    /// Opens an object in one piece. The `context` of a named one is its name. It blocks while it
+    /// reads the first 512 bytes.
     pub async fn decrypt<R: Read>(
         &self,
         mut input: R,
         context: &[u8],
     ) -> Result<Decryptor<R>, Error> {
-        let (wrap, body) = Head::read(&mut input)?.whole()?;
-        let key = self.unwrap(&[&wrap]).await?.remove(0)?;
-        Ok(Decryptor::new(input, &body, &key, context)?)
+        let (mut keys, body) = match Head::read(&mut input)? {
+            Head::Named(salt, body) => (self.open_named(&[(&salt, context)]).await?, body),
+            head => {
+                let (wrap, body) = head.whole()?;
+                (self.unwrap(&[&wrap]).await?, body)
+            }
+        };
+        Ok(Decryptor::new(input, &body, &keys.remove(0)?, context)?)
     }
 
     /// The data keys of any number of wraps, for any keys and versions, in one round trip for each
     /// 1,024. A wrap fails alone, unless the fault is the cluster's.
     pub async fn unwrap(&self, wraps: &[&Wrap]) -> Result<Vec<Result<DataKey, Error>>, Error> {
-        let knows = |catalog: &Catalog, version: &KeyVersion| {
-            let id = KeyId(version.id());
-            catalog.is_erased(id) || catalog.has_pinned(KeyId(version.key_id()), id)
-        };
-        let is_known = |catalog: &Catalog| {
-            self.cluster.has_tried_to_sync() && wraps.iter().all(|it| knows(catalog, it.version()))
-        };
-        self.cluster.learn(is_known).await?;
-
-        let (catalog, mut groups) = (self.cluster.catalog(), BTreeMap::new());
-        let mut results = BTreeMap::new();
-        for (at, wrap) in wraps.iter().enumerate() {
-            match find(&catalog, wrap) {
-                Ok(facts) => groups.entry(facts.id).or_insert((facts, Vec::new())).1.push(at),
-                Err(error) => drop(results.insert(at, Err(error))),
-            }
+        let versions: Vec<_> = wraps.iter().map(|wrap| wrap.version()).collect();
+        let (mut keys, batches) = DataKeys::plan(self, &versions).await?;
+        for batch in batches {
+            let wraps: Vec<_> = batch.positions.iter().map(|at| wraps[*at]).collect();
+            keys.add(&batch, batch.key.unwrap(&wraps).await)?;
         }
-        for (facts, positions) in groups.into_values() {
-            let (cluster, facts) = (self.cluster.clone(), facts.clone());
-            let key = Key { cluster, facts, timeout: 6 * DEFAULT_TIMEOUT };
-            for batch in positions.chunks(MAX_BATCH) {
-                match key.unwrap(&batch.iter().map(|at| wraps[*at]).collect::<Vec<_>>()).await {
-                    Ok(keys) => {
-                        let altered = || envelope::Error::AlteredHeader.into();
-                        let keys = keys.into_iter().map(|key| key.ok_or_else(altered));
-                        results.extend(batch.iter().copied().zip(keys));
-                    }
-                    Err(error) if copy_if_about_key(&error).is_none() => return Err(error),
-                    Err(error) => {
-                        let each = |at: &usize| Some((*at, Err(copy_if_about_key(&error)?)));
-                        results.extend(batch.iter().filter_map(each));
-                    }
-                }
-            }
-        }
-        Ok(results.into_values().collect())
+        Ok(keys.in_order())
     }
 }
 
@@ -121,36 +98,4 @@ pub(crate) fn recipient(
 ) -> Recipient {
     Recipient::new((&key.name, key.family.0), (number, id.0), public.clone())
         .expect("the catalog has checked a storage key's name and curve")
-}
-
-fn find<'a>(catalog: &'a Catalog, wrap: &Wrap) -> Result<&'a Arc<quorate_catalog::Key>, Error> {
-    let named = wrap.version();
-    let (family, id, version) = (KeyId(named.key_id()), KeyId(named.id()), named.number());
-    let latest = catalog.latest(family).ok_or_else(|| Error::ForeignKey(named.name().into()))?;
-    let fits = |key: &quorate_catalog::Key| {
-        key.version == version && key.public.as_curve().map(|it| it.curve()) == Some(wrap.curve())
-    };
-    let key = latest.name.clone();
-    match (catalog.has_pinned(family, id), catalog.keys.get(&id)) {
-        (true, Some(facts)) if fits(facts) => Ok(facts),
-        (true, Some(_)) => Err(envelope::Error::AlteredHeader.into()),
-        (true, None) => Err(Error::Retired { key, version, is_erased: true }),
-        (false, _) => Err(Error::UnknownVersion { key, version }),
-    }
-}
-
-/// Copies an error that concerns only one key, and so says nothing of the wraps for other keys.
-fn copy_if_about_key(error: &Error) -> Option<Error> {
-    Some(match error {
-        Error::Deleted(key) => Error::Deleted(key.clone()),
-        Error::UnknownKey(key) => Error::ForeignKey(key.clone()),
-        &Error::Denied { ref key, wanted } => Error::Denied { key: key.clone(), wanted },
-        &Error::WrongUse { ref key, uses, wanted } => {
-            Error::WrongUse { key: key.clone(), uses, wanted }
-        }
-        &Error::Retired { ref key, version, is_erased } => {
-            Error::Retired { key: key.clone(), version, is_erased }
-        }
-        _ => return None,
-    })
 }

@@ -6,11 +6,11 @@ use std::thread::sleep;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use quorate_client::VersionState;
-use quorate_envelope::{
-    Attributes, FileKind, Head, KeyVersion, MAX_HEAD_LEN, Recipient, Stamp, Wrap,
-};
+use quorate_envelope::{Attributes, FileKind, Head, KeyVersion, MAX_HEAD_LEN, Stamp};
 
+use crate::bucket::Probe;
 use crate::encrypt::Encrypting;
+use crate::keying::KeyRecord;
 use crate::place::{Kind, Place};
 use crate::transfer::Pair;
 
@@ -44,38 +44,45 @@ pub(crate) fn wait_for_next_tick(Stamp { attributes, changed: (seconds, nanos), 
     }
 }
 
-/// Whether the output is a whole object of the input as it is now, under the recipient's version
+/// Whether the output is a whole object of the input as it is now, under the version `ours`
 /// or a later one. In any doubt it is not, and writing it again tells what is wrong.
-pub(crate) fn is_current(pair: &Pair, recipient: &Recipient, how: Encrypting) -> bool {
-    let ours = recipient.version();
+pub(crate) fn is_current(pair: &Pair, ours: &KeyVersion, how: Encrypting) -> bool {
     // A restored cluster reuses numbers, so a higher one may be of a version that it never had.
     let is_held = |version: &KeyVersion| {
         let state = how.client.map(|client| client.version_state(version));
         matches!(state, None | Some(VersionState::Held | VersionState::UnknownKey))
     };
-    wrap_if_unchanged(pair, how.detach).as_ref().map(Wrap::version).is_some_and(|theirs| {
+    record_if_unchanged(pair, how.detach).as_ref().map(KeyRecord::version).is_some_and(|theirs| {
         theirs.key_id() == ours.key_id()
             && (theirs.id() == ours.id() || theirs.number() > ours.number() && is_held(theirs))
     })
 }
 
-fn wrap_if_unchanged(pair: &Pair, detach: bool) -> Option<Wrap> {
-    let (path, Pair { to, context, .. }) = (pair.from.path()?, pair);
+fn record_if_unchanged(pair: &Pair, detach: bool) -> Option<KeyRecord> {
+    let (path, to) = (pair.from.path()?, &pair.to);
     let is_root = pair.name.is_none() || pair.kind == Kind::Folder;
     let source =
         stamp(&if is_root { fs::metadata(path) } else { fs::symlink_metadata(path) }.ok()?)?;
     if let Some(object) = to.place.as_object() {
-        let (wrap, digest) = object.stamp()?;
-        let wrap = Place::object(wrap).wrap().ok()?;
-        return (digest == hex::encode(source.digest(wrap.object_id(), context))).then_some(wrap);
+        let (found, digest) = object.stamp()?;
+        let record = match found {
+            Probe::Body(mut wraps) => KeyRecord::Wrap(Place::object(wraps.pop()?).wrap().ok()?),
+            Probe::Named(salt) => KeyRecord::Salt(salt),
+            Probe::Start(_) => return None,
+        };
+        let expected = source.digest(record.object_id(), record.context(pair));
+        return (digest == hex::encode(expected)).then_some(record);
     }
     let old = to.slot.as_ref()?.old(MAX_HEAD_LEN).ok()??;
     let mut chunks = &old.start[..];
-    let (wrap, body) = match Head::read(&mut chunks).ok()? {
-        Head::Whole(wrap, body) if !detach => (wrap, body),
-        Head::Body(body) if detach => (to.place.detached_wrap(&body).ok()?.1, body),
+    let (record, body) = match Head::read(&mut chunks).ok()? {
+        Head::Whole(wrap, body) if !detach => (KeyRecord::Wrap(wrap), body),
+        Head::Body(body) if detach => {
+            (KeyRecord::Wrap(to.place.detached_wrap(&body).ok()?.1), body)
+        }
+        Head::Named(salt, body) => (KeyRecord::Salt(salt), body),
         _ => return None,
     };
     let len = (old.start.len() - chunks.len()) as u64 + quorate_envelope::chunks_len(source.len);
-    (len == old.metadata.len() && body.is_of(&source, context)).then_some(wrap)
+    (len == old.metadata.len() && body.is_of(&source, record.context(pair))).then_some(record)
 }

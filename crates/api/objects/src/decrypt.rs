@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use quorate_client::Client;
-use quorate_envelope::{Attributes, Body, DataKey, Decryptor, FileKind, Head, Wrap};
+use quorate_client::{Client, Key};
+use quorate_envelope::{Attributes, Body, DataKey, Decryptor, FileKind, Head};
 use quorate_fs::PRIVATE;
 use rayon::prelude::*;
 use tokio::runtime::Handle;
@@ -14,14 +14,13 @@ use tokio::runtime::Handle;
 use crate::batch;
 use crate::disk::{Old, Trust};
 use crate::error::{At, Cause, Error};
+use crate::keying::{GROUP_LEN, KeyRecord, data_keys};
 use crate::output;
 use crate::place::{Input, Kind, Place, overwrites_input};
 use crate::survey::Survey;
 use crate::transfer::{Done, Pair, Totals, Transfer, threads};
 use crate::tree::{self, Direction, Results};
 
-/// As many wraps as the nodes take in one request.
-const REQUEST_LEN: usize = 1024;
 /// Linux refuses a link's target from this length on.
 const PATH_MAX: u64 = 4096;
 const OWNER_EXECUTES: u32 = 0o100;
@@ -35,26 +34,32 @@ pub struct Span {
     pub len: Option<u64>,
 }
 
-/// A file appears only if all of `span` is authentic, and a stream gets only chunks that are.
-pub fn decrypt(
-    transfer: &Transfer,
-    client: &Client,
-    span: Span,
-    trust: Trust,
-) -> Result<Totals, Error> {
+/// How to decrypt.
+#[derive(Clone, Copy)]
+pub struct Decrypting<'a> {
+    /// The part of a lone object to give.
+    pub span: Span,
+    /// Which attributes to restore.
+    pub trust: Trust,
+    /// Refuses the objects of any other key, which others may be able to write.
+    pub key: Option<&'a Key>,
+}
+
+/// A file appears only if all of the span is authentic, and a stream gets only chunks that are.
+pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<Totals, Error> {
     output::check_no_link(&transfer.to).at(&transfer.to)?;
-    let runtime = Handle::current();
-    let unwrap = |wraps: &[&Wrap]| runtime.block_on(client.unwrap(wraps));
+    let (Decrypting { span, trust, .. }, runtime) = (how, Handle::current());
     if let Some(pair) = transfer.single()? {
         let (from, to) = (&pair.from, &pair.to.place);
         let mut input = pair.open().at(from)?;
-        let (wrap, body) = parts(from, Head::read(&mut input.bytes).at(from)?).at(from)?;
+        let (record, body) = how.parts(from, Head::read(&mut input.bytes).at(from)?).at(from)?;
         if from.wrap_beside(body.object_id()).is_ok_and(|it| it.is(to).unwrap_or(false)) {
             return Err(overwrites_input().at(to));
         }
         output::check_no_link(to).at(to)?;
-        let key = unwrap(&[&wrap])?.remove(0).at(from)?;
-        return pair.finish(write(&pair, input, (&body, &key), span, trust));
+        let context = record.context(&pair);
+        let key = runtime.block_on(data_keys(client, &[(&pair, record)]))?.remove(0).at(from)?;
+        return pair.finish(write(&pair, input, (&body, &key, context), span, trust));
     } else if span != Span::default() {
         return Err(
             Cause::refused("a tree has no byte range", "name one object").at(&transfer.from)
@@ -64,19 +69,18 @@ pub fn decrypt(
     let (survey, has_met_one) = (Survey::new(&[], transfer.observer), AtomicBool::new(false));
     let work = |pairs: &[Pair], results: &Results| {
         has_met_one.fetch_or(!pairs.is_empty(), Ordering::Relaxed);
-        let wrap = |pair| match find_wrap(pair, &survey) {
-            Ok(Some(wrap)) => Some((pair, wrap)),
+        let find = |pair| match how.find_record(pair, &survey) {
+            Ok(Some(record)) => Some((pair, record)),
             other => {
                 results.add(pair, other.map(|_| Done::PassedOver));
                 None
             }
         };
-        let wraps: Vec<_> = pairs.par_iter().filter_map(wrap).collect();
-        wraps.par_chunks(REQUEST_LEN).try_for_each(|wraps| {
-            let keys = unwrap(&wraps.iter().map(|(_, wrap)| wrap).collect::<Vec<_>>())?;
-            wraps.par_iter().zip(keys).for_each(|((pair, _), key)| {
-                results
-                    .add(pair, key.map_err(Cause::from).and_then(|key| reopen(pair, &key, trust)));
+        let objects: Vec<_> = pairs.par_iter().filter_map(find).collect();
+        objects.par_chunks(GROUP_LEN).try_for_each(|objects| {
+            let keys = runtime.block_on(data_keys(client, objects))?;
+            objects.par_iter().zip(keys).for_each(|((pair, record), key)| {
+                results.add(pair, key.and_then(|key| reopen(pair, record, &key, trust)));
             });
             Ok(())
         })
@@ -89,38 +93,52 @@ pub fn decrypt(
     Ok(totals)
 }
 
-/// Gives `None` for a detached wrap, whose body is met in its own right.
-fn find_wrap(Pair { from, .. }: &Pair, survey: &Survey) -> Result<Option<Wrap>, Cause> {
-    match from.head()? {
-        Head::Wrap(wrap) => survey.check_body(from, &wrap).map(|()| None),
-        head => Ok(Some(parts(from, head)?.0)),
+impl Decrypting<'_> {
+    /// Gives `None` for a detached wrap, whose body is met in its own right.
+    fn find_record(&self, pair: &Pair, survey: &Survey) -> Result<Option<KeyRecord>, Cause> {
+        match pair.from.head()? {
+            Head::Wrap(wrap) => survey.check_body(&pair.from, &wrap).map(|()| None),
+            head => Ok(Some(self.parts(&pair.from, head)?.0)),
+        }
+    }
+
+    fn parts(&self, place: &Place, head: Head) -> Result<(KeyRecord, Body), Cause> {
+        let (record, body) = match head {
+            Head::Named(salt, body) => (KeyRecord::Salt(salt), body),
+            Head::Body(body) => (KeyRecord::Wrap(place.detached_wrap(&body)?.1), body),
+            head => head.whole().map(|(wrap, body)| (KeyRecord::Wrap(wrap), body))?,
+        };
+        match self.key.filter(|key| key.id() != record.version().key_id()) {
+            None => Ok((record, body)),
+            Some(key) => Err(Cause::refused(
+                format!(
+                    "it is under another key than {}, named {}",
+                    key.name(),
+                    record.version().name()
+                ),
+                "find out who wrote it; without --key, objects of any key are decrypted",
+            )),
+        }
     }
 }
 
-fn parts(place: &Place, head: Head) -> Result<(Wrap, Body), Cause> {
-    match head {
-        Head::Body(body) => Ok((place.detached_wrap(&body)?.1, body)),
-        head => Ok(head.whole()?),
-    }
-}
-
-fn reopen(pair: &Pair, key: &DataKey, trust: Trust) -> Result<Done, Cause> {
+fn reopen(pair: &Pair, record: &KeyRecord, key: &DataKey, trust: Trust) -> Result<Done, Cause> {
     let mut input = pair.open()?.buffered();
     let body = match Head::read(&mut input.bytes)? {
-        Head::Body(body) => body,
+        Head::Body(body) | Head::Named(_, body) => body,
         head => head.whole()?.1,
     };
-    write(pair, input, (&body, key), Span::default(), trust)
+    write(pair, input, (&body, key, record.context(pair)), Span::default(), trust)
 }
 
 fn write(
     pair: &Pair,
     Input { bytes, len, file: stored }: Input,
-    (body, key): (&Body, &DataKey),
+    (body, key, context): (&Body, &DataKey, &[u8]),
     span: Span,
     trust: Trust,
 ) -> Result<Done, Cause> {
-    let (Pair { to, .. }, mut plaintext) = (pair, Decryptor::new(bytes, body, key, &pair.context)?);
+    let (Pair { to, .. }, mut plaintext) = (pair, Decryptor::new(bytes, body, key, context)?);
     let attributes = plaintext.attributes();
     match (attributes.map(|it| (it.kind, it)), pair.kind) {
         (Some((FileKind::Folder, attributes)), Kind::Folder) => {

@@ -3,21 +3,21 @@ use std::io::{BufReader, BufWriter, Cursor, Write};
 use std::os::unix::ffi::OsStringExt;
 
 use quorate_client::Client;
-use quorate_envelope::{CHUNK_LEN, Head, Recipient, Sealer, Wrap};
+use quorate_envelope::{CHUNK_LEN, Head, Wrap};
 use quorate_fs::{self as files, PUBLIC};
 use rayon::prelude::*;
+use tokio::runtime::Handle;
 
 use crate::disk::{Old, Slot, Staged};
 use crate::error::{At, Cause, Error};
 use crate::irreplaceable::Irreplaceable;
+use crate::keying::{GROUP_LEN, KeyRecord, Keying, Sealer};
 use crate::output::Output;
 use crate::place::{Input, Kind};
 use crate::transfer::{Done, Pair, Totals, Transfer, threads};
 use crate::tree::{self, Direction};
 use crate::{changed, names};
 
-/// Wraps that one thread makes together, which share the tables for the recipient's key.
-const GROUP_LEN: usize = 1024;
 /// Enough for a small object to take one write.
 const BUFFER_LEN: usize = 8 << 10;
 
@@ -34,12 +34,12 @@ pub struct Encrypting<'a> {
 }
 
 /// An object that is made from a file, a link or a folder keeps its attributes.
-pub fn encrypt(
-    transfer: &Transfer,
-    recipient: &Recipient,
-    how: Encrypting,
-) -> Result<Totals, Error> {
+pub fn encrypt(transfer: &Transfer, keying: &Keying, how: Encrypting) -> Result<Totals, Error> {
     let Transfer { from, to, .. } = transfer;
+    if how.detach && matches!(keying, Keying::Named(_)) {
+        let problem = "an object under an OPRF key has no wrap to detach";
+        return Err(Cause::refused(problem, "leave out --detach").at(to));
+    }
     let detach = how.detach || to.is_bucket();
     let how = Encrypting { detach, ..how };
     if how.only_changed && from.path().is_none() {
@@ -47,14 +47,15 @@ pub fn encrypt(
             Cause::refused("--changed is for files", "give --in a file or a folder").at(from)
         );
     }
-    let is_due = |pair: &Pair| !how.only_changed || !changed::is_current(pair, recipient, how);
+    let (version, runtime) = (keying.version()?, Handle::current());
+    let is_due = |pair: &Pair| !how.only_changed || !changed::is_current(pair, &version, how);
     if let Some(pair) = transfer.single()? {
         if pair.to.is_stream() && (detach || how.only_changed) {
             let what = if detach { "a detached wrap" } else { "--changed" };
             return Err(Cause::refused(format!("{what} needs a file"), "give --out one").at(to));
         }
         return pair.finish(match is_due(&pair) {
-            true => write(&pair, recipient.sealers(1).remove(0), detach),
+            true => write(&pair, keying.sealers(&[&pair], &runtime)?.remove(0), detach),
             false => Ok(Done::Unchanged),
         });
     }
@@ -67,8 +68,9 @@ pub fn encrypt(
             is_due
         };
         let due: Vec<_> = pairs.par_iter().filter(sift).collect();
-        let sealers = due.par_chunks(GROUP_LEN).flat_map_iter(|it| recipient.sealers(it.len()));
-        let sealers: Vec<_> = sealers.collect();
+        let groups = due.par_chunks(GROUP_LEN).map(|group| keying.sealers(group, &runtime));
+        let groups = groups.collect::<Result<Vec<_>, _>>()?;
+        let sealers: Vec<_> = groups.into_iter().flatten().collect();
         let each = due.into_par_iter().zip(sealers);
         each.for_each(|(pair, sealer)| results.add(pair, write(pair, sealer, detach)));
         Ok(())
@@ -94,7 +96,7 @@ fn check_kind(pair: &Pair) -> Result<(), Cause> {
 }
 
 fn write(pair: &Pair, mut sealer: Sealer, detach: bool) -> Result<Done, Cause> {
-    let (Pair { to, context, .. }, input) = (pair, read(pair)?);
+    let (to, input, record) = (&pair.to, read(pair)?, sealer.record());
     let must_sync = pair.must_sync(input.len);
     let stamp = input.file.as_ref().filter(|_| pair.from.path().is_some()).and_then(changed::stamp);
     if let Some(stamp) = stamp {
@@ -105,17 +107,21 @@ fn write(pair: &Pair, mut sealer: Sealer, detach: bool) -> Result<Done, Cause> {
     let old = to.old().at(&to.place)?;
     to.check_loss(old.as_ref(), Some(Irreplaceable::Object), None).at(&to.place)?;
     let mut metered = pair.create(input.len, PUBLIC)?;
-    let mut wrap = None;
+    let mut staged_wrap = None;
     match (&mut metered.output, &to.slot) {
         (Output::Object(upload), _) => {
-            upload.put_wrap(sealer.wrap()).at(&to.place)?;
+            match &record {
+                KeyRecord::Wrap(wrap) => upload.put_wrap(wrap).at(&to.place)?,
+                KeyRecord::Salt(salt) => upload.describe(salt),
+            }
             upload.stamp =
-                stamp.map(|it| hex::encode(it.digest(sealer.wrap().object_id(), context)));
+                stamp.map(|it| hex::encode(it.digest(record.object_id(), record.context(pair))));
         }
         (Output::File(file, _), Some(slot)) => {
             inherit(file, old.as_ref()).at(&to.place)?;
-            let staged = detach.then(|| stage_wrap(slot, sealer.wrap(), old.as_ref(), must_sync));
-            wrap = staged.transpose().at(&to.place)?;
+            if let (KeyRecord::Wrap(wrap), true) = (&record, detach) {
+                staged_wrap = Some(stage_wrap(slot, wrap, old.as_ref(), must_sync).at(&to.place)?);
+            }
         }
         _ => {}
     }
@@ -123,9 +129,7 @@ fn write(pair: &Pair, mut sealer: Sealer, detach: bool) -> Result<Done, Cause> {
     let threads = threads(input.len);
     // The ring of threads writes whole batches, and a stream's header should not wait for one.
     let output = BufWriter::with_capacity(if threads.is_some() { 0 } else { BUFFER_LEN }, metered);
-    let started =
-        if detach { sealer.detached(output, context) } else { sealer.attached(output, context) };
-    let mut encryptor = started.at(&to.place)?;
+    let mut encryptor = sealer.start(output, pair, detach).at(&to.place)?;
     let output = match threads {
         Some(threads) => {
             encryptor.finish_from(input.bytes, threads).map_err(|it| pair.blame(it))?
@@ -138,7 +142,7 @@ fn write(pair: &Pair, mut sealer: Sealer, detach: bool) -> Result<Done, Cause> {
     };
     let mut commit = output.into_parts().0.output.finish(must_sync).at(&to.place)?;
     if let Some((commit, slot)) = commit.as_mut().zip(to.slot.as_ref()) {
-        commit.wrap = wrap;
+        commit.wrap = staged_wrap;
         if let Some(Ok(Head::Body(body))) = old.map(|old| Head::read(&old.start[..])) {
             commit.old_wraps = names::wraps(&slot.name, body.object_id()).collect();
         }

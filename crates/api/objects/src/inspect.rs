@@ -1,12 +1,13 @@
 //! Which keys and versions stored objects need.
 
 use quorate_client::VersionState;
-use quorate_envelope::{KeyVersion, Wrap};
+use quorate_envelope::KeyVersion;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::batch::{self, Observer};
-use crate::error::{At, Cause, Error};
+use crate::error::{At, Error};
+use crate::keying::KeyRecord;
 use crate::place::{Kind, Place, Stored};
 use crate::survey::Survey;
 
@@ -36,7 +37,9 @@ pub struct Need {
     pub version_id: String,
     /// What the cluster has of the version, if it has been asked.
     pub state: Option<VersionState>,
-    /// The version as the wraps name it.
+    /// Whether the objects are encrypted under their names, and so have no wraps.
+    pub by_name: bool,
+    /// The version as the objects name it.
     #[serde(skip)]
     pub named: KeyVersion,
     /// Files, links and streams.
@@ -64,17 +67,18 @@ impl Census {
     ) -> Result<(), Error> {
         let (before, (lone, tree)) = (self.objects(), root.roots()?);
         if let Some(root) = lone {
-            let wraps = match root.stored().at(root)? {
+            let records = match root.stored().at(root)? {
                 Stored::Wrap(wrap) if !root.is_stream() => {
                     survey.check_lone_wrap(root, &wrap);
-                    vec![wrap]
+                    vec![KeyRecord::Wrap(wrap)]
                 }
-                Stored::Whole(wrap) | Stored::Wrap(wrap) => vec![wrap],
-                Stored::Body(at) => {
-                    at.iter().map(Place::wrap).collect::<Result<_, _>>().at(root)?
+                Stored::Body(places) => {
+                    let wraps = places.iter().map(|it| it.wrap().map(KeyRecord::Wrap));
+                    wraps.collect::<Result<_, _>>().at(root)?
                 }
+                stored => Vec::from_iter(record(stored)),
             };
-            wraps.iter().for_each(|wrap| self.add(root, wrap));
+            records.iter().for_each(|record| self.add(root, record));
         }
         let Some(root) = tree else { return Ok(()) };
         batch::for_each(root, observer, |mut entries| {
@@ -83,12 +87,12 @@ impl Census {
             entries.retain(|entry| entry.kind == Kind::File);
             let found: Vec<_> = entries
                 .par_iter()
-                .map(|it| need(&it.place, survey))
+                .map(|it| survey.examine(&it.place).map(record))
                 .inspect(|_| observer.advance())
                 .collect();
             for (entry, found) in entries.iter().zip(found) {
                 match found {
-                    Ok(wrap) => wrap.iter().for_each(|wrap| self.add(&entry.place, wrap)),
+                    Ok(record) => record.iter().for_each(|it| self.add(&entry.place, it)),
                     Err(cause) if cause.is_foreign() => self.foreign += 1,
                     Err(cause) => observer.fail(cause.at(&entry.place)),
                 }
@@ -105,8 +109,8 @@ impl Census {
         self.needs.iter().map(|need| need.objects + need.folders).sum()
     }
 
-    fn add(&mut self, place: &Place, wrap: &Wrap) {
-        let named = wrap.version();
+    fn add(&mut self, place: &Place, record: &KeyRecord) {
+        let named = record.version();
         let at = self.needs.binary_search_by_key(&order(named), |need| order(&need.named));
         let at = at.unwrap_or_else(|at| {
             let need = Need {
@@ -115,6 +119,7 @@ impl Census {
                 version: named.number(),
                 version_id: hex::encode(named.id()),
                 state: None,
+                by_name: matches!(record, KeyRecord::Salt(_)),
                 named: named.clone(),
                 objects: 0,
                 folders: 0,
@@ -123,7 +128,7 @@ impl Census {
             at
         });
         let Need { objects, folders, .. } = &mut self.needs[at];
-        *if place.is_of_folder(wrap) { folders } else { objects } += 1;
+        *if place.is_of_folder(record.object_id()) { folders } else { objects } += 1;
     }
 }
 
@@ -132,9 +137,10 @@ fn order(version: &KeyVersion) -> (&str, [u8; 16], u32, [u8; 16]) {
 }
 
 /// A detached wrap is counted in its own right, so its body only has to have it.
-fn need(place: &Place, survey: &Survey) -> Result<Option<Wrap>, Cause> {
-    Ok(match survey.examine(place)? {
-        Stored::Whole(wrap) | Stored::Wrap(wrap) => Some(wrap),
+fn record(stored: Stored) -> Option<KeyRecord> {
+    match stored {
+        Stored::Whole(wrap) | Stored::Wrap(wrap) => Some(KeyRecord::Wrap(wrap)),
+        Stored::Named(salt) => Some(KeyRecord::Salt(salt)),
         Stored::Body(_) => None,
-    })
+    }
 }

@@ -125,7 +125,9 @@ impl Target {
                 if new.map_or(Ok(false), |new| old.equals(new))? { Ok(()) } else { Err(refusal) }
             }),
             (None, Some(Ok(Probe::Start(ref start)))) => check(start),
-            (None, Some(Ok(Probe::Body(_)))) => Irreplaceable::Object.check(allowed),
+            (None, Some(Ok(Probe::Body(_) | Probe::Named(_)))) => {
+                Irreplaceable::Object.check(allowed)
+            }
             (None, _) => Ok(()),
         }
     }

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use quorate_envelope::{self as envelope, Body, Head, MAX_HEAD_LEN, ObjectId, Wrap};
+use quorate_envelope::{self as envelope, Body, Head, MAX_HEAD_LEN, ObjectId, Salt, Wrap};
 use rustix::fs::OFlags;
 
 use crate::bucket::{Credentials, Object, Probe};
@@ -60,6 +60,8 @@ pub(crate) enum Stored {
     Wrap(Wrap),
     /// A detached body, with where its wrap should be. An archived one may have several candidates.
     Body(Vec<Place>),
+    /// A named object.
+    Named(Salt),
 }
 
 pub(crate) trait Source: Read + Seek + Send {}
@@ -218,11 +220,11 @@ impl Place {
         self.sibling(names::wrap_stem(self.name()?.as_os_str(), wrap.object_id())?).ok()
     }
 
-    /// Whether the object that has its `wrap` here stands for a folder.
-    pub(crate) fn is_of_folder(&self, wrap: &Wrap) -> bool {
+    /// Whether the object with this id, which is here or has its wrap here, stands for a folder.
+    pub(crate) fn is_of_folder(&self, id: ObjectId) -> bool {
         self.name().is_some_and(|name| {
             let name = name.as_os_str();
-            names::wrap_stem(name, wrap.object_id()).unwrap_or(name) == names::FOLDER_OBJECT
+            names::wrap_stem(name, id).unwrap_or(name) == names::FOLDER_OBJECT
         })
     }
 
@@ -267,6 +269,7 @@ impl Place {
         let head = match &self.storage {
             Storage::Bucket(object) => match object.probe()? {
                 Probe::Start(start) => Head::read(&start[..])?,
+                Probe::Named(salt) => return Ok(Stored::Named(salt)),
                 Probe::Body(wraps) => {
                     return Ok(Stored::Body(wraps.into_iter().map(Self::object).collect()));
                 }
@@ -276,6 +279,7 @@ impl Place {
         Ok(match head {
             Head::Whole(wrap, _) => Stored::Whole(wrap),
             Head::Wrap(wrap) => Stored::Wrap(wrap),
+            Head::Named(salt, _) => Stored::Named(salt),
             Head::Body(body) => Stored::Body(vec![self.wrap_beside(body.object_id())?]),
         })
     }

@@ -68,7 +68,7 @@ impl<'a> Survey<'a> {
     pub(crate) fn examine(&self, place: &Place) -> Result<Stored, Cause> {
         let stored = place.stored()?;
         match &stored {
-            Stored::Whole(_) => {}
+            Stored::Whole(_) | Stored::Named(_) => {}
             Stored::Wrap(wrap) => self.report(place, self.check_body(place, wrap)),
             Stored::Body(wraps) => wraps.iter().try_for_each(|it| it.wrap().map(drop))?,
         }

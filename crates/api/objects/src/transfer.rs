@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, IoSlice, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
 
 use quorate_envelope::{Attributes, Stopped};
@@ -55,7 +55,10 @@ pub(crate) struct Pair<'a> {
     /// What the input is, or for a folder's object what it stands for.
     pub(crate) kind: Kind,
     pub(crate) to: Target,
+    /// What a wrapped object is bound to.
     pub(crate) context: Vec<u8>,
+    /// What a named object is encrypted under.
+    pub(crate) object_name: Vec<u8>,
     /// The output's path from the root, if it is in a tree.
     pub(crate) name: Option<PathBuf>,
     pub(crate) observer: &'a dyn Observer,
@@ -75,6 +78,28 @@ pub(crate) enum Done {
 pub(crate) struct Metered<'a> {
     pub(crate) output: Output,
     observer: &'a dyn Observer,
+}
+
+impl Binding {
+    /// The context of a wrapped object at this `path` in a store.
+    pub(crate) fn context(&self, path: &Path) -> Vec<u8> {
+        match self {
+            Self::Context(context) => context.clone(),
+            Self::Names => path.as_os_str().as_encoded_bytes().into(),
+        }
+    }
+
+    /// The name of a named object there: its path under the context, as if that were a folder.
+    pub(crate) fn object_name(&self, path: &Path) -> Vec<u8> {
+        let path = path.as_os_str().as_encoded_bytes();
+        match self {
+            Self::Context(context) if !context.is_empty() => {
+                let end = context.iter().rposition(|byte| *byte != b'/').map_or(0, |at| at + 1);
+                [&context[..end], b"/", path].concat()
+            }
+            _ => path.into(),
+        }
+    }
 }
 
 impl<'a> Transfer<'a> {
@@ -98,7 +123,8 @@ impl<'a> Transfer<'a> {
         }
         let to = Target::named(to.clone()).at(&to)?;
         let (from, kind, observer) = (from.clone(), Kind::File, *observer);
-        Ok(Some(Pair { from, kind, to, context, name: None, observer }))
+        let object_name = context.clone();
+        Ok(Some(Pair { from, kind, to, context, object_name, name: None, observer }))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::names::{self, FOLDER_OBJECT};
 use crate::output::Target;
 use crate::place::{Entry, Kind, Place};
 use crate::survey::Survey;
-use crate::transfer::{Binding, Done, Pair, Totals, Transfer};
+use crate::transfer::{Done, Pair, Totals, Transfer};
 
 /// Each stays open until its files are named, and a process may have only 1,024 descriptors.
 const MAX_FOLDERS_IN_A_BATCH: usize = 256;
@@ -186,12 +186,18 @@ impl<'a> Job<'a> {
             other => *other,
         };
         let stored_name = if is_encrypting { &output } else { name };
-        let context = match binding {
-            Binding::Context(context) => context.clone(),
-            Binding::Names => stored_name.as_os_str().as_encoded_bytes().into(),
-        };
+        let (context, object_name) =
+            (binding.context(stored_name), binding.object_name(stored_name));
         let (from, to) = (place.clone(), Target { place: to, slot });
-        Ok(Some(Pair { from, kind, to, context, name: Some(output), observer: *observer }))
+        Ok(Some(Pair {
+            from,
+            kind,
+            to,
+            context,
+            object_name,
+            name: Some(output),
+            observer: *observer,
+        }))
     }
 }
 

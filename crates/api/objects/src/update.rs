@@ -34,6 +34,8 @@ pub struct Tally {
     pub newer: u64,
     /// How many wraps belong to other keys.
     pub other_keys: u64,
+    /// Objects that are encrypted under their names, to which no token applies.
+    pub named: u64,
     /// The objects that keep the attributes of folders, and that the tokens fit. They are updated as
     /// any other, and counted only here.
     pub folders: u64,
@@ -158,6 +160,10 @@ impl Job<'_> {
             Ok(Stored::Whole(wrap) | Stored::Wrap(wrap)) => wrap,
             // Its wrap is met in its own right.
             Ok(Stored::Body(_)) => return Ok(None),
+            Ok(Stored::Named(_)) => {
+                self.count(|tally| &mut tally.named);
+                return Ok(None);
+            }
             Err(cause) if cause.is_foreign() => {
                 self.count(|tally| &mut tally.foreign);
                 return Ok(None);
@@ -210,9 +216,8 @@ impl Job<'_> {
 
     /// The object of a folder is counted apart.
     fn count_as(&self, place: &Place, wrap: &Wrap, counter: fn(&mut Tally) -> &mut u64) {
-        self.count(
-            |tally| if place.is_of_folder(wrap) { &mut tally.folders } else { counter(tally) },
-        );
+        let is_folder = place.is_of_folder(wrap.object_id());
+        self.count(|tally| if is_folder { &mut tally.folders } else { counter(tally) });
     }
 
     fn count(&self, counter: impl FnOnce(&mut Tally) -> &mut u64) {

@@ -1,4 +1,4 @@
-//! From a wrap's secret to the cipher of its chunks.
+//! From an object's secret to the cipher of its chunks.
 
 use std::fmt;
 
@@ -6,9 +6,9 @@ use aws_lc_rs::aead::{AES_256_GCM, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use quorate_protocol::Secret;
+use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use crate::record::Format;
 use crate::{Body, Error, KeyVersion, ObjectId};
 
 const SALT: &[u8] = b"quorate object v1";
@@ -21,14 +21,20 @@ pub struct DataKey {
 }
 
 impl DataKey {
-    pub(crate) fn derive(version: &KeyVersion, element: &Secret) -> Self {
-        let root = mac(SALT, &[element.expose()]);
+    pub(crate) fn derive(version: &KeyVersion, secret: &Secret) -> Self {
+        let root = mac(SALT, &[secret.expose()]);
         Self { commitment: *expand(&root, b"commitment", &version.key_bytes()), root }
+    }
+
+    /// The key that `secret` gives, if it is the one that was committed to.
+    pub(crate) fn open(version: &KeyVersion, secret: &Secret, commitment: &[u8]) -> Option<Self> {
+        let key = Self::derive(version, secret);
+        bool::from(key.commitment.ct_eq(commitment)).then_some(key)
     }
 
     /// The header of a body with this context, as yet without attributes, and its cipher. Each
     /// format has its own, so that nobody can strip an object of its attributes.
-    pub(crate) fn bind(&self, format: Format, context: &[u8]) -> (Body, LessSafeKey) {
+    pub(crate) fn bind(&self, has_attributes: bool, context: &[u8]) -> (Body, LessSafeKey) {
         let hashed = digest(&SHA256, context);
         let body = Body {
             id: ObjectId::of(&self.commitment),
@@ -36,10 +42,7 @@ impl DataKey {
             context_tag: *expand(&self.root, b"context", hashed.as_ref()),
             attributes: None,
         };
-        let label: &[u8] = match format {
-            Format::First => b"chunks",
-            Format::WithAttributes => b"chunks v2",
-        };
+        let label: &[u8] = if has_attributes { b"chunks v2" } else { b"chunks" };
         let key = UnboundKey::new(&AES_256_GCM, &*expand(&self.root, label, hashed.as_ref()));
         (body, LessSafeKey::new(key.expect("the key has 32 bytes")))
     }

@@ -41,7 +41,7 @@ enum State {
 impl<R: Read> Decryptor<R> {
     /// `input` stands where [`Head::read`](crate::Head::read) left it.
     pub fn new(input: R, body: &Body, key: &DataKey, context: &[u8]) -> Result<Self, Error> {
-        let (expected, cipher) = key.bind(body.format(), context);
+        let (expected, cipher) = key.bind(body.attributes.is_some(), context);
         match (body.has_context, expected.has_context) {
             _ if body.id != expected.id => return Err(Error::OtherWrap),
             (true, false) => return Err(Error::ContextNeeded),

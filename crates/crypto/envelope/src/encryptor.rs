@@ -5,7 +5,6 @@ use aws_lc_rs::aead::{Aad, LessSafeKey};
 
 use crate::attributes::SealedAttributes;
 use crate::data_key::nonce;
-use crate::record::Format;
 use crate::{CHUNK_HEADER_LEN, CHUNK_LEN, DataKey, Error, Stamp, Stopped, TAG_LEN, Wrap, parallel};
 
 /// A fresh wrap and its key, which serve one object. After a fork, only one process may use it.
@@ -35,13 +34,8 @@ impl Sealer {
     }
 
     /// Starts a body alone. Store [`Self::wrap`] first, since the body is useless without it.
-    pub fn detached<W: Write>(self, mut output: W, context: &[u8]) -> Result<Encryptor<W>, Error> {
-        let format = if self.source.is_some() { Format::WithAttributes } else { Format::First };
-        let (mut body, cipher) = self.key.bind(format, context);
-        body.attributes =
-            self.source.map(|source| SealedAttributes::seal(&cipher, &source, body.id, context));
-        output.write_all(&body.to_bytes())?;
-        Ok(Encryptor { output, cipher, chunk: vec![0; CHUNK_HEADER_LEN], index: Some(0) })
+    pub fn detached<W: Write>(self, output: W, context: &[u8]) -> Result<Encryptor<W>, Error> {
+        Encryptor::start(output, &self.key, self.source, context)
     }
 }
 
@@ -57,6 +51,20 @@ pub struct Encryptor<W> {
 }
 
 impl<W: Write> Encryptor<W> {
+    /// Writes the body's header. `key` must serve no other.
+    pub(crate) fn start(
+        mut output: W,
+        key: &DataKey,
+        source: Option<Stamp>,
+        context: &[u8],
+    ) -> Result<Self, Error> {
+        let (mut body, cipher) = key.bind(source.is_some(), context);
+        body.attributes =
+            source.map(|source| SealedAttributes::seal(&cipher, &source, body.id, context));
+        output.write_all(&body.to_bytes())?;
+        Ok(Self { output, cipher, chunk: vec![0; CHUNK_HEADER_LEN], index: Some(0) })
+    }
+
     /// Writes the last chunk, flushes, and gives back the output.
     pub fn finish(mut self) -> io::Result<W> {
         self.seal_if_full()?;

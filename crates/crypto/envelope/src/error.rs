@@ -33,6 +33,14 @@ pub enum Error {
     ContextUnwanted,
     #[error("it is bound to another context")]
     WrongContext,
+    #[error("it is encrypted under its name, and has no wrap")]
+    Named,
+    #[error("an object under an OPRF key needs a name, and none was given")]
+    NameNeeded,
+    #[error(
+        "it was encrypted under another name: it has been moved or renamed, or the context is wrong"
+    )]
+    WrongName,
     #[error("an object holds less than 256 TiB")]
     TooLong,
 
@@ -64,6 +72,12 @@ impl Error {
             Self::BodyMissing => "name the object, not its .qwrap file; or restore a good copy",
             Self::ContextNeeded | Self::ContextUnwanted | Self::WrongContext => {
                 "give the --context or --bind-names that it was encrypted with, if any"
+            }
+            Self::Named => "open it with `quorate decrypt --context`",
+            Self::NameNeeded => "give its name with --context, to encrypt and to decrypt",
+            Self::WrongName => {
+                "give the --context that it was encrypted with; an object of a tree must be where \
+                 it was written, or be decrypted alone with --context CONTEXT/ITS/OLD/PATH"
             }
             Self::TooLong => "split the input",
             Self::Absent(_) | Self::SeveralRecipients => {

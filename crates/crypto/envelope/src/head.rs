@@ -5,7 +5,7 @@ use std::io::Read;
 
 use crate::attributes::SealedAttributes;
 use crate::record::{self, Format, Kind, Record};
-use crate::{Error, Stamp, Wrap};
+use crate::{Error, Salt, Stamp, Wrap};
 
 /// Enough bytes for any [`Head`].
 pub const MAX_HEAD_LEN: usize = 524;
@@ -19,6 +19,8 @@ pub enum Head {
     Wrap(Wrap),
     /// A body whose wrap is detached.
     Body(Body),
+    /// An object that is encrypted under its name, and is always in one piece.
+    Named(Salt, Body),
 }
 
 /// A body's header.
@@ -38,27 +40,31 @@ pub struct ObjectId(pub(crate) [u8; 8]);
 impl Head {
     /// Leaves `input` at the first chunk.
     pub fn read(mut input: impl Read) -> Result<Self, Error> {
-        let body = |record: Record| Body::read(&record).ok_or(Error::AlteredHeader);
         let first = Record::read(&mut input)?.ok_or(Error::Foreign)?;
-        if !first.is(Kind::Wrap) {
-            return body(first).map(Self::Body);
-        }
-        let wrap = first.parse(Kind::Wrap, Wrap::read).ok_or(Error::AlteredHeader)?;
-        match Record::read(&mut input) {
-            Ok(Some(second)) => Ok(Self::Whole(wrap, body(second)?)),
-            Ok(None) => Ok(Self::Wrap(wrap)),
-            Err(Error::Foreign) if input.read(&mut [0])? == 0 => Err(Error::Truncated),
-            Err(Error::Foreign) => Err(Error::AlteredHeader),
-            Err(error) => Err(error),
+        if first.is(Kind::Wrap) {
+            let wrap = first.parse(Kind::Wrap, Wrap::read).ok_or(Error::AlteredHeader)?;
+            Ok(match Body::following(input)? {
+                Some(body) => Self::Whole(wrap, body),
+                None => Self::Wrap(wrap),
+            })
+        } else if first.is(Kind::Salt) {
+            let salt = Salt::read(&first).ok_or(Error::AlteredHeader)?;
+            match Body::following(input)?.ok_or(Error::Truncated)? {
+                body if body.id == salt.object_id() => Ok(Self::Named(salt, body)),
+                _ => Err(Error::AlteredHeader),
+            }
+        } else {
+            Body::read(&first).map(Self::Body)
         }
     }
 
-    /// The two parts of an object in one piece.
+    /// The two parts of an object that has its wrap in front.
     pub fn whole(self) -> Result<(Wrap, Body), Error> {
         match self {
             Self::Whole(wrap, body) => Ok((wrap, body)),
             Self::Wrap(_) => Err(Error::BodyMissing),
             Self::Body(_) => Err(Error::WrapMissing),
+            Self::Named(..) => Err(Error::Named),
         }
     }
 }
@@ -75,7 +81,7 @@ impl Body {
         self.attributes.as_ref().is_some_and(|it| it.stamp == source.digest(self.id, context))
     }
 
-    pub(crate) fn format(&self) -> Format {
+    fn format(&self) -> Format {
         if self.attributes.is_some() { Format::WithAttributes } else { Format::First }
     }
 
@@ -86,8 +92,18 @@ impl Body {
         record::encode_in(self.format(), Kind::Body, &fields)
     }
 
-    fn read(record: &Record) -> Option<Self> {
-        record.parse(Kind::Body, |fields| {
+    /// Reads the header that follows a wrap or a salt. Gives `None` if the input has ended.
+    fn following(mut input: impl Read) -> Result<Option<Self>, Error> {
+        match Record::read(&mut input) {
+            Ok(record) => record.as_ref().map(Self::read).transpose(),
+            Err(Error::Foreign) if input.read(&mut [0])? == 0 => Err(Error::Truncated),
+            Err(Error::Foreign) => Err(Error::AlteredHeader),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn read(record: &Record) -> Result<Self, Error> {
+        let body = record.parse(Kind::Body, |fields| {
             let id = ObjectId(fields.array()?);
             let has_context = fields.byte().filter(|flag| *flag <= 1)? == 1;
             let context_tag = fields.array()?;
@@ -96,7 +112,8 @@ impl Body {
                 false => None,
             };
             Some(Self { id, has_context, context_tag, attributes })
-        })
+        });
+        body.ok_or(Error::AlteredHeader)
     }
 }
 

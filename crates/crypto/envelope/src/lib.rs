@@ -3,6 +3,9 @@
 //! An object is a [`Wrap`] and a body. Anyone with a [`Recipient`] can write one. Reading it takes
 //! a [`DataKey`], which the cluster gives blindly for the wrap. After a rotation an [`Updater`]
 //! replaces the wrap, and the body stays as it is.
+//!
+//! A named object has a [`Salt`] in place of the wrap. Both writing and reading it take the
+//! cluster, whose OPRF gives the data key for the salt and the object's name.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -13,6 +16,7 @@ mod decryptor;
 mod encryptor;
 mod error;
 mod head;
+mod named;
 mod parallel;
 mod recipient;
 mod record;
@@ -27,6 +31,7 @@ pub use decryptor::Decryptor;
 pub use encryptor::{Encryptor, Sealer};
 pub use error::Error;
 pub use head::{Body, Head, MAX_HEAD_LEN, ObjectId};
+pub use named::{NamedSealer, Salt, SaltedName};
 pub use parallel::Stopped;
 pub use recipient::Recipient;
 pub use token::UpdateToken;

@@ -19,13 +19,8 @@ pub struct Recipient {
 impl Recipient {
     /// Gives `None` if no storage key can have this curve or this name.
     #[doc(hidden)]
-    pub fn new(
-        (name, key_id): (&str, [u8; 16]),
-        (number, id): (u32, [u8; 16]),
-        public: PublicKey,
-    ) -> Option<Self> {
-        let version = KeyVersion { curve: public.curve(), key_id, name: name.into(), number, id };
-        Some(Self { version: version.checked()?, public })
+    pub fn new(key: (&str, [u8; 16]), version: (u32, [u8; 16]), public: PublicKey) -> Option<Self> {
+        Some(Self { version: KeyVersion::new(key, version, public.curve())?, public })
     }
 
     /// Reads what [`Self::to_text`] wrote, among any other text.

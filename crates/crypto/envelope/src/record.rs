@@ -1,4 +1,4 @@
-//! The frame around every wrap, body header, recipient and token, and its form as a line of text.
+//! The frame around every wrap, salt, body header, recipient and token, and its form as a line of text.
 //!
 //! ```text
 //! "QUORATE\0"  format:1  kind:1  length:2  fields  checksum:8
@@ -17,11 +17,13 @@ const MAGIC: &[u8; 8] = b"QUORATE\0";
 const PREFIX_LEN: usize = MAGIC.len() + 4;
 const CHECKSUM_LEN: usize = 8;
 
-/// Only a body has a second format, so a wrap is updated alike whichever it leads to.
+/// Only a body is ever in the second format, so a wrap is updated alike whichever it leads to. Only
+/// a salt is in the third.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
     First = 1,
     WithAttributes = 2,
+    Named = 3,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,7 @@ pub(crate) enum Kind {
     Body = 2,
     Recipient = 3,
     Token = 4,
+    Salt = 5,
 }
 
 pub(crate) struct Record {
@@ -62,9 +65,10 @@ impl Record {
             None if bytes.is_empty() => return Ok(None),
             None if MAGIC.starts_with(&bytes) && bytes.len() > 3 => return Err(Error::Truncated),
             None => return Err(Error::Foreign),
-            Some(&[format, ..]) if format > 2 => return Err(Error::NewerFormat(format)),
+            Some(&[format, ..]) if format > 3 => return Err(Error::NewerFormat(format)),
             Some(&[2, kind, ..]) if kind != Kind::Body as u8 => return Err(Error::NewerFormat(2)),
-            Some(&[1 | 2, _, high @ 0..4, low]) => usize::from(u16::from_be_bytes([high, low])),
+            Some(&[3, kind, ..]) if kind != Kind::Salt as u8 => return Err(Error::NewerFormat(3)),
+            Some(&[1..=3, _, high @ 0..4, low]) => usize::from(u16::from_be_bytes([high, low])),
             Some([_, _, _, _]) => return Err(Error::AlteredHeader),
             Some(_) => return Err(Error::Truncated),
         };

@@ -1,4 +1,4 @@
-//! How wraps, recipients and tokens name a version of a key.
+//! How wraps, salts, recipients and tokens name a version of a key.
 
 use quorate_protocol::curve::Curve;
 
@@ -6,7 +6,7 @@ use crate::record::Fields;
 
 const CURVES: [(u8, Curve); 2] = [(1, Curve::P256), (3, Curve::Ristretto255)];
 
-/// One version of one storage key.
+/// One version of one key, for storage or for the OPRF.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyVersion {
     pub(crate) curve: Curve,
@@ -17,6 +17,22 @@ pub struct KeyVersion {
 }
 
 impl KeyVersion {
+    /// Gives `None` if no such key can have this curve or this name.
+    #[doc(hidden)]
+    pub fn new(
+        (name, key_id): (&str, [u8; 16]),
+        (number, id): (u32, [u8; 16]),
+        curve: Curve,
+    ) -> Option<Self> {
+        Self { curve, key_id, name: name.into(), number, id }.checked()
+    }
+
+    /// The key's curve.
+    #[doc(hidden)]
+    pub fn curve(&self) -> Curve {
+        self.curve
+    }
+
     /// The key's name, which has only letters, digits, dots, dashes and underscores.
     pub fn name(&self) -> &str {
         &self.name
@@ -55,7 +71,7 @@ impl KeyVersion {
         Self { curve, key_id, name, number, id }.checked()
     }
 
-    pub(crate) fn checked(self) -> Option<Self> {
+    fn checked(self) -> Option<Self> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
         let is_sound = (1..=253).contains(&self.name.len())
             && self.name.bytes().all(is_plain)

@@ -1,7 +1,5 @@
 use quorate_protocol::Secret;
-use quorate_protocol::curve::Curve;
 use quorate_protocol::curve::CurveKeys;
-use subtle::ConstantTimeEq;
 
 use crate::record::{self, Fields, Kind};
 use crate::{DataKey, KeyVersion, ObjectId};
@@ -31,12 +29,6 @@ impl Wrap {
         record::encode(Kind::Wrap, &[&self.version.to_bytes(), &self.point, &self.commitment])
     }
 
-    /// The curve of the wrap's key.
-    #[doc(hidden)]
-    pub fn curve(&self) -> Curve {
-        self.version.curve
-    }
-
     /// The paper's `w`: uncompressed for P-256. It must be blinded before any node sees it.
     pub fn point(&self) -> &[u8] {
         &self.point
@@ -44,8 +36,7 @@ impl Wrap {
 
     /// The data key, if `element` is the key times [`Self::point`], as RFC 9497 serialises it.
     pub fn open(&self, element: &Secret) -> Option<DataKey> {
-        let key = DataKey::derive(&self.version, element);
-        bool::from(key.commitment.ct_eq(&self.commitment)).then_some(key)
+        DataKey::open(&self.version, element, &self.commitment)
     }
 
     pub(crate) fn read(fields: &mut Fields) -> Option<Self> {

@@ -1,5 +1,6 @@
 //! The real commands on much data: one long stream, and many small files.
 
+pub(super) mod named;
 mod streams;
 mod trees;
 

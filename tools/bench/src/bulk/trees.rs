@@ -2,7 +2,7 @@
 
 use super::{Effort, Figure, Outcome, Rig, Target, compare, plant, seconds};
 
-const FILE_LEN: usize = 1000;
+pub(super) const FILE_LEN: usize = 1000;
 const ENCRYPT: &str = "exec \"$Q\" encrypt --recipient recipient --in small --out small.q";
 /// `cp -r` shows what it costs to create the files, which an archive is spared.
 const ARCHIVE: &str = "tar c small | age -e -i age > small.age; cp -r small small.copy";

@@ -1,6 +1,6 @@
-//! Finding the wrap of a detached body without fetching the body, which may be archived.
+//! Finding an object's wrap or salt without fetching its body, which may be archived.
 
-use quorate_envelope::{Head, MAX_HEAD_LEN};
+use quorate_envelope::{Head, MAX_HEAD_LEN, Salt};
 use reqwest::header::HeaderMap;
 
 use super::Object;
@@ -12,6 +12,8 @@ use crate::names::{self, MAX_NAME_LEN, WRAP_EXTENSION};
 pub(super) const ID_HEADER: &str = "x-amz-meta-quorate-id";
 /// A copy of the stamp in a body's header, which can be read while the body is archived.
 pub(super) const STAMP_HEADER: &str = "x-amz-meta-quorate-stamp";
+/// Likewise of a named object's salt record.
+pub(super) const SALT_HEADER: &str = "x-amz-meta-quorate-salt";
 
 /// What was found out about an object, at the least cost.
 pub(crate) enum Probe {
@@ -19,6 +21,8 @@ pub(crate) enum Probe {
     Start(Vec<u8>),
     /// A detached body, which needs one of these wraps.
     Body(Vec<Object>),
+    /// A named object.
+    Named(Salt),
 }
 
 impl Object {
@@ -26,9 +30,9 @@ impl Object {
     /// that are named after it.
     pub(crate) fn probe(&self) -> Result<Probe, Cause> {
         if body_key(&self.key).is_none()
-            && let Some(id) = label(&self.wait(self.headers())?)
+            && let Some(found) = self.described_by(&self.wait(self.headers())?)?
         {
-            return Ok(Probe::Body(vec![self.wrap(id)?]));
+            return Ok(found);
         }
         let error = match self.read_start(MAX_HEAD_LEN) {
             Err(error) if error.is_archived() => error,
@@ -63,10 +67,18 @@ impl Object {
         self.with_key(&format!("{folder}{}", name.display()))
     }
 
-    /// The wrap and the stamp of the body that is here, if it has both.
-    pub(crate) fn stamp(&self) -> Option<(Self, String)> {
+    /// What the metadata says is here, and its stamp, if it has both.
+    pub(crate) fn stamp(&self) -> Option<(Probe, String)> {
         let headers = self.wait(self.headers()).ok()?;
-        Some((self.wrap(label(&headers)?).ok()?, text(&headers, STAMP_HEADER)?.into()))
+        Some((self.described_by(&headers).ok()??, text(&headers, STAMP_HEADER)?.into()))
+    }
+
+    fn described_by(&self, headers: &HeaderMap) -> Result<Option<Probe>, Cause> {
+        if let Some(id) = label(headers) {
+            return Ok(Some(Probe::Body(vec![self.wrap(id)?])));
+        }
+        let record = text(headers, SALT_HEADER).and_then(|it| hex::decode(it).ok());
+        Ok(record.and_then(|it| Salt::from_bytes(&it)).map(Probe::Named))
     }
 }
 
@@ -76,7 +88,7 @@ pub(super) fn is_versioned(headers: &HeaderMap) -> bool {
 }
 
 /// The id that a detached body gives in its metadata.
-pub(super) fn label(headers: &HeaderMap) -> Option<&str> {
+fn label(headers: &HeaderMap) -> Option<&str> {
     text(headers, ID_HEADER).filter(|id| is_id(id))
 }
 

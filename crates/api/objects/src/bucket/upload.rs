@@ -5,12 +5,12 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use quorate_envelope::Wrap;
+use quorate_envelope::{Salt, Wrap};
 use reqwest::Method;
 use serde::Deserialize;
 use tokio::task::JoinHandle;
 
-use super::detached::{ID_HEADER, STAMP_HEADER, is_versioned, label};
+use super::detached::{ID_HEADER, SALT_HEADER, STAMP_HEADER, is_versioned};
 use super::http::{Reply, Request, text};
 use super::remains::{Remains, Shared};
 use super::{Object, S3Error};
@@ -35,9 +35,9 @@ pub(crate) struct Upload {
     /// Each part that is on its way gives its ETag.
     in_flight: VecDeque<JoinHandle<Result<String, S3Error>>>,
     e_tags: Vec<String>,
-    /// The object's id, if this is a detached body.
-    id: Option<String>,
-    /// The bytes of its wrap.
+    /// The metadata that no other write has: a detached body's id, or a named object's salt.
+    mark: Option<(&'static str, String)>,
+    /// The bytes of a detached body's wrap.
     wrap: Vec<u8>,
     /// The stamp in the body's header, in hex.
     pub(crate) stamp: Option<String>,
@@ -63,7 +63,7 @@ impl Object {
             buffer: Vec::new(),
             in_flight: VecDeque::new(),
             e_tags: Vec::new(),
-            id: None,
+            mark: None,
             wrap: Vec::new(),
             stamp: None,
             remains: Remains::register(self.clone()),
@@ -75,7 +75,8 @@ impl Upload {
     /// Stores the wrap of the body that is about to be written. It goes first, so that no body is
     /// ever without its wrap, and so that `update` and `inspect` see an object in the making.
     pub(crate) fn put_wrap(&mut self, wrap: &Wrap) -> Result<(), Cause> {
-        let place = self.object.wrap(self.id.insert(wrap.object_id().to_string()))?;
+        let (_, id) = self.mark.insert((ID_HEADER, wrap.object_id().to_string()));
+        let place = self.object.wrap(id)?;
         self.wrap = wrap.to_bytes();
         let request = self.wrap_request(&place);
         self.object.wait(async {
@@ -85,6 +86,11 @@ impl Upload {
             self.object.bucket.call(request).await?;
             Ok(())
         })
+    }
+
+    /// Has the metadata repeat the salt of the named object that is about to be written.
+    pub(crate) fn describe(&mut self, salt: &Salt) {
+        self.mark = Some((SALT_HEADER, hex::encode(salt.to_bytes())));
     }
 
     /// Makes the object appear, and deletes the wrap of the body that it has replaced for good.
@@ -97,12 +103,12 @@ impl Upload {
             remains.check()?;
             // From here on the body may be stored, even if the request fails or is cut short.
             let wrap = remains.wrap.take();
-            let (headers, was_repeated) = match (self.commit(request).await, &self.id) {
+            let (headers, was_repeated) = match (self.commit(request).await, &self.mark) {
                 (Ok(reply), _) => (reply.headers, reply.was_repeated),
                 // An earlier attempt may have succeeded, and its reply been lost.
-                (Err(error), Some(id)) => {
+                (Err(error), Some((name, value))) => {
                     let headers = object.headers().await.ok();
-                    (headers.filter(|it| label(it) == Some(id)).ok_or(error)?, true)
+                    (headers.filter(|it| text(it, name) == Some(value)).ok_or(error)?, true)
                 }
                 (Err(error), None) => return Err(error.into()),
             };
@@ -155,8 +161,8 @@ impl Upload {
 
     /// The request that gives the object its metadata.
     fn first_request(&self, method: Method) -> Request {
-        let labels = [(ID_HEADER, &self.id), (STAMP_HEADER, &self.stamp)];
-        let labels = labels.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        let mark = self.mark.iter().map(|(name, value)| (*name, value));
+        let labels = mark.chain(self.stamp.iter().map(|stamp| (STAMP_HEADER, stamp)));
         let request = self.object.request(method).creating();
         labels.fold(request, |request, (name, value)| request.header(name, value))
     }

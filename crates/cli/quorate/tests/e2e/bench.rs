@@ -29,6 +29,7 @@ const GROUPS: [(&str, [usize; 3]); 29] = [
     ("curves", [7, 7, 6]),
     ("wraps", [8, 8, 4]),
     ("bulk", [9, 7, 8]),
+    ("named", [4, 4, 2]),
     ("door", [4, 4, 2]),
     ("transit", [6, 6, 3]),
     ("aws", [2, 2, 2]),

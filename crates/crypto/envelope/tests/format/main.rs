@@ -1,6 +1,7 @@
 //! The object format, with whole keys in place of a cluster.
 
 mod attributes;
+mod named;
 mod objects;
 mod texts;
 mod tokens;

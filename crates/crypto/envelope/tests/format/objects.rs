@@ -214,6 +214,8 @@ fn foreign_and_newer_files_are_told_apart() {
     let body_at = wrap_of(&object).to_bytes().len();
     object[body_at + 8] = 3;
     assert!(matches!(Head::read(&object[..]), Err(Error::NewerFormat(3))));
+    object[body_at + 8] = 4;
+    assert!(matches!(Head::read(&object[..]), Err(Error::NewerFormat(4))));
     object[8] = 2;
     assert!(matches!(Head::read(&object[..]), Err(Error::NewerFormat(2))));
 }

@@ -70,6 +70,9 @@ fn describe(Report { counts: census, failed, .. }: &Report<Census>) -> String {
             needs.iter().map(row),
         ),
     };
+    text.extend(census.needs.iter().filter(|need| need.by_name).map(|Need { key, .. }| {
+        format!("the objects of {key} open only under their names, which were not checked\n")
+    }));
     let others =
         [(census.foreign, "not objects"), (census.skipped, "links and special files skipped")];
     text.extend(

@@ -4,8 +4,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use quorate_client::Operations;
 use quorate_envelope::Recipient;
-use quorate_objects::{Binding, Encrypting, Observer, Place, Span, Totals, Transfer, Trust};
+use quorate_objects::{
+    Binding, Decrypting, Encrypting, Keying, Observer, Place, Span, Totals, Transfer, Trust,
+};
 use tracing::info;
 
 use super::progress::Progress;
@@ -18,7 +21,7 @@ use crate::terminal::Format;
 
 #[derive(clap::Args)]
 pub(crate) struct Encrypt {
-    /// The key, whose latest version the cluster is asked for
+    /// A storage key, whose latest version the cluster is asked for; or an OPRF key, to encrypt under the name in --context
     #[arg(long, value_name = "NAME", required_unless_present = "recipient")]
     key: Option<String>,
     /// A file from `key recipient`, with which no cluster is needed
@@ -38,6 +41,9 @@ pub(crate) struct Encrypt {
 pub(crate) struct Decrypt {
     #[command(flatten)]
     ends: Ends,
+    /// Refuse the objects of any other key
+    #[arg(long, value_name = "NAME")]
+    key: Option<String>,
     /// Start at this byte of the plaintext
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     offset: u64,
@@ -57,7 +63,7 @@ struct Ends {
     /// Likewise; it must not be inside the input
     #[arg(long, value_name = "PATH_OR_URL", default_value = "-")]
     out: OsString,
-    /// Text that decrypting must repeat, such as the object's name; it is not stored
+    /// Text that decrypting must repeat, such as the object's name; it is not stored. With an OPRF key, each name in a tree is TEXT/PATH
     #[arg(long, value_name = "TEXT")]
     context: Option<OsString>,
     /// Take each file's path from the root of its tree as its context
@@ -70,37 +76,55 @@ struct Ends {
 }
 
 pub(crate) async fn encrypt(context: &Context, args: Encrypt) -> Outcome {
-    let (recipient, client) = match &args.recipient {
+    let (keying, client) = match &args.recipient {
         Some(path) => {
             streams::keep_input(Some(path), Some(args.ends.out.as_ref()))?;
             let recipient = read(path, |text| Recipient::from_text(text))?;
             let hint = "encrypt with --key, or with a new file from `quorate key recipient`";
             match optional_client(context) {
                 Some(client) if refuse_if_gone(&client, recipient.version(), hint).await? => {
-                    (recipient, Some(client))
+                    (Keying::Wrapped(recipient), Some(client))
                 }
-                _ => (recipient, None),
+                _ => (Keying::Wrapped(recipient), None),
             }
         }
         None => {
             let client = context.client()?;
-            (client.current_key(&args.key.unwrap_or_default()).await?.recipient()?, Some(client))
+            match client.current_key(&args.key.unwrap_or_default()).await? {
+                key if key.uses() == Operations::OPRF => (Keying::Named(key), Some(client)),
+                key => (Keying::Wrapped(key.recipient()?), Some(client)),
+            }
         }
     };
-    let (version, shared) = (recipient.version().clone(), client.clone());
+    let (version, shared) = (keying.version()?, client.clone());
+    let is_named = matches!(keying, Keying::Named(_));
     let work = move |transfer: &Transfer| {
         let (detach, only_changed, client) = (args.detach, args.changed, shared.as_ref());
-        quorate_objects::encrypt(transfer, &recipient, Encrypting { detach, only_changed, client })
+        quorate_objects::encrypt(transfer, &keying, Encrypting { detach, only_changed, client })
     };
     args.ends.run("encrypted", work).await?;
-    let Some(client) = client else { return Ok(()) };
-    check_again(&client, &version).await
+    match client {
+        Some(client) if is_named => {
+            let hint =
+                "what was written opens after `quorate key undelete`, or a restore of the key";
+            refuse_if_gone(&client, &version, hint).await.map(drop)
+        }
+        Some(client) => check_again(&client, &version).await,
+        None => Ok(()),
+    }
 }
 
 pub(crate) async fn decrypt(context: &Context, args: Decrypt) -> Outcome {
     let (client, span) = (context.client()?, Span { offset: args.offset, len: args.length });
     let trust = if args.same_owner { Trust::Owners } else { Trust::Modes };
-    args.ends.run("decrypted", move |it| quorate_objects::decrypt(it, &client, span, trust)).await
+    let key = match &args.key {
+        Some(name) => Some(client.key(name).await?),
+        None => None,
+    };
+    let work = move |transfer: &Transfer| {
+        quorate_objects::decrypt(transfer, &client, Decrypting { span, trust, key: key.as_ref() })
+    };
+    args.ends.run("decrypted", work).await
 }
 
 impl Ends {

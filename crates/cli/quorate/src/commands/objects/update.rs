@@ -90,6 +90,7 @@ fn describe(Report { counts: tally, failed, .. }: &Report<&Tally>, is_undo: bool
         (tally.current, "already current"),
         (tally.newer, if is_undo { "at another version" } else { "at a later version" }),
         (tally.other_keys, "of other keys"),
+        (tally.named, "encrypted under their names"),
         (tally.foreign, "not objects"),
         (tally.skipped, "links and special files skipped"),
         (*failed, "failed"),
@@ -114,6 +115,11 @@ fn check_fit(tally: &Tally, updater: &Updater) -> Outcome {
         return Err(Failure::new(
             format!("the tokens lead to {ends}, and the objects are of another key: {names}"),
             "use that key's token; one of the same name in another cluster is another key",
+        ));
+    } else if tally.named > 0 && tally.folders == 0 {
+        return Err(Failure::new(
+            format!("the tokens lead to {ends}, and the objects are encrypted under their names"),
+            "an OPRF key has no tokens; to change the key, decrypt and encrypt them again",
         ));
     }
     Ok(())

@@ -95,7 +95,7 @@ fn a_key_serves_one_use_and_only_a_client_with_the_grant() {
         "quorate key create names --type p256 --use oprf
         echo x | quorate encrypt --key data > object",
     );
-    cluster.fails("quorate encrypt --key names", "is for oprf, and cannot protect stored data");
+    cluster.fails("quorate key recipient names", "is for oprf, and cannot protect stored data");
     cluster.fails("quorate oprf --key data", "is for storage, and cannot evaluate an OPRF");
     cluster.fails("quorate key rotate names --token token", "only signing and storage keys rotate");
 

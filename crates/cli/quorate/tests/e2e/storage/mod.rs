@@ -5,6 +5,7 @@ mod bucket;
 mod door;
 mod files;
 mod liars;
+mod named;
 mod oprf;
 mod outputs;
 mod rotation;

@@ -141,6 +141,21 @@ fn a_bucket_keeps_modes_times_and_links_through_nightly_runs_and_a_restore() {
 }
 
 #[test]
+fn a_bucket_of_named_objects_has_no_wraps() {
+    let Some((_cluster, bucket)) = start("p256") else { return };
+    named::survives_nightly_runs(&bucket.shell, "ristretto255", "s3://vault/store");
+    assert!(!bucket.curl("", "").contains(".qwrap"));
+    bucket.curl("-X PUT -H 'x-amz-copy-source: /vault/store/tool'", "store/copy");
+    let decrypt = "quorate decrypt --context srv --in s3://vault/store --out";
+    bucket
+        .shell
+        .fails(&format!("{decrypt} again"), "store/copy: it was encrypted under another name");
+    let over =
+        "quorate decrypt --context srv/tool --in s3://vault/store/copy --out s3://vault/store/tool";
+    bucket.shell.fails(over, "it holds an encrypted object");
+}
+
+#[test]
 fn an_update_does_not_overwrite_a_concurrent_writer() {
     let Some((_cluster, bucket)) = start("p256") else { return };
     bucket.shell.run(

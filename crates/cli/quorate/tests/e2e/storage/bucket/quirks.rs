@@ -118,6 +118,23 @@ fn update_and_inspect_fetch_no_body() {
 }
 
 #[test]
+fn a_named_object_outlasts_a_lost_reply_and_is_inspected_while_archived() {
+    let (_cluster, mock, shell) = start();
+    let mut first = Some(());
+    mock.set(move |it, store| match it.gets_body() {
+        true => Some(Reply::error(403, "InvalidObjectState")),
+        false => first.take_if(|_| it.completes()).map(|()| store.answer(it).cut_at(0)),
+    });
+    shell.run(&format!("{MAKE_BIG}; quorate key create names --type p256 --use oprf"));
+    let nightly =
+        "quorate encrypt --key names --context x --changed --json --in big --out s3://b/x";
+    assert_eq!([(); 2].map(|()| shell.json(nightly)["written"].as_u64()), [Some(1), Some(0)]);
+    assert_eq!(census(&shell, "s3://b/"), [(1, 1)]);
+    mock.set(|_, _| None);
+    shell.run("quorate decrypt --context x --in s3://b/x | cmp - big");
+}
+
+#[test]
 fn an_object_is_not_taken_for_a_body_because_an_old_wrap_is_beside_it() {
     let (_cluster, mock, shell) = start_with_tree();
     shell.run("echo whole | quorate encrypt --recipient data.1 > whole");
