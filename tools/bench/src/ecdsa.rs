@@ -18,7 +18,7 @@ use super::usage::{cpu_for_each, highest, micros};
 use super::{Effort, broken, openssl};
 
 pub(super) const ECDSA: Request = |digest| Operation::EcdsaSign { digest };
-const ED25519: Request = |message| Operation::Ed25519Sign { message };
+pub(super) const ED25519: Request = |message| Operation::Ed25519Sign { message };
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, window) = (Rig::start().await?, effort.window(2000));

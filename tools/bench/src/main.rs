@@ -9,7 +9,10 @@ mod audit;
 mod bulk;
 mod capacity;
 mod chart;
+mod committees;
+mod concurrency;
 mod curves;
+mod distant;
 mod door;
 mod ecdsa;
 mod engines;
@@ -17,6 +20,7 @@ mod exchange;
 mod go;
 mod handshake;
 mod hermes;
+mod host;
 mod idle;
 mod modexp;
 mod nginx;
@@ -132,10 +136,16 @@ enum Group {
     Wireguard,
     /// Apache and Dovecot with up to ten nodes and 1,000 clients, as in the HERMES paper
     Hermes,
+    /// Tables 1 to 4 of that paper: network and combining, and a refresh of 2 to 10 nodes
+    Committees,
     /// Figures 7 to 11 of the oblivious-KMS paper
     Okms,
     /// Generating a key and agreeing on a secret over slow links
     Exchange,
+    /// nginx on ECDSA with up to 128 clients, as in the threshold key exchange paper
+    Concurrency,
+    /// Each role in its own network namespace, with a delay between them
+    Distant,
     /// SoftHSM2 and CIRCL
     Peers,
     /// A model of the cores that a large load takes
@@ -219,8 +229,11 @@ impl Group {
             Self::Go => go::measure(effort).await,
             Self::Wireguard => wireguard::measure(effort).await,
             Self::Hermes => hermes::measure(effort).await,
+            Self::Committees => committees::measure(effort).await,
             Self::Okms => okms::measure(effort).await,
             Self::Exchange => exchange::measure(effort).await,
+            Self::Concurrency => concurrency::measure(effort).await,
+            Self::Distant => distant::measure(effort).await,
             Self::Peers => peers::measure(effort).await,
             Self::Capacity => capacity::measure(effort).await,
             Self::Latency => latency::measure(quorate_program()?, callers, effort).await,

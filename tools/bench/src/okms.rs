@@ -22,7 +22,7 @@ const INPUT: &[u8] = b"the name of an object";
 const INTERPOLATIONS: [(usize, usize, f64); 5] =
     [(1, 1, 81.68), (3, 5, 155.99), (5, 9, 236.72), (5, 15, 236.66), (6, 11, 280.04)];
 /// As in figure 11.
-const CALLERS: usize = 80;
+pub(super) const CALLERS: usize = 80;
 
 /// A name, the paper's microseconds, and ours in one round.
 type Row = (String, f64, f64);
@@ -48,9 +48,7 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let notes = vec![
         "Figures 7 to 9: one thread's CPU for one object, with no transport and no batch.".into(),
         "Baseline: the CPU time of one P-256 ECDH with a whole key, from `openssl speed`.".into(),
-        format!(
-            "Figure 11: {CALLERS} callers at the HTTP door, without TLS. Baseline: its static page."
-        ),
+        format!("Figure 11: {CALLERS} callers at the HTTP door. Baseline: its static page."),
     ];
     Ok(Section { figures, notes })
 }
@@ -90,16 +88,22 @@ async fn requests(effort: Effort) -> Outcome<Vec<Figure>> {
     let (rig, window, mut figures) = (Rig::start().await?, effort.window(1000), Vec::new());
     let unwrap = door::evaluation(&rig, &rig.generate(CURVE, Operations::STORAGE).await?).await?;
     let page = Server::door_of(&rig).page("openapi.json");
-    for (name, connections, paper) in [
-        ("11: unwraps, with keep-alive", Connections::Kept, 32_094.0),
-        ("11: unwraps, without it", Connections::Fresh, 6_349.0),
-    ] {
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..effort.pick(5, 1) {
-            ours.push(unwrap.rate_by_clock(CALLERS, connections, window).await?);
-            theirs.push(page.rate_by_clock(CALLERS, connections, window / 2).await?);
+    for has_tls in [false, true] {
+        let tls = if has_tls { Some(door::require_tls(&rig).await?) } else { None };
+        let (unwrap, page) = (unwrap.over(tls.as_ref()), page.over(tls.as_ref()));
+        for (how, connections, paper) in [
+            ("with keep-alive", Connections::Kept, 32_094.0),
+            ("without it", Connections::Fresh, 6_349.0),
+        ] {
+            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+            for _ in 0..effort.pick(5, 1) {
+                ours.push(unwrap.rate_by_clock(CALLERS, connections, window).await?);
+                theirs.push(page.rate_by_clock(CALLERS, connections, window / 2).await?);
+            }
+            let name = format!("11: unwraps{}, {how}", if has_tls { " over TLS" } else { "" });
+            figures
+                .push(Figure::beside(name, "/s", &ours, &theirs).paper(has_tls.then_some(paper)));
         }
-        figures.push(Figure::beside(name, "/s", &ours, &theirs).paper(paper));
     }
     Ok(figures)
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use quorate::failure::Outcome;
+use quorate_client::Key;
 
 use super::Effort;
 use super::report::{Figure, Section, Target};
@@ -13,7 +14,9 @@ const INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let rig = Rig::start().await?;
-    let mut figures = vec![latency(&rig, effort).await?];
+    let [refreshes, changes] = times(&rig, &rig.key, effort.pick(41, 3), effort).await?;
+    let latency = Figure::beside("latency, one key", "ms", &refreshes, &changes);
+    let mut figures = vec![latency.target(Target::AtMost(10.0))];
     figures.extend(toll(&rig, effort).await?);
     let notes = [
         "Latency: until every node has the new epoch. Baseline: a signed change of one setting.",
@@ -23,11 +26,18 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     Ok(Section { figures, notes: notes.map(String::from).into() })
 }
 
-async fn latency(rig: &Rig, effort: Effort) -> Outcome<Figure> {
+/// The milliseconds of each round's refresh, and of its change. The changes alternate between two
+/// values, so only an even number of rounds can be followed by more.
+pub(super) async fn times(
+    rig: &Rig,
+    key: &Key,
+    rounds: u8,
+    effort: Effort,
+) -> Outcome<[Vec<f64>; 2]> {
     let (mut refreshes, mut changes) = (Vec::new(), Vec::new());
-    for round in 0..effort.pick(41, 3) {
+    for round in 0..rounds {
         let started = Instant::now();
-        rig.key.refresh().await?;
+        key.refresh().await?;
         refreshes.push(started.elapsed().as_secs_f64() * 1e3);
         // What follows either, such as erasing old files, must not slow the other.
         tokio::time::sleep(effort.window(50)).await;
@@ -38,7 +48,7 @@ async fn latency(rig: &Rig, effort: Effort) -> Outcome<Figure> {
         changes.push(started.elapsed().as_secs_f64() * 1e3);
         tokio::time::sleep(effort.window(50)).await;
     }
-    Ok(Figure::beside("latency, one key", "ms", &refreshes, &changes).target(Target::AtMost(10.0)))
+    Ok([refreshes, changes])
 }
 
 /// The target is below the noise in throughput, so the CPU that refreshes use is given too.

@@ -102,19 +102,27 @@ impl Rig {
 
     /// A share of the key with the same size as a node's, and so with the same cost.
     pub(super) fn like_a_nodes_share(&self) -> Outcome<(Share, Block)> {
+        let (_, mut shares, block) = self.deal_apart((self.nodes.len() as u8, THRESHOLD))?;
+        Ok((shares.remove(0), block))
+    }
+
+    /// The key, a sharing of it that no node has, and a block to sign.
+    pub(super) fn deal_apart(&self, (n, k): (u8, u8)) -> Outcome<(PublicKey, Vec<Share>, Block)> {
         let PrivateKey::Rsa(key) =
             quorate_keyfile::read(self.whole_key.serialized_der(), None)?.key
         else {
             unreachable!("the rig's key is RSA")
         };
         let public = PublicKey::new(key.modulus(), key.public_exponent()).map_err(broken)?;
-        let shape = Shape::new(THRESHOLD.into(), self.nodes.len()).map_err(broken)?;
+        let shape = Shape::new(k.into(), n.into()).map_err(broken)?;
         let dealt = public.deal(&key.private_exponent().to_vec().into(), shape, &mut rand::rng());
         let dealt = dealt.map_err(broken)?;
-        let share = Share::load(&public, &dealt.public, 1, &dealt.shares[0]).map_err(broken)?;
+        let load = |(index, share)| Share::load(&public, &dealt.public, index, share);
+        let shares =
+            (1..).zip(&dealt.shares).map(load).collect::<Result<_, _>>().map_err(broken)?;
         let block =
             public.signature_block(quorate_client::Hash::Sha256, &[1; 32], &SignPadding::Pkcs1);
-        Ok((share, block.map_err(broken)?))
+        Ok((public, shares, block.map_err(broken)?))
     }
 
     /// Has the nodes generate a key that is named after its curve.
@@ -142,16 +150,8 @@ impl Rig {
         window: Duration,
     ) -> Outcome<Spell> {
         let (node_cpu, agent_cpu, started) = (self.node_cpu()?, self.agent.cpu()?, Instant::now());
-        let call = |_| {
-            let (client, reference) = (self.callers.clone(), reference.clone());
-            tokio::task::spawn_blocking(move || {
-                sign_until(&client, &reference, request, started + window)
-            })
-        };
-        let mut signatures = 0.0;
-        for count in join_all((0..callers).map(call)).await {
-            signatures += f64::from(count.map_err(broken)??);
-        }
+        let signatures =
+            count_signatures(&self.callers, reference, request, callers, window).await?;
         Ok(Spell {
             signatures,
             elapsed: started.elapsed(),
@@ -191,6 +191,26 @@ impl Spell {
     pub(super) fn wait(&self) -> f64 {
         1e6 / self.rate()
     }
+}
+
+/// How many signatures `callers` threads get from the agent of `reference` in `window`.
+pub(super) async fn count_signatures(
+    client: &Arc<quorate_agent_proto::Client>,
+    reference: &Arc<Reference>,
+    request: Request,
+    callers: usize,
+    window: Duration,
+) -> Outcome<f64> {
+    let end = Instant::now() + window;
+    let call = |_| {
+        let (client, reference) = (client.clone(), reference.clone());
+        tokio::task::spawn_blocking(move || sign_until(&client, &reference, request, end))
+    };
+    let mut signatures = 0.0;
+    for count in join_all((0..callers).map(call)).await {
+        signatures += f64::from(count.map_err(broken)??);
+    }
+    Ok(signatures)
 }
 
 /// Signs at least once, and returns how often.

@@ -12,7 +12,9 @@ use hyper::{Method, Request};
 use hyper_util::rt::TokioIo;
 use quorate::failure::Outcome;
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use crate::broken;
 use crate::rig::Rig;
@@ -34,6 +36,7 @@ pub(crate) struct Call {
     /// All but `Host`.
     headers: Vec<(String, String)>,
     body: String,
+    tls: Option<TlsConnector>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +65,7 @@ impl Server {
             path,
             headers,
             body: String::new(),
+            tls: None,
         }
     }
 
@@ -82,7 +86,19 @@ impl Call {
         headers: Vec<(String, String)>,
         body: String,
     ) -> Self {
-        Self { method: Method::POST, address: address.into(), path: path.into(), headers, body }
+        Self {
+            method: Method::POST,
+            address: address.into(),
+            path: path.into(),
+            headers,
+            body,
+            tls: None,
+        }
+    }
+
+    /// The same call, through `tls` if there is one.
+    pub(crate) fn over(&self, tls: Option<&TlsConnector>) -> Self {
+        Self { tls: tls.cloned(), ..self.clone() }
     }
 
     pub(super) async fn once(&self) -> Outcome<Bytes> {
@@ -137,9 +153,10 @@ impl Call {
     async fn connect(&self) -> Outcome<SendRequest<String>> {
         let stream = TcpStream::connect(&self.address).await?;
         stream.set_nodelay(true)?;
-        let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(broken)?;
-        tokio::spawn(connection);
-        Ok(sender)
+        match &self.tls {
+            Some(tls) => open(tls.connect(stream.peer_addr()?.ip().into(), stream).await?).await,
+            None => open(stream).await,
+        }
     }
 
     async fn send(&self, connection: &mut SendRequest<String>) -> Outcome<Bytes> {
@@ -155,4 +172,12 @@ impl Call {
         }
         Ok(reply.into_body().collect().await.map_err(broken)?.to_bytes())
     }
+}
+
+async fn open(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Outcome<SendRequest<String>> {
+    let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(broken)?;
+    tokio::spawn(connection);
+    Ok(sender)
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod aws;
 mod load;
+mod tls;
 pub(super) mod transit;
 mod vault;
 
@@ -11,6 +12,7 @@ use serde_json::json;
 
 use self::load::Call;
 pub(super) use self::load::{Connections, Server};
+pub(super) use self::tls::require_tls;
 use self::vault::Vault;
 use super::Effort;
 use super::report::{Figure, Section, Target};

@@ -20,10 +20,10 @@ use crate::broken;
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
-pub(super) struct Client(Arc<ClientConfig>);
+pub(crate) struct Client(pub(crate) Arc<ClientConfig>);
 
 impl Client {
-    pub(super) fn new(certificate: CertificateDer<'static>) -> Outcome<Self> {
+    pub(crate) fn new(certificate: CertificateDer<'static>) -> Outcome<Self> {
         let kx_groups = vec![aws_lc_rs::kx_group::X25519];
         let provider = CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() };
         let pin = Pin { certificate, algorithms: provider.signature_verification_algorithms };

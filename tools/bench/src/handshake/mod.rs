@@ -11,7 +11,7 @@ use quorate::libraries::{self, PROVIDER};
 use quorate_agent_proto::Reference;
 use rcgen::KeyPair;
 
-use self::client::Client;
+pub(super) use self::client::Client;
 pub(super) use self::program::Program;
 use self::server::Server;
 use super::report::{Figure, Section, Spread, Target};
@@ -30,6 +30,8 @@ pub(super) struct Contenders<'a> {
 /// What a crowd of clients got from a server, and the microseconds of CPU for each handshake.
 pub(super) struct Served {
     pub(super) rate: f64,
+    /// A client's mean wait, in microseconds.
+    pub(super) wait: f64,
     /// The server and the agent.
     pub(super) host_cpu: f64,
     pub(super) agent_cpu: f64,
@@ -129,9 +131,11 @@ impl<'a> Contenders<'a> {
         let host_cpu = || -> Outcome<_> { Ok(server.cpu()? + self.rig.agent.cpu()?) };
         let (host, agent, nodes) = (host_cpu()?, self.rig.agent.cpu()?, self.rig.node_cpu()?);
         let started = Instant::now();
-        let count = self.crowd(server, clients, window).await?.len() as u32;
+        let waits = self.crowd(server, clients, window).await?;
+        let count = waits.len() as u32;
         Ok(Served {
             rate: f64::from(count) / started.elapsed().as_secs_f64(),
+            wait: micros(waits.iter().sum::<Duration>() / count),
             agent_cpu: micros((self.rig.agent.cpu()? - agent) / count),
             host_cpu: micros(host_cpu()?.saturating_sub(host) / count),
             node_cpu: micros((self.rig.node_cpu()? - nodes) / count),

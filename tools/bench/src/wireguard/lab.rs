@@ -7,10 +7,12 @@ use std::time::Duration;
 use aws_lc_rs::agreement::{PrivateKey, X25519};
 use quorate::failure::Outcome;
 use quorate_client::{Curve, Home, Operations};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
 use tokio::process::Child;
 
-use super::host::{Host, with_retries};
 use crate::broken;
+use crate::host::{Host, with_retries};
 use crate::openssl::stock;
 use crate::rig::{REQUEST_TIMEOUT, Rig};
 use crate::usage::Service;
@@ -192,13 +194,26 @@ async fn prepare_gateway(rig: &Rig) -> Outcome<(Child, String)> {
     let mut command = stock(crate::quorate_program()?);
     command.args(["agent", "run", "--die-with-parent", "--dir"]).arg(twin.dir());
     let agent = command.stderr(Stdio::null()).spawn()?;
-    with_retries(async || Ok(tokio::net::UnixStream::connect(rig.path("socket")).await?)).await?;
+    with_retries(async || Ok(UnixStream::connect(rig.path("socket")).await?)).await?;
 
     let (reference, _) = quorate_agent::issue_reference(&twin, &key, "-", REQUEST_TIMEOUT)?;
     quorate_fs::write(&rig.path("ours.ref"), reference.to_pem().as_bytes(), quorate_fs::PRIVATE)?;
     let config = format!("[Interface]\nPrivateKey = quorate:{}\n", rig.path("ours.ref").display());
     fs::write(rig.path("ours.conf"), config)?;
     Ok((agent, hex::encode(key.public_point().expect("it is a curve key"))))
+}
+
+impl Host {
+    /// Sends a request to an interface's control socket. Starting `wg` would take longer than a handshake.
+    async fn control(&self, interface: &str, request: &str) -> Outcome<String> {
+        let path = format!("/proc/{}/root/run/wireguard/{interface}.sock", self.pid);
+        let (mut stream, mut reply) =
+            (BufReader::new(UnixStream::connect(path).await?), String::new());
+        stream.write_all(format!("{request}\n\n").as_bytes()).await?;
+        while !reply.ends_with("\n\n") && stream.read_line(&mut reply).await? > 0 {}
+        let is_done = reply.ends_with("errno=0\n\n");
+        is_done.then_some(reply).ok_or_else(|| broken(format!("{interface} refused a request")))
+    }
 }
 
 /// A throwaway pair, in hex.

@@ -1,13 +1,12 @@
 //! The WireGuard gateway beside wireguard-go: throughput, handshakes and memory.
 
-mod host;
 mod lab;
 
 use quorate::failure::Outcome;
 
-use self::host::Host;
 use self::lab::{Lab, Side};
 use super::Effort;
+use super::host::Host;
 use super::openssl::stock;
 use super::report::{Figure, Section, Target};
 

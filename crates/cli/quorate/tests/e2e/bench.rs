@@ -12,7 +12,7 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 29] = [
+const GROUPS: [(&str, [usize; 3]); 32] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
@@ -38,8 +38,11 @@ const GROUPS: [(&str, [usize; 3]); 29] = [
     ("audit", [2, 0, 2]),
     ("wireguard", [5, 4, 5]),
     ("hermes", [10, 10, 0]),
-    ("okms", [12, 12, 0]),
+    ("committees", [5, 5, 0]),
+    ("okms", [14, 14, 0]),
     ("exchange", [4, 4, 0]),
+    ("concurrency", [4, 4, 0]),
+    ("distant", [5, 5, 0]),
     ("peers", [5, 2, 0]),
     ("capacity", [6, 6, 0]),
     ("latency", [3, 3, 0]),
@@ -69,6 +72,9 @@ fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
     let shell = Shell::new();
     let has_tunnels = ["iperf3", "ping", "wireguard-go"].iter().all(|name| program(name).is_some())
         && shell.isolated().is_some();
+    let has_delays =
+        ["ping", "vde_switch", "wirefilter"].iter().all(|name| program(name).is_some())
+            && shell.isolated().is_some();
     fs::write(shell.path("page.md"), PAGE).unwrap();
     let report = shell.json(
         "chmod 755 .; mkdir tmp; TMPDIR=$PWD/tmp quorate-bench --quick --json --epochs 4 --publish page.md",
@@ -86,6 +92,7 @@ fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
         assert_eq!(group["name"], name);
         let counts = match name {
             "wireguard" if !has_tunnels => [0; 3],
+            "distant" if !has_delays => [0; 3],
             "hermes" if !rustix::process::geteuid().is_root() => [6, 6, 0],
             _ => counts,
         };

@@ -83,7 +83,8 @@ async fn rounds(
     Ok([ours, whole])
 }
 
-async fn waits(key: &Key, window: Duration) -> Outcome<Vec<f64>> {
+/// The milliseconds of each signature that one caller makes in `window`, and of at least one.
+pub async fn waits(key: &Key, window: Duration) -> Outcome<Vec<f64>> {
     let (end, mut waits) = (Instant::now() + window, Vec::new());
     while waits.is_empty() || Instant::now() < end {
         let started = Instant::now();

@@ -5,8 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use quorate::failure::Outcome;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
+use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
 use crate::broken;
@@ -46,17 +45,6 @@ impl Host {
                 Err(broken(format!("`{script}`: {}", String::from_utf8_lossy(&output.stderr))))
             }
         }
-    }
-
-    /// Sends a request to an interface's control socket. Starting `wg` would take longer than a handshake.
-    pub(super) async fn control(&self, interface: &str, request: &str) -> Outcome<String> {
-        let path = format!("/proc/{}/root/run/wireguard/{interface}.sock", self.pid);
-        let (mut stream, mut reply) =
-            (BufReader::new(UnixStream::connect(path).await?), String::new());
-        stream.write_all(format!("{request}\n\n").as_bytes()).await?;
-        while !reply.ends_with("\n\n") && stream.read_line(&mut reply).await? > 0 {}
-        let is_done = reply.ends_with("errno=0\n\n");
-        is_done.then_some(reply).ok_or_else(|| broken(format!("{interface} refused a request")))
     }
 }
 
