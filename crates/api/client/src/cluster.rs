@@ -22,6 +22,7 @@ use tracing::{debug, warn};
 
 use crate::channel::{NodeChannel, Traffic, reason, svid_refusal};
 use crate::gather::{CHECK_INTERVAL, Needed, SHORT_SILENCE};
+use crate::patience::Patience;
 use crate::probe::Probe;
 use crate::signing::FastPaths;
 use crate::{Error, Fault, Home, Verdict};
@@ -60,6 +61,7 @@ pub(crate) struct Cluster {
     pub(crate) renewals: Renewals,
     tried_to_sync: AtomicBool,
     offloads_batches: AtomicBool,
+    pub(crate) patience: Patience,
     behind: Arc<Notify>,
 }
 
@@ -80,6 +82,7 @@ impl Cluster {
             renewals: Renewals::in_folder(home.dir()),
             tried_to_sync: AtomicBool::new(false),
             offloads_batches: AtomicBool::new(false),
+            patience: Patience::default(),
             behind: Arc::default(),
         });
         tokio::spawn(follow(Arc::downgrade(&cluster), cluster.behind.clone()));

@@ -40,6 +40,7 @@ mod logs;
 mod named;
 mod oprf;
 mod partials;
+mod patience;
 mod probe;
 mod retries;
 mod signature;

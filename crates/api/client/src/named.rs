@@ -1,6 +1,10 @@
 //! The data keys of named objects, from the verified OPRF.
 
-use quorate_envelope::{self as envelope, DataKey, KeyVersion, NamedSealer, Salt, SaltedName};
+use std::io::Read;
+
+use quorate_envelope::{
+    self as envelope, DataKey, Decryptor, Head, KeyVersion, NamedSealer, Salt, SaltedName,
+};
 use quorate_protocol::Secret;
 use quorate_wire::pb::Operation;
 
@@ -20,6 +24,21 @@ impl Key {
         Ok(names.into_iter().zip(&outputs).map(|(name, it)| name.into_sealer(it)).collect())
     }
 
+    /// Opens the object that was written under `name` with this key, and refuses any other. It
+    /// blocks while it reads the first 512 bytes.
+    pub async fn decrypt_named<R: Read>(
+        &self,
+        mut input: R,
+        name: &[u8],
+    ) -> Result<Decryptor<R>, Error> {
+        let (salt, body) = match Head::read(&mut input)? {
+            Head::Named(salt, body) if salt.version().key_id() == self.id() => (salt, body),
+            _ => return Err(envelope::Error::OtherKey(self.name().into()).into()),
+        };
+        let key = open(((&salt, name), self.oprf(&salt.input(name)).await?))?;
+        Ok(Decryptor::new(input, &body, &key, name)?)
+    }
+
     /// This key as named objects refer to it. It must be for the OPRF.
     pub fn oprf_version(&self) -> Result<KeyVersion, Error> {
         let curve = self.usable_for(Operation::Oprf, self.facts.public.as_curve())?.curve();
@@ -35,6 +54,7 @@ impl Key {
 
 impl Client {
     /// As [`Self::unwrap`], for named objects: each is its salt, and the name to open it under.
+    /// Any key will do, so check [`Salt::version`] first if it matters who wrote them.
     pub async fn open_named(
         &self,
         objects: &[(&Salt, &[u8])],

@@ -60,21 +60,15 @@ impl Key {
 }
 
 impl Client {
-    /// Opens an object in one piece. The `context` of a named one is its name. It blocks while it
-    /// reads the first 512 bytes.
+    /// Opens an object that has its wrap in front. It blocks while it reads the first 512 bytes.
     pub async fn decrypt<R: Read>(
         &self,
         mut input: R,
         context: &[u8],
     ) -> Result<Decryptor<R>, Error> {
-        let (mut keys, body) = match Head::read(&mut input)? {
-            Head::Named(salt, body) => (self.open_named(&[(&salt, context)]).await?, body),
-            head => {
-                let (wrap, body) = head.whole()?;
-                (self.unwrap(&[&wrap]).await?, body)
-            }
-        };
-        Ok(Decryptor::new(input, &body, &keys.remove(0)?, context)?)
+        let (wrap, body) = Head::read(&mut input)?.whole()?;
+        let key = self.unwrap(&[&wrap]).await?.remove(0)?;
+        Ok(Decryptor::new(input, &body, &key, context)?)
     }
 
     /// The data keys of any number of wraps, for any keys and versions, in one round trip for each

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use quorate_client::{Client, Key};
-use quorate_envelope::{Attributes, Body, DataKey, Decryptor, FileKind, Head};
+use quorate_envelope::{self as envelope, Attributes, Body, DataKey, Decryptor, FileKind, Head};
 use quorate_fs::PRIVATE;
 use rayon::prelude::*;
 use tokio::runtime::Handle;
@@ -66,11 +66,18 @@ pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<
         );
     }
 
+    client.wait_when_limited();
+    let [has_wrapped, has_named] = [false; 2].map(AtomicBool::new);
     let (survey, has_met_one) = (Survey::new(&[], transfer.observer), AtomicBool::new(false));
     let work = |pairs: &[Pair], results: &Results| {
         has_met_one.fetch_or(!pairs.is_empty(), Ordering::Relaxed);
         let find = |pair| match how.find_record(pair, &survey) {
-            Ok(Some(record)) => Some((pair, record)),
+            Ok(Some(record)) => {
+                let is_named = matches!(record, KeyRecord::Salt(_));
+                let has_kind = if is_named { &has_named } else { &has_wrapped };
+                has_kind.store(true, Ordering::Relaxed);
+                Some((pair, record))
+            }
             other => {
                 results.add(pair, other.map(|_| Done::PassedOver));
                 None
@@ -89,6 +96,10 @@ pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<
     survey.finish();
     if !has_met_one.into_inner() {
         batch::report_no_objects(&transfer.from, transfer.observer);
+    } else if has_wrapped.into_inner() && has_named.into_inner() {
+        let problem = "among its named objects are wrapped ones, which take no grant to write";
+        let advice = "give --key to refuse those";
+        transfer.observer.warn(Cause::refused(problem, advice).at(&transfer.from));
     }
     Ok(totals)
 }
@@ -110,14 +121,7 @@ impl Decrypting<'_> {
         };
         match self.key.filter(|key| key.id() != record.version().key_id()) {
             None => Ok((record, body)),
-            Some(key) => Err(Cause::refused(
-                format!(
-                    "it is under another key than {}, named {}",
-                    key.name(),
-                    record.version().name()
-                ),
-                "find out who wrote it; without --key, objects of any key are decrypted",
-            )),
+            Some(key) => Err(envelope::Error::OtherKey(key.name().into()).into()),
         }
     }
 }

@@ -29,14 +29,16 @@ pub struct Encrypting<'a> {
     pub detach: bool,
     /// Passes over a file whose object is of its present state.
     pub only_changed: bool,
-    /// Tells whether such an object, at a later version than the recipient's, will open.
+    /// Tells whether such an object, at a later version than the recipient's, will open. An OPRF key
+    /// must be from this client.
     pub client: Option<&'a Client>,
 }
 
 /// An object that is made from a file, a link or a folder keeps its attributes.
 pub fn encrypt(transfer: &Transfer, keying: &Keying, how: Encrypting) -> Result<Totals, Error> {
     let Transfer { from, to, .. } = transfer;
-    if how.detach && matches!(keying, Keying::Named(_)) {
+    let is_named = matches!(keying, Keying::Named(_));
+    if how.detach && is_named {
         let problem = "an object under an OPRF key has no wrap to detach";
         return Err(Cause::refused(problem, "leave out --detach").at(to));
     }
@@ -53,12 +55,21 @@ pub fn encrypt(transfer: &Transfer, keying: &Keying, how: Encrypting) -> Result<
         if pair.to.is_stream() && (detach || how.only_changed) {
             let what = if detach { "a detached wrap" } else { "--changed" };
             return Err(Cause::refused(format!("{what} needs a file"), "give --out one").at(to));
+        } else if is_named && to.is_folder() {
+            // In a tree, it would replace an object with one that does not open there.
+            let advice = "give --out the object itself, and --context its whole name";
+            return Err(Cause::refused(
+                "it is a folder, and one named object is to be written",
+                advice,
+            )
+            .at(to));
         }
         return pair.finish(match is_due(&pair) {
             true => write(&pair, keying.sealers(&[&pair], &runtime)?.remove(0), detach),
             false => Ok(Done::Unchanged),
         });
     }
+    how.client.inspect(|client| client.wait_when_limited());
     tree::transfer(transfer, Direction::Encrypt, |pairs, results| {
         let sift = |pair: &&Pair| {
             let is_due = is_due(pair);
@@ -68,12 +79,11 @@ pub fn encrypt(transfer: &Transfer, keying: &Keying, how: Encrypting) -> Result<
             is_due
         };
         let due: Vec<_> = pairs.par_iter().filter(sift).collect();
-        let groups = due.par_chunks(GROUP_LEN).map(|group| keying.sealers(group, &runtime));
-        let groups = groups.collect::<Result<Vec<_>, _>>()?;
-        let sealers: Vec<_> = groups.into_iter().flatten().collect();
-        let each = due.into_par_iter().zip(sealers);
-        each.for_each(|(pair, sealer)| results.add(pair, write(pair, sealer, detach)));
-        Ok(())
+        due.par_chunks(GROUP_LEN).try_for_each(|group| {
+            let each = group.par_iter().zip(keying.sealers(group, &runtime)?);
+            each.for_each(|(pair, sealer)| results.add(pair, write(pair, sealer, detach)));
+            Ok(())
+        })
     })
 }
 

@@ -34,7 +34,7 @@ pub struct Tally {
     pub newer: u64,
     /// How many wraps belong to other keys.
     pub other_keys: u64,
-    /// Objects that are encrypted under their names, to which no token applies.
+    /// Files and links that are encrypted under their names, to which no token applies.
     pub named: u64,
     /// The objects that keep the attributes of folders, and that the tokens fit. They are updated as
     /// any other, and counted only here.
@@ -160,8 +160,9 @@ impl Job<'_> {
             Ok(Stored::Whole(wrap) | Stored::Wrap(wrap)) => wrap,
             // Its wrap is met in its own right.
             Ok(Stored::Body(_)) => return Ok(None),
-            Ok(Stored::Named(_)) => {
-                self.count(|tally| &mut tally.named);
+            Ok(Stored::Named(salt)) => {
+                self.tally.lock().unwrap().named +=
+                    u64::from(!place.is_of_folder(salt.object_id()));
                 return Ok(None);
             }
             Err(cause) if cause.is_foreign() => {

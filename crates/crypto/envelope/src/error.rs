@@ -41,6 +41,8 @@ pub enum Error {
         "it was encrypted under another name: it has been moved or renamed, or the context is wrong"
     )]
     WrongName,
+    #[error("it is encrypted under another key than {0}")]
+    OtherKey(String),
     #[error("an object holds less than 256 TiB")]
     TooLong,
 
@@ -73,12 +75,14 @@ impl Error {
             Self::ContextNeeded | Self::ContextUnwanted | Self::WrongContext => {
                 "give the --context or --bind-names that it was encrypted with, if any"
             }
-            Self::Named => "open it with `quorate decrypt --context`",
+            Self::Named => "open it with `quorate decrypt --key KEY --context NAME`",
             Self::NameNeeded => "give its name with --context, to encrypt and to decrypt",
             Self::WrongName => {
                 "give the --context that it was encrypted with; an object of a tree must be where \
-                 it was written, or be decrypted alone with --context CONTEXT/ITS/OLD/PATH"
+                 it was written, or be decrypted alone with its whole name, CONTEXT/ITS/OLD/PATH; one \
+                 that was written alone has only its --context for a name"
             }
+            Self::OtherKey(_) => "`quorate inspect` names its key; find out who wrote it",
             Self::TooLong => "split the input",
             Self::Absent(_) | Self::SeveralRecipients => {
                 "`quorate key recipient` writes a recipient, and `quorate key rotate` a token"

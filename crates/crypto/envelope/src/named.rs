@@ -8,7 +8,7 @@ use quorate_protocol::Secret;
 use crate::record::{self, Format, Kind, Record};
 use crate::{DataKey, Encryptor, Error, KeyVersion, ObjectId, Stamp};
 
-/// Keeps these inputs apart from others that the OPRF is given.
+/// Keeps these inputs from meeting others by chance. Nodes cannot see it, so it bars nobody.
 const INPUT_LABEL: &[u8] = b"quorate named object v1";
 
 /// The record that a named object has in place of a wrap. It never changes.

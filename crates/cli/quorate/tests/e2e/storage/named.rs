@@ -1,10 +1,11 @@
 //! Objects that are encrypted under the OPRF of their names.
 
-use std::io::Write;
+use std::io::{Cursor, Write, read_to_string};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hkdf::{self, HKDF_SHA256};
+use quorate_client::{Client, Home};
 use quorate_envelope::{Recipient, Salt};
 use quorate_protocol::curve::{Curve, CurveKeys};
 use quorate_testkit::program;
@@ -13,6 +14,7 @@ use voprf::OprfServer;
 
 use super::attributes::{assert_same, plant};
 use super::*;
+use crate::keys::raw::RUNTIME;
 use crate::keys::relay::{Conduct, Relay};
 
 const VECTORS: &str =
@@ -82,7 +84,7 @@ fn a_tree_comes_back_after_a_refresh_a_resharing_and_a_restore() {
             .fails(&format!("quorate key rotate names {flags}"), "only signing and storage keys");
     }
     cluster.fails("quorate key retire names --version 1 --now --yes", "latest");
-    cluster.run("quorate key delete names --delay 0s");
+    cluster.run("quorate key delete names --delay 0s --yes");
     assert_eq!(cluster.json("quorate inspect store --json")["needs"][0]["state"], "deleted");
     cluster.fails("quorate decrypt --context srv --in store --out none", "could not be decrypted");
     cluster.fails(
@@ -131,10 +133,13 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
     cluster
         .fails("quorate encrypt --key names --context x --detach --out none", "no wrap to detach");
 
+    cluster
+        .fails("quorate encrypt --key names --context a --in plain/a --out store", "is a folder");
+
     cluster.fails("mv store/in/c store/d; quorate decrypt --in store --out back", MOVED);
     assert_eq!(
         cluster.run("test ! -e none; ls back; quorate decrypt --in store/d --context in/c"),
-        "a\nb\nin\nc"
+        "a\nb\nin\nin/c"
     );
     cluster.run("mv store/d store/in/c; cp store/a store/b");
     let nightly =
@@ -147,12 +152,10 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
     );
     assert_eq!(
         cluster.run("quorate update --token token store"),
-        "1 updated, 4 encrypted under their names"
+        "1 updated, 2 encrypted under their names"
     );
-    assert_eq!(
-        cluster.run("quorate decrypt --in store --out back; cat back/a back/b"),
-        "forged\nb"
-    );
+    let said = cluster.run("quorate decrypt --in store --out back 2>&1; cmp back/b plain/b");
+    assert!(said.contains("among its named objects are wrapped ones"), "{said}");
     cluster.fails("quorate decrypt --key names --in store --out only", "another key than names");
     assert_eq!(cluster.run("ls only"), "b\nin");
 
@@ -164,6 +167,22 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
     forged.write_all(b"forged").unwrap();
     cluster.write("forged", forged.finish().unwrap());
     cluster.fails("quorate decrypt --key names --context x --in forged", "is for oprf, and cannot");
+
+    cluster.run(
+        "quorate key create other --type p256 --use oprf
+        echo forged | quorate encrypt --key other --context x > other
+        echo forged | quorate encrypt --recipient data.1 --context x > wrapped",
+    );
+    RUNTIME.block_on(async {
+        let client = Client::open(&Home::new(cluster.path("dev/admin"))).unwrap();
+        let key = client.key("names").await.unwrap();
+        let open = async |file| key.decrypt_named(Cursor::new(cluster.read(file)), b"x").await;
+        assert_eq!(read_to_string(open("one").await.unwrap()).unwrap(), "text\n");
+        for file in ["other", "wrapped"] {
+            let refusal = open(file).await.err().unwrap().to_string();
+            assert!(refusal.contains("another key than names"), "{refusal}");
+        }
+    });
 
     cluster.run("quorate grant remove agent oprf --all-keys");
     for command in ["encrypt --key names --in scalar --out two", "decrypt --in one"] {
@@ -188,6 +207,8 @@ fn a_tree_takes_one_request_for_each_batch_and_a_lie_writes_nothing() {
         // Each request ends with its check point.
         let (mut points, files, folders) = (Vec::from_iter(points), 1103, 4);
         points.sort_unstable();
+        // A request is repeated if it meets a refresh.
+        points.dedup();
         assert_eq!(points, [files + folders - 1024 + 1, 1024 + 1]);
     }
     cluster.run("diff -r plain back; cp store/long before");
@@ -198,6 +219,25 @@ fn a_tree_takes_one_request_for_each_batch_and_a_lie_writes_nothing() {
         cluster.fails(&format!("quorate {command} --context long"), "do not combine to a correct");
     }
     cluster.run("cmp before store/long");
+}
+
+#[test]
+fn a_tree_waits_for_its_grants_rate() {
+    let cluster = cluster_with_key("", "p256");
+    // So many folders make two batches, of which the first uses up the rate on both nodes.
+    cluster.run(
+        "mkdir plain; (cd plain; mkdir $(seq 260); echo last > file)
+        quorate key create names --type p256 --use oprf
+        quorate grant remove agent oprf,storage --all-keys
+        quorate grant add agent oprf,storage --all-keys --rate 120/s",
+    );
+    cluster.kill("node-3");
+    cluster.with("QUORATE_HOME", "dev/agent").run(
+        "quorate encrypt --key names --in plain --out named
+        quorate encrypt --key data --in plain --out wrapped
+        quorate decrypt --in wrapped --out back; diff -r plain back",
+    );
+    assert_eq!(cluster.json("quorate inspect named --json")["needs"][0]["folders"], 261);
 }
 
 /// A reader that is written from the specification alone, on the `voprf` crate.
