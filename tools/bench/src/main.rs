@@ -11,6 +11,7 @@ mod capacity;
 mod chart;
 mod committees;
 mod concurrency;
+mod confined;
 mod curves;
 mod distant;
 mod door;
@@ -37,6 +38,7 @@ mod scale;
 mod sign;
 mod storage;
 mod summary;
+mod tokens;
 mod usage;
 mod wireguard;
 mod wraps;
@@ -140,6 +142,8 @@ enum Group {
     Committees,
     /// Figures 7 to 11 of the oblivious-KMS paper
     Okms,
+    /// Unwrapping with every share in a SoftHSM2 token
+    Confined,
     /// Generating a key and agreeing on a secret over slow links
     Exchange,
     /// nginx on ECDSA with up to 128 clients, as in the threshold key exchange paper
@@ -231,6 +235,7 @@ impl Group {
             Self::Hermes => hermes::measure(effort).await,
             Self::Committees => committees::measure(effort).await,
             Self::Okms => okms::measure(effort).await,
+            Self::Confined => confined::measure(effort).await,
             Self::Exchange => exchange::measure(effort).await,
             Self::Concurrency => concurrency::measure(effort).await,
             Self::Distant => distant::measure(effort).await,

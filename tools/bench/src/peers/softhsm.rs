@@ -16,7 +16,7 @@ use super::numbers_from;
 use crate::usage::cpu_for_each;
 use crate::{Effort, broken, openssl};
 
-const MODULE: &str = "/usr/lib/softhsm/libsofthsm2.so";
+pub(crate) const MODULE: &str = "/usr/lib/softhsm/libsofthsm2.so";
 
 /// Microseconds for an RSA-2048 signature and an ECDSA one, if SoftHSM2 is installed.
 pub(super) async fn times(effort: Effort) -> Outcome<Option<[f64; 2]>> {

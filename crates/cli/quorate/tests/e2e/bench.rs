@@ -12,7 +12,7 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 32] = [
+const GROUPS: [(&str, [usize; 3]); 34] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
@@ -40,6 +40,7 @@ const GROUPS: [(&str, [usize; 3]); 32] = [
     ("hermes", [10, 10, 0]),
     ("committees", [5, 5, 0]),
     ("okms", [14, 14, 0]),
+    ("confined", [3, 3, 0]),
     ("exchange", [4, 4, 0]),
     ("concurrency", [4, 4, 0]),
     ("distant", [5, 5, 0]),
