@@ -60,8 +60,8 @@ lint:
 	rustfmt --edition 2024 --check tools/fuzz/targets/*.rs
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) deny --locked check licenses sources bans
-	test -z "$$(gofmt -l clients tools/bench)"
-	for module in clients/go tools/bench/go tools/bench/circl; do \
+	test -z "$$(gofmt -l clients crates tools/bench)"
+	for module in clients/go tools/bench/go tools/bench/circl crates/cli/quorate/tests/e2e/doors/openbao; do \
 		CGO_ENABLED=0 go vet -C $$module -tags cluster ./... || exit; done
 	clients/caddy/minimal.sh vet ./...
 	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability crates tools/bench/src

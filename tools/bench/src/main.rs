@@ -38,6 +38,7 @@ mod scale;
 mod sign;
 mod storage;
 mod summary;
+mod tang;
 mod tokens;
 mod usage;
 mod wireguard;
@@ -130,6 +131,8 @@ enum Group {
     Aws,
     /// Signing and finding keys through the PKCS#11 module
     Pkcs11,
+    /// Unlocking through the Tang door, beside tangd
+    Tang,
     /// Signing through the Go module
     Go,
     /// What the audit log costs a busy node
@@ -230,6 +233,7 @@ impl Group {
             Self::Transit => door::transit::measure(effort).await,
             Self::Aws => door::aws::measure(effort).await,
             Self::Pkcs11 => pkcs11::measure(effort).await,
+            Self::Tang => tang::measure(effort).await,
             Self::Go => go::measure(effort).await,
             Self::Wireguard => wireguard::measure(effort).await,
             Self::Hermes => hermes::measure(effort).await,

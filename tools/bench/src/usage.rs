@@ -12,6 +12,11 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::broken;
 
+/// The fields of `stat` with the user time of a process, and of its ended children. The system time
+/// follows each.
+const OWN_TIMES: usize = 14;
+const CHILDRENS_TIMES: usize = 16;
+
 /// A node, the agent or another program.
 #[derive(Clone, Copy)]
 pub(super) struct Service {
@@ -35,7 +40,7 @@ impl Service {
 
     /// User and system time of all its threads so far. It moves in ticks, usually of 10 ms.
     pub(super) fn cpu(self) -> Outcome<Duration> {
-        self.cpu_in("stat")
+        self.cpu_in("stat", OWN_TIMES)
     }
 
     /// The service's CPU time, with that of its children which are running now.
@@ -56,13 +61,13 @@ impl Service {
         };
         let task = fs::read_dir(&tasks).at(&tasks)?.flatten().find(is_named);
         let task = task.ok_or_else(|| broken(format!("there is no thread {name}")))?;
-        self.cpu_in(&format!("task/{}/stat", task.file_name().display()))
+        self.cpu_in(&format!("task/{}/stat", task.file_name().display()), OWN_TIMES)
     }
 
-    fn cpu_in(self, file: &str) -> Outcome<Duration> {
+    fn cpu_in(self, file: &str, field: usize) -> Outcome<Duration> {
         let ticks: u32 = self.read(file, |stat| {
-            // proc_pid_stat(5): the name, which may hold anything, is field 2; these are 14 and 15.
-            let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+            // proc_pid_stat(5): the name, which may hold anything, is field 2.
+            let times = stat.rsplit_once(')')?.1.split_whitespace().skip(field - 3).take(2);
             times.map(|time| time.parse::<u32>().ok()).sum()
         })?;
         Ok(Duration::from_secs(ticks.into()) / rustix::param::clock_ticks_per_second() as u32)
@@ -95,6 +100,11 @@ pub(super) fn highest<T>(
     read: impl Fn(T) -> Outcome<f64>,
 ) -> Outcome<f64> {
     all.into_iter().try_fold(0.0, |most, each| Ok(read(each)?.max(most)))
+}
+
+/// The time of all the programs that this process has waited for.
+pub(super) fn ended_children_cpu() -> Outcome<Duration> {
+    Service { pid: std::process::id() }.cpu_in("stat", CHILDRENS_TIMES)
 }
 
 pub(super) fn thread_cpu() -> Duration {

@@ -1,4 +1,4 @@
-//! What the agent's doors read: Transit's routes and fields, bearer tokens and ssh-agent requests.
+//! What the agent's doors read: Transit's and Tang's routes and fields, bearer tokens and ssh-agent requests.
 
 pub use quorate_agent::fuzzing::check;
 
@@ -15,6 +15,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
         r#"POST /v1/transit/datakey/wrapped/data {"bits":512}"#,
         r#"POST /v1/transit/sign/www/sha2-384 {"input":"aGk=","prehashed":true,"salt_length":"hash","signature_algorithm":"pss"}"#,
         r#"POST /v1/transit/verify/www {"input":"aGk=","signature":"vault:v1:aGk","marshaling_algorithm":"jws"}"#,
+        "GET /v1/transit/export/public-key/www/latest?format=der ",
+        "GET /v1/transit/keys?list=true&after=a&limit=2 ",
+        r#"POST /v1/transit/verify/www {"name":"www","other":[{"a":1}],"hmac":null}"#,
+        "GET /disks/adv/ ",
+        r#"POST /disks/rec/AA {"alg":"ECMR","crv":"P-256","kty":"EC","key_ops":["deriveKey"],"x":"axfR8uEsQkf4vOblY6RA8ncDfYEt6zOg9KE5RdiYwpY","y":"T-NC4v4af5uO5-tKfA-eFivOM1drMV7Oy7ZAaDe_UfU"}"#,
         &format!("quorate-{}", "07".repeat(32)),
         "\0\0\0\x03key\0\0\0\x04data\0\0\0\x04",
     ])

@@ -83,6 +83,11 @@ impl Key {
         self.facts.uses.without(Operations::ALL.without(granted))
     }
 
+    /// Whether this version came from a key file.
+    pub fn was_imported(&self) -> bool {
+        self.facts.provenance == Provenance::Imported
+    }
+
     /// Whether the key was ever in one place, as an imported key or an RSA key was.
     pub fn was_whole(&self) -> bool {
         self.facts.provenance != Provenance::GeneratedByNodes

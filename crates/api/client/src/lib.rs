@@ -48,6 +48,7 @@ mod signing;
 pub mod status;
 mod storage;
 mod survey;
+pub mod tang;
 #[cfg(feature = "rustls")]
 pub mod tls;
 mod versions;

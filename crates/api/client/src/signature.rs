@@ -33,6 +33,14 @@ impl Key {
         self.facts.public.restriction()
     }
 
+    /// As [`Self::public_key`], but an RSA-PSS key is given as plain RSA, which more programs read.
+    pub fn unrestricted_public_key(&self) -> Option<Vec<u8>> {
+        match self.facts.public.as_rsa() {
+            Some(key) => Some(key.clone().restricted_to(RsaRestriction::None).to_spki()),
+            None => self.public_key(),
+        }
+    }
+
     /// Signs as this key's type does. Ed25519 ignores `hash`, and only RSA has a `padding`.
     pub async fn sign_any(
         &self,

@@ -184,7 +184,9 @@ impl Names<'_> {
                     }
                 };
                 let key = self.new_key(&begin);
-                format!("rotate to a new version {} the key {key}, to sign {when}", it.number)
+                let unlocks = begin.uses == Operations::UNLOCK.to_wire();
+                let duty = if unlocks { "be advertised" } else { "sign" };
+                format!("rotate to a new version {} the key {key}, to {duty} {when}", it.number)
             }
             Action::RetireVersion(it) => match it.unix_time {
                 Some(time) => format!("retire {} at {}", self.version(&it.id), timestamp(time)),

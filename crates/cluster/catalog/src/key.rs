@@ -57,6 +57,9 @@ pub struct Key {
     pub certificates: Vec<Vec<u8>>,
     /// The change that set `certificates`. A renewal names it, and so ends with the next.
     pub attached_in: ChangeHash,
+    /// For an unlock key, the signer and the signature of its Tang advertisement. What is signed is
+    /// built from `public`, so no advertisement can name another key.
+    pub advertisement: Vec<u8>,
 }
 
 /// Whether a key is still being made, in use, or disabled.
@@ -114,6 +117,11 @@ impl Key {
     /// Whether a rotation has begun this version and not yet pinned it.
     pub fn is_unfinished_rotation(&self) -> bool {
         self.state == KeyState::Pending && self.is_rotation()
+    }
+
+    /// Whether it rotates to a new key that owes nothing to the earlier ones.
+    pub fn is_made_anew(&self) -> bool {
+        self.uses.overlaps(Operations::SIGN.with(Operations::UNLOCK))
     }
 
     /// Whether this is a key that signs by ECDSA.

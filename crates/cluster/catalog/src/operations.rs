@@ -3,12 +3,13 @@ use std::fmt;
 use super::ChangeError;
 use crate::pb::Operation;
 
-const NAMES: [(Operation, &str); 9] = [
+const NAMES: [(Operation, &str); 10] = [
     (Operation::Sign, "sign"),
     (Operation::Decrypt, "decrypt"),
     (Operation::Derive, "derive"),
     (Operation::Oprf, "oprf"),
     (Operation::Storage, "storage"),
+    (Operation::Unlock, "unlock"),
     (Operation::Refresh, "refresh"),
     (Operation::Backup, "backup"),
     (Operation::Renew, "renew"),
@@ -30,6 +31,8 @@ impl Operations {
     pub const OPRF: Self = Self::of(Operation::Oprf);
     /// Unwrapping the data keys of stored objects.
     pub const STORAGE: Self = Self::of(Operation::Storage);
+    /// Answering Tang's clients, which unlock disks.
+    pub const UNLOCK: Self = Self::of(Operation::Unlock);
     /// Starting an epoch ahead of time.
     pub const REFRESH: Self = Self::of(Operation::Refresh);
     /// Fetching shares that are encrypted for a backup.
@@ -46,6 +49,7 @@ impl Operations {
         .with(Self::DERIVE)
         .with(Self::OPRF)
         .with(Self::STORAGE)
+        .with(Self::UNLOCK)
         .with(Self::UPKEEP);
 
     /// The set of one operation.

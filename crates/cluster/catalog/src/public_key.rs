@@ -105,7 +105,7 @@ impl PublicKey {
         match self.curve() {
             None if self.restriction().is_pss() => &[Use::SIGN],
             None => &[Use::SIGN, Use::DECRYPT, BOTH],
-            Some(Curve::P256) => &[Use::SIGN, Use::DERIVE, Use::OPRF, Use::STORAGE],
+            Some(Curve::P256) => &[Use::SIGN, Use::DERIVE, Use::OPRF, Use::STORAGE, Use::UNLOCK],
             Some(Curve::P384) => &[Use::SIGN, Use::DERIVE],
             Some(Curve::Ed25519) => &[Use::SIGN],
             Some(Curve::Ristretto255) => &[Use::OPRF, Use::STORAGE],

@@ -37,7 +37,8 @@ pub(crate) fn use_id(request: &pb::UseRequest) -> Option<UseId> {
         Input::RsaDecrypt(blinded)
         | Input::Derive(blinded)
         | Input::Oprf(blinded)
-        | Input::Storage(blinded) => UseId::new(salt, blinded),
+        | Input::Storage(blinded)
+        | Input::Unlock(blinded) => UseId::new(salt, blinded),
         Input::Signing(_) => None,
     }
 }

@@ -18,8 +18,8 @@ use crate::current::Current;
 use crate::monitor::Monitor;
 use crate::sockets::{PinSocket, Sockets};
 use crate::{
-    AccessTokens, AwsKmsSettings, DoorSettings, Error, HttpSettings, KmsSettings, SshSettings, aws,
-    guarded, http, kms, local, ssh,
+    AccessTokens, AwsKmsSettings, DoorSettings, Error, HttpSettings, KmsSettings, SshSettings,
+    TangSettings, aws, guarded, http, kms, local, ssh, tang,
 };
 
 pub(crate) struct Doors {
@@ -31,6 +31,7 @@ pub(crate) struct Doors {
     kms: Open<PathBuf, kms::Config>,
     http: Open<SocketAddr, http::Config>,
     aws_kms: Open<SocketAddr, aws::Config>,
+    tang: Open<SocketAddr, TangSettings>,
     metrics: Open<SocketAddr, ()>,
 }
 
@@ -55,6 +56,7 @@ impl Doors {
             kms,
             http: Open::none(),
             aws_kms: Open::none(),
+            tang: Open::none(),
             metrics: Open::none(),
         }
     }
@@ -68,6 +70,7 @@ impl Doors {
             self.load_kms(doors.kms),
             self.load_http(doors.http),
             self.load_aws_kms(doors.aws_kms),
+            self.load_tang(doors.tang),
             self.load_metrics(metrics.or(settings.metrics)),
         ];
         let local = self.load_local();
@@ -118,6 +121,13 @@ impl Doors {
         self.aws_kms.follow(doors, |&address, config| {
             let door = aws::Door::new(self.client.clone(), AccessTokens::of(&self.home), config);
             Ok(http::server::serve(listen(aws::NAME, address)?, door))
+        })
+    }
+
+    fn load_tang(&mut self, settings: Option<TangSettings>) -> Result<(), Error> {
+        let doors = settings.into_iter().map(|it| (it.listen, it)).collect();
+        self.tang.follow(doors, |&address, settings| {
+            Ok(tang::serve(listen(tang::NAME, address)?, self.client.clone(), settings))
         })
     }
 

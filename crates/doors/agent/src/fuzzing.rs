@@ -19,5 +19,6 @@ pub fn check(bytes: &[u8]) {
         && let (Ok(method), Ok(path)) = (Method::from_bytes(method), str::from_utf8(path))
     {
         transit::fuzzing::check(&method, path, body);
+        crate::tang::check_request(&method, path, body);
     }
 }

@@ -29,6 +29,7 @@ mod settings;
 mod sockets;
 mod ssh;
 mod storage;
+mod tang;
 mod tokens;
 mod verifying;
 
@@ -52,6 +53,7 @@ pub use crate::kms::KmsSettings;
 use crate::monitor::DRAIN;
 pub use crate::settings::DoorSettings;
 pub use crate::ssh::{SshSettings, ssh_public_key};
+pub use crate::tang::TangSettings;
 pub use crate::tokens::{AccessTokens, AwsCredentials, TokenInfo};
 
 /// Runs the agent in `home` until `stop` and the requests then in flight have ended. It starts

@@ -4,7 +4,7 @@ use quorate_client::{Error, Home};
 use quorate_fs::FileError;
 use serde::{Deserialize, Serialize};
 
-use crate::{AwsKmsSettings, HttpSettings, KmsSettings, SshSettings};
+use crate::{AwsKmsSettings, HttpSettings, KmsSettings, SshSettings, TangSettings};
 
 /// The doors that an agent opens besides the local one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,10 +18,12 @@ pub struct DoorSettings {
     pub kms: Option<KmsSettings>,
     /// Opens the AWS KMS door.
     pub aws_kms: Option<AwsKmsSettings>,
+    /// Opens the Tang door.
+    pub tang: Option<TangSettings>,
 }
 
 impl DoorSettings {
-    const TABLES: &[&str] = &["http", "ssh", "kms", "aws_kms"];
+    const TABLES: &[&str] = &["http", "ssh", "kms", "aws_kms", "tang"];
 
     /// Reads them from a home, and refuses a table that no door has.
     pub fn read(home: &Home) -> Result<Self, Error> {

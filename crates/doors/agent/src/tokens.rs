@@ -107,8 +107,8 @@ pub(crate) struct Record {
     /// A PIN and AWS credentials have these in place of `key_id`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     key_ids: Vec<HexId>,
-    label: String,
-    unix_time: u64,
+    pub(crate) label: String,
+    pub(crate) unix_time: u64,
     pub(crate) expires_at: Option<u64>,
     /// For people to read.
     key_version: Option<u32>,

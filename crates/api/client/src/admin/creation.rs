@@ -10,8 +10,9 @@ use quorate_protocol::{Committee, KeyId, NodeId, SharingId};
 use quorate_wire::IdentityKey;
 use quorate_wire::pb::{self, Provenance};
 
-use crate::Absent;
+use crate::error::Reason;
 use crate::survey::Survey;
+use crate::{Absent, Curve, Error, tang};
 
 /// How long the nodes get to agree on each other's link keys, which change every epoch.
 pub(super) const LINK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,7 +36,7 @@ pub(super) struct Announcement {
     pub(super) rotation: Option<Rotation>,
 }
 
-/// What makes a new key the next version of a signing key.
+/// What makes a new key the next version of a signing key or an unlock key.
 #[derive(Clone, Copy)]
 pub(super) struct Rotation {
     pub(super) family: KeyId,
@@ -92,7 +93,14 @@ impl Announcement {
             Some(it) => quorate_wire::unix_time().saturating_add(it.lag).saturating_add(it.delay),
             None => self.former.as_ref().map_or(0, |former| former.signs_from),
         };
-        Action::PinKey(pb::PinKey { id: self.id.to_vec(), public_key, sharing, signs_from })
+        let advertisement = match (&self.former, public.as_curve()) {
+            // Users may have pinned its thumbprint.
+            (Some(former), _) => former.advertisement.clone(),
+            (None, Some(key)) if self.uses == Operations::UNLOCK => tang::sign_once(&key.to_raw()),
+            (None, _) => Vec::new(),
+        };
+        let id = self.id.to_vec();
+        Action::PinKey(pb::PinKey { id, public_key, sharing, signs_from, advertisement })
     }
 
     /// An upper bound on the bytes that it adds to either change: these fields, and ids, numbers
@@ -104,7 +112,7 @@ impl Announcement {
             + self.public.to_bytes().len()
             + 18 * committee.members().len()
             + self.dealer.as_ref().map_or(0, |dealer| dealer.len() + 40)
-            + 200
+            + if self.uses == Operations::UNLOCK { 340 } else { 200 }
     }
 
     /// What a restored version must have again from the moment that it is pinned.
@@ -154,6 +162,33 @@ impl Announcement {
             signs_from: former.signs_from,
         })
     }
+}
+
+/// Refuses to give one private key both to an unlock key and to a key of another use.
+pub(super) fn check_one_use<'a>(
+    catalog: &'a Catalog,
+    new: impl Iterator<Item = &'a Announcement>,
+) -> Result<(), Error> {
+    let mut given = BTreeMap::new();
+    let facts = |name, uses, public: &PublicKey| {
+        let point = public.as_curve().filter(|key| key.curve() == Curve::P256)?.to_bytes();
+        Some((point, uses == Operations::UNLOCK, name))
+    };
+    for (point, unlocks, name) in new.filter_map(|key| facts(&key.name, key.uses, &key.public)) {
+        given.insert((point, unlocks), name);
+    }
+    if given.is_empty() {
+        return Ok(());
+    }
+    let held = catalog.keys.values().filter_map(|key| facts(&key.name, key.uses, &key.public));
+    let new = given.iter().map(|((point, unlocks), name)| (point.clone(), *unlocks, *name));
+    for (point, unlocks, other) in held.chain(new) {
+        if let Some(&name) = given.get(&(point, !unlocks)) {
+            let (name, other) = (name.clone(), other.clone());
+            return Err(Error::Refused(Reason::SameAsUnlockKey { name, other }));
+        }
+    }
+    Ok(())
 }
 
 /// The link key that `node` claims, if enough other members agree that one of them is good. A thief

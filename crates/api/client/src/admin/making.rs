@@ -20,7 +20,7 @@ use tracing::{info, warn};
 
 use super::access::without_comment;
 use super::commit::require_majority;
-use super::creation::Announcement;
+use super::creation::{Announcement, check_one_use};
 use super::{Admin, NewKey, POLL_INTERVAL, Placing, warn_of_weakness};
 use crate::Error;
 use crate::gather::Needed;
@@ -73,6 +73,7 @@ impl Admin {
     ) -> Result<(), Error> {
         keys.iter_mut().for_each(|making| self.name_dealer(making));
         let begin = |survey: &Survey| {
+            check_one_use(&survey.catalog, keys.iter().map(|making| &making.key))?;
             let begin = |key: &Making| key.begin(&survey.catalog, self.cluster.identity.key());
             let actions = keys.iter().map(begin).collect::<Result<Vec<_>, _>>()?.concat();
             survey.require(committee, survey.catalog.quorum(committee))?;

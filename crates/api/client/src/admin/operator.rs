@@ -80,15 +80,20 @@ fn risk(catalog: &Catalog, action: &Action) -> Option<String> {
         }
         Action::EraseVersion(key) => {
             let key = version(&key.id)?;
-            let loss = match key.uses == Operations::SIGN {
-                true => "programs still at it sign no more, and it leaves the JWKS",
-                false => "objects still at it open no more",
+            let loss = match key.uses {
+                Operations::SIGN => "programs still at it sign no more, and it leaves the JWKS",
+                Operations::UNLOCK => "disks still bound to it unlock no more",
+                _ => "objects still at it open no more",
             };
             Some(format!("destroy {}, so that {loss}", in_words(key)))
         }
         Action::RetireVersion(key) => {
             let (what, time) = (in_words(version(&key.id)?), timestamp(key.unix_time?));
-            Some(format!("stop all use of {what} from {time}"))
+            let loss = match version(&key.id)?.uses {
+                Operations::UNLOCK => ", so that disks still bound to it unlock no more",
+                _ => "",
+            };
+            Some(format!("stop all use of {what} from {time}{loss}"))
         }
         Action::MoveKey(target) => risk_of_move(catalog, version(&target.id)?, target),
         Action::Configure(settings) => {

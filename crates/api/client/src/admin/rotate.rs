@@ -131,7 +131,7 @@ impl Admin {
                 UpdateToken::uncommitted(source, recipient(parent, (number, id), &to), delta);
             save_new(&token, token_file, &self.cluster.catalog(), parent)?;
             let (public_key, sharing) = (to.to_bytes(), generated.origin.to_vec());
-            Ok((token, pb::PinKey { id: id.to_vec(), public_key, sharing, signs_from: 0 }))
+            Ok((token, pb::PinKey { id: id.to_vec(), public_key, sharing, ..Default::default() }))
         };
         let prepared = prepared.await;
         if prepared.is_err() {
@@ -148,8 +148,8 @@ fn check_rotatable(key: &Key) -> Result<&quorate_protocol::curve::PublicKey, Err
     match (key.state, key.public.as_curve().filter(|_| key.uses == Operations::STORAGE)) {
         (KeyState::Pending, _) => Err(Error::UnknownKey(name.clone())),
         (KeyState::Disabled, _) => Err(Error::Deleted(name.clone())),
-        _ if key.uses.overlaps(Operations::SIGN) => {
-            Err(Error::Refused(Reason::TokenUnwanted { name: name.into() }))
+        _ if key.is_made_anew() => {
+            Err(Error::Refused(Reason::TokenUnwanted { name: name.into(), uses: key.uses }))
         }
         (_, None) => {
             Err(Error::Refused(Reason::DoesNotRotate { name: name.into(), uses: key.uses }))

@@ -1,4 +1,4 @@
-//! Rotating a signing key.
+//! Rotating a signing key, or an unlock key.
 //!
 //! The next version is made as a new key is. Admins approve its delay, which runs from its pin, so
 //! that waiting for approvals uses up none of the verifiers' notice.
@@ -29,11 +29,16 @@ impl Admin {
     /// Makes the next version of a signing key, on the same nodes. It is published at once, and
     /// takes over after `delay`. The earlier versions work until they are retired. If it is
     /// interrupted, repeating it finishes the job.
+    ///
+    /// An unlock key rotates in the same way, with no delay.
     pub async fn rotate_signing_key(&self, name: &str, delay: Duration) -> Result<Rotated, Error> {
         self.cluster.sync().await?;
         let catalog = self.cluster.catalog();
         let parent = key_named(&catalog, name)?;
         check_rotatable(parent)?;
+        if parent.uses == Operations::UNLOCK && !delay.is_zero() {
+            return Err(Error::Refused(Reason::DelayUnwanted { name: name.into() }));
+        }
         let key_type = match parent.public.key_type() {
             // An imported key may have a size that is not generated.
             KeyType::Rsa { bits } => KeyType::Rsa { bits: bits.next_multiple_of(1024) },
@@ -69,10 +74,12 @@ fn check_rotatable(key: &Key) -> Result<(), Error> {
         KeyState::Pending => Err(Error::UnknownKey(name)),
         KeyState::Disabled => Err(Error::Deleted(name)),
         _ if key.uses == Operations::STORAGE => Err(Error::Refused(Reason::TokenNeeded { name })),
-        _ if !key.uses.overlaps(Operations::SIGN) => {
+        _ if !key.is_made_anew() => {
             Err(Error::Refused(Reason::DoesNotRotate { name, uses: key.uses }))
         }
         _ if key.is_moving() => Err(Error::Refused(Reason::MoveUnfinished { name })),
+        // A new key is generated in software, so its shares would leave their HSMs unasked.
+        _ if !key.placement().confined.is_empty() => Err(Error::Refused(Reason::Confined { name })),
         KeyState::Active => Ok(()),
     }
 }

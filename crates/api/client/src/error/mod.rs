@@ -371,6 +371,7 @@ fn verb(operations: Operations) -> String {
     match operations {
         Operations::OPRF => "evaluate an OPRF".into(),
         Operations::STORAGE => "protect stored data".into(),
+        Operations::UNLOCK => "unlock disks".into(),
         Operations::BACKUP => "make a backup".into(),
         other => other.to_string(),
     }

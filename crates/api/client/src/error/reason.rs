@@ -92,12 +92,16 @@ pub enum Reason {
     NoRotation { name: String },
     #[error("another admin has just changed the key")]
     RotationOvertaken,
-    #[error("the key {name} is for {uses}, and only signing and storage keys rotate")]
+    #[error("the key {name} is for {uses}, and only signing, storage and unlock keys rotate")]
     DoesNotRotate { name: String, uses: Operations },
     #[error("{name} is a storage key, whose rotation writes a token")]
     TokenNeeded { name: String },
-    #[error("{name} is a signing key, whose rotation writes no token")]
-    TokenUnwanted { name: String },
+    #[error("{name} is for {uses}, so its rotation writes no token")]
+    TokenUnwanted { name: String, uses: Operations },
+    #[error("{name} is an unlock key, whose next version is advertised at once")]
+    DelayUnwanted { name: String },
+    #[error("the advertisement of {name} has a bad signature")]
+    BadAdvertisement { name: String },
     #[error("that version of {name} has been retired and erased")]
     VersionGone { name: String },
     #[error("that does not renew {name}: {why}")]
@@ -110,6 +114,10 @@ pub enum Reason {
     TooFewToRotate { threshold: u8, needed: u8, name: String, nodes: u8 },
     #[error("rotating {name} takes {needed} nodes whose shares are outside HSMs")]
     TooConfinedToRotate { name: String, needed: u8 },
+    #[error("{name} has shares in HSMs, and its next version would have none")]
+    Confined { name: String },
+    #[error("{name} is the same key as {other}, and anyone at a Tang door can use an unlock key")]
+    SameAsUnlockKey { name: String, other: String },
     #[error("a token needs a file of its own")]
     TokenNeedsFile,
     #[error("{path} already exists")]
@@ -214,11 +222,16 @@ impl Reason {
             Self::DoesNotRotate { .. } => "`quorate key refresh` replaces any key's shares",
             Self::TokenNeeded { .. } => "add --token FILE",
             Self::TokenUnwanted { .. } => "leave out --token",
+            Self::DelayUnwanted { .. } => "leave out --delay",
+            Self::BadAdvertisement { .. } => {
+                "`quorate key rotate` makes another; bound disks still unlock"
+            }
             Self::VersionGone { .. } => "`quorate key reference` refers to the one in use",
             Self::NoRenewal { why, .. } => why.hint(),
             Self::MoveUnfinished { .. } => "repeat `quorate key reshare` first",
             Self::TooFewToRotate { .. } => "move it to more nodes with `quorate key reshare`",
-            Self::TooConfinedToRotate { .. } => {
+            Self::SameAsUnlockKey { .. } => "make a key of its own with `quorate key create`",
+            Self::TooConfinedToRotate { .. } | Self::Confined { .. } => {
                 "run `quorate key reshare` with --no-hsm, rotate, and confine the shares again"
             }
             Self::TokenNeedsFile => "name a new file",

@@ -39,7 +39,7 @@ pub(crate) enum Command {
 #[command(group = clap::ArgGroup::new("scope").required(true))]
 pub(crate) struct Grant {
     client: String,
-    /// A list from sign,decrypt,derive,oprf,storage,refresh,backup,renew,lend
+    /// A list from sign,decrypt,derive,oprf,storage,unlock,refresh,backup,renew,lend
     operations: Operations,
     /// The key
     #[arg(long, value_name = "NAME", group = "scope")]

@@ -12,7 +12,7 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 34] = [
+const GROUPS: [(&str, [usize; 3]); 35] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
@@ -34,6 +34,7 @@ const GROUPS: [(&str, [usize; 3]); 34] = [
     ("transit", [6, 6, 3]),
     ("aws", [2, 2, 2]),
     ("pkcs11", [3, 3, 3]),
+    ("tang", [1, 1, 1]),
     ("go", [4, 4, 4]),
     ("audit", [2, 0, 2]),
     ("wireguard", [5, 4, 5]),
@@ -64,6 +65,7 @@ fn a_quick_run_reports_every_figure_and_leaves_nothing_behind() {
         "rsync",
         "softhsm2-util",
         "vault",
+        "jose",
     ];
     if programs.into_iter().any(|name| program(name).is_none()) {
         return;

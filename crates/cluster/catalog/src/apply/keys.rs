@@ -11,6 +11,8 @@ use crate::pb;
 use crate::{Catalog, ChangeError, Key, KeyState, MAX_CHAIN_LEN, MAX_KEYS, Operations, PublicKey};
 
 const NOT_PINNED: &str = "the key has not been dealt in full";
+/// An uncompressed P-256 point, and a signature.
+const ADVERTISEMENT_LEN: usize = 65 + 64;
 
 impl Catalog {
     pub(super) fn begin_key(&mut self, action: &pb::BeginKey) -> Result<(), ChangeError> {
@@ -68,6 +70,7 @@ impl Catalog {
             written_off: Vec::new(),
             certificates: action.certificates.clone(),
             attached_in: self.head,
+            advertisement: Vec::new(),
         })
     }
 
@@ -121,6 +124,9 @@ impl Catalog {
             delay => action.signs_from >= delay,
         };
         require(is_as_announced, "the version was announced to sign from another time")?;
+        let len = if key.uses == Operations::UNLOCK { ADVERTISEMENT_LEN } else { 0 };
+        require(action.advertisement.len() == len, "an unlock key, and no other, is advertised")?;
+        key.advertisement = action.advertisement.clone();
         (key.signs_from, key.dealer) = (action.signs_from, None);
         (key.state, key.erasable_at) = sibling.unwrap_or((KeyState::Active, None));
         Ok(())

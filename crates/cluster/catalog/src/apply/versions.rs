@@ -43,7 +43,9 @@ impl Catalog {
     pub(super) fn rotate_key(&mut self, action: &pb::RotateKey) -> Result<(), ChangeError> {
         let latest = self.pinned_versions(action.key[..].try_into()?).last();
         let latest = latest.ok_or(ChangeError::Unknown("a key"))?;
-        require(latest.uses.overlaps(Operations::SIGN), "only a signing key is made anew")?;
+        require(latest.is_made_anew(), "only a signing key or an unlock key is made anew")?;
+        let signs = latest.uses.overlaps(Operations::SIGN);
+        require(signs || action.delay == 0, "only a signing key waits for its time")?;
         let new = self.first_version(action.begin.as_ref().ok_or(ChangeError::Malformed)?)?;
         let is_alike =
             (new.uses, new.public.wire_type()) == (latest.uses, latest.public.wire_type());

@@ -248,7 +248,7 @@ fn pin() -> Action {
         id: KEY.to_vec(),
         public_key: public_key(),
         sharing: vec![0; 32],
-        signs_from: 0,
+        ..Default::default()
     })
 }
 

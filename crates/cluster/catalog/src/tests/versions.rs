@@ -14,7 +14,13 @@ pub(super) fn pin(id: KeyId) -> Action {
 
 pub(super) fn pin_to_sign_from(id: KeyId, signs_from: u64) -> Action {
     let public_key = Curve::P256.public_key_for(&vec![id.0[0]; 32].into()).unwrap().to_bytes();
-    Action::PinKey(pb::PinKey { id: id.to_vec(), public_key, sharing: vec![0; 32], signs_from })
+    Action::PinKey(pb::PinKey {
+        id: id.to_vec(),
+        public_key,
+        sharing: vec![0; 32],
+        signs_from,
+        advertisement: Vec::new(),
+    })
 }
 
 fn rotate(key: KeyId, id: KeyId, threshold: u32) -> Action {
@@ -202,6 +208,30 @@ fn a_pin_keeps_to_the_delay_that_approvers_saw_and_a_number_names_one_version() 
     assert!(is_refused(&mut ledger, make_anew(FIRST, twin)));
 }
 
+#[test]
+fn only_an_unlock_key_is_advertised_and_its_next_version_does_not_wait() {
+    let mut ledger = founded();
+    let is_refused = |ledger: &mut Ledger, action| {
+        matches!(commit(ledger, &[action]), Err(ChangeError::Rule(_)))
+    };
+    let unlocker = |id| pb::BeginKey {
+        name: "disks".into(),
+        uses: Operations::UNLOCK.to_wire(),
+        ..signer(id)
+    };
+    let advertised = |id| match pin(id) {
+        Action::PinKey(pin) => Action::PinKey(pb::PinKey { advertisement: vec![4; 129], ..pin }),
+        _ => unreachable!(),
+    };
+    commit(&mut ledger, &[unlocker(FIRST), signer(THIRD)].map(Action::BeginKey)).unwrap();
+    assert!(is_refused(&mut ledger, pin(FIRST)) && is_refused(&mut ledger, advertised(THIRD)));
+    commit(&mut ledger, &[advertised(FIRST)]).unwrap();
+    assert!(is_refused(&mut ledger, make_anew_after(60, FIRST, unlocker(SECOND))));
+    assert!(is_refused(&mut ledger, make_anew(FIRST, signer(SECOND))));
+    commit(&mut ledger, &[make_anew(FIRST, unlocker(SECOND)), advertised(SECOND)]).unwrap();
+    assert_eq!(ledger.catalog().current(FIRST, 0).unwrap().version, 2);
+}
+
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/samples/catalog-v2-rotated");
 
 #[test]
@@ -231,6 +261,7 @@ fn write_the_sample_with_a_rotated_signing_key() {
     let (id, public_key, sharing) = (SECOND.to_vec(), redealt(), vec![7; 32]);
     let redeal = pb::RedealKey { id: id.clone(), public_key: redealt(), sharing: sharing.clone() };
     agree(&mut ledger, &[Action::RedealKey(redeal)]);
-    agree(&mut ledger, &[Action::PinKey(pb::PinKey { id, public_key, sharing, signs_from: 2000 })]);
+    let pin = pb::PinKey { id, public_key, sharing, signs_from: 2000, ..Default::default() };
+    agree(&mut ledger, &[Action::PinKey(pin)]);
     LedgerFile::create(SAMPLE.as_ref(), &ledger).unwrap();
 }

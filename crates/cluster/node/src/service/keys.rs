@@ -184,6 +184,7 @@ fn operation(request: &pb::UseRequest) -> Operation {
         Some(Input::Derive(_)) => Operation::Derive,
         Some(Input::Oprf(_)) => Operation::Oprf,
         Some(Input::Storage(_)) => Operation::Storage,
+        Some(Input::Unlock(_)) => Operation::Unlock,
         None => Operation::Unspecified,
     }
 }
@@ -246,7 +247,10 @@ fn task(key: &PublicKey, share: &Share, input: Input, prove: bool) -> Option<Tas
         }
         (
             Loaded::Curve(share),
-            Input::Derive(points) | Input::Oprf(points) | Input::Storage(points),
+            Input::Derive(points)
+            | Input::Oprf(points)
+            | Input::Storage(points)
+            | Input::Unlock(points),
         ) => Some(Task::Curve(share.clone(), points)),
         _ => None,
     }

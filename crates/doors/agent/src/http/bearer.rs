@@ -19,8 +19,15 @@ const HINT: &str = "send `Authorization: Bearer TOKEN`; `quorate token create` m
 
 /// A request's token, found to be good.
 pub(super) struct Bearer {
-    record: Arc<Record>,
+    pub(super) record: Arc<Record>,
     pub(super) holder: Holder,
+}
+
+pub(super) fn token_in(headers: &HeaderMap) -> Option<&str> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let given = text(AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
+    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    text(VAULT_TOKEN).or(given.map(|(_, token)| token))
 }
 
 impl Bearer {
@@ -30,10 +37,7 @@ impl Bearer {
         headers: &HeaderMap,
     ) -> Result<Self, Refusal> {
         let unauthorised = |why| Refusal::new(StatusCode::UNAUTHORIZED, why, HINT);
-        let text = |name: &str| headers.get(name)?.to_str().ok();
-        let given = text(AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
-        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let token = text(VAULT_TOKEN).or(given.map(|(_, token)| token)).and_then(parse_bearer);
+        let token = token_in(headers).and_then(parse_bearer);
         let token = token.ok_or_else(|| unauthorised("the request has no token of this door"))?;
         let record = tokens.find(Kind::Bearer, &token).map_err(|error| {
             if error.is_absent() {
@@ -48,6 +52,10 @@ impl Bearer {
         }
         exchange.peer.admission.grant();
         Ok(Self { record, holder: tokens::holder(&token) })
+    }
+
+    pub(super) fn covers(&self, key: &Key) -> bool {
+        self.record.key == ALL_KEYS || self.record.key_id == key.id()
     }
 
     /// The key, if the token is for it.

@@ -58,9 +58,7 @@ pub(crate) trait Service: Send + Sync + 'static {
 #[derive(Clone)]
 pub(crate) struct Peer {
     /// An IPv4 address is never mapped into IPv6.
-    #[allow(dead_code)]
     pub(crate) address: IpAddr,
-    #[allow(dead_code)]
     pub(crate) source: Source,
     /// A connection that is not admitted ends after [`STRANGER_TIMEOUT`].
     pub(crate) admission: Admission,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use quorate_agent::{
-    AccessTokens, AwsKmsSettings, DoorSettings, HttpSettings, KeyList, SshSettings,
+    AccessTokens, AwsKmsSettings, DoorSettings, HttpSettings, KeyList, SshSettings, TangSettings,
 };
 use quorate_agent_proto::{Address, Pin};
 use quorate_catalog::{MAX_REFRESH_INTERVAL, MIN_REFRESH_INTERVAL};
@@ -60,6 +60,8 @@ pub struct DevCluster {
     pub aws_kms: [String; 3],
     /// Those given to the agent's doors, which look free until it starts.
     door_addresses: Vec<net::SocketAddr>,
+    /// The Tang door's URL.
+    pub tang: String,
     /// The PKCS#11 module's path, and a PIN for it.
     pkcs11: (PathBuf, String),
     _lock: FolderLock,
@@ -99,6 +101,7 @@ impl DevCluster {
             http: Default::default(),
             aws_kms: Default::default(),
             door_addresses: Vec::new(),
+            tang: Default::default(),
             pkcs11: Default::default(),
             _lock: lock,
             _temporary: temporary,
@@ -110,6 +113,7 @@ impl DevCluster {
         cluster.prepare_http_door()?;
         cluster.prepare_aws_door()?;
         cluster.prepare_ssh_door()?;
+        cluster.prepare_tang_door()?;
         cluster.prepare_pkcs11()?;
         cluster.start_agent().await?;
         cluster.write_openssl_config()?;
@@ -132,6 +136,7 @@ impl DevCluster {
             ("OPENSSL_CONF", self.dir.join(OPENSSL_CONF).into()),
             ("QUORATE_PKCS11_MODULE", self.pkcs11.0.clone().into()),
             ("QUORATE_PKCS11_PIN", self.pkcs11.1.clone().into()),
+            ("QUORATE_TANG", self.tang.clone().into()),
             ("SSH_AUTH_SOCK", self.ssh_socket().into()),
             ("QUORATE_HTTP", self.http.0.clone().into()),
             ("QUORATE_HTTP_TOKEN", self.http.1.clone().into()),
@@ -289,6 +294,16 @@ impl DevCluster {
             Ok(_) => settings.ssh.push(SshSettings::new(SSH_SOCKET, KeyList::all())),
             Err(_) => warn!("{} is too long for a socket, so SSH cannot use keys", path.display()),
         }
+        Ok(settings.save(&agent)?)
+    }
+
+    /// A resumed cluster keeps its settings, and its port, which bound disks name, if that is free.
+    fn prepare_tang_door(&mut self) -> Outcome {
+        let agent = Home::new(self.dir.join(AGENT));
+        let mut settings = DoorSettings::read(&agent)?;
+        let address = self.door_address(settings.tang.as_ref().map(|door| door.listen))?;
+        settings.tang.get_or_insert(TangSettings::new(address, KeyList::all())).listen = address;
+        self.tang = format!("http://{address}");
         Ok(settings.save(&agent)?)
     }
 

@@ -50,8 +50,8 @@ enum Group {
 
 #[derive(clap::Args)]
 struct Common {
-    /// For RSA: sign, decrypt or sign,decrypt. For p256: sign, derive, oprf or storage. For p384:
-    /// sign or derive. For ristretto255: oprf or storage [default: the first]
+    /// For RSA: sign, decrypt or sign,decrypt. For p256: sign, derive, oprf, storage or unlock. For
+    /// p384: sign or derive. For ristretto255: oprf or storage [default: the first]
     #[arg(long = "use", value_name = "USE")]
     uses: Option<Operations>,
     #[command(flatten)]

@@ -56,11 +56,23 @@ enum Format {
     Jwk,
     /// A JSON Web Key Set, with every version that is not retired
     Jwks,
+    /// An unlock key's signed advertisement, for the `adv` of clevis
+    TangAdv,
+    /// The thumbprint of that advertisement's signer, for the `thp` of clevis
+    TangThp,
 }
 
 pub(super) async fn public(context: &Context, args: Public) -> Outcome {
     let client = context.client()?;
+    let binds_disks = matches!(args.format, Format::TangAdv | Format::TangThp);
+    if binds_disks {
+        // A disk that is bound to a version that is gone never unlocks.
+        client.current_key(&args.name).await?;
+    }
     let key = client.key_at(&args.name, args.which.version).await?;
+    if binds_disks {
+        key.advertisement()?;
+    }
     let versions = match args.which.version {
         Some(_) => vec![key.clone()],
         None => client.known_keys().versions(key.id()).collect(),
@@ -115,6 +127,8 @@ impl Format {
                 let set = Jwk::of(key).map(|_| JwkSet::of(versions.to_vec()))?;
                 serde_json::to_string_pretty(&set).ok()?
             }
+            Self::TangAdv => key.advertisement().ok()?.to_jws(),
+            Self::TangThp => key.advertisement().ok()?.thumbprint(),
         };
         Some(line + "\n")
     }

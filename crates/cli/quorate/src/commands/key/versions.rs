@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use quorate_client::Error;
 use quorate_client::admin::{Retirement, Rotated};
 use quorate_client::error::Reason;
+use quorate_client::{Error, Operations};
 use quorate_wire::printable;
 
 use crate::conclusion::Done;
@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{Consent, Format, timestamp};
 
+const SIGNING_DELAY: Duration = Duration::from_secs(15 * 60);
 const MAX_DELAY: Duration = Duration::from_secs(3650 * 24 * 3600);
 
 /// The `--version` of the commands that use one version of a key.
@@ -31,10 +32,10 @@ pub(crate) struct Rotate {
     #[arg(long, value_name = "FILE")]
     token: Option<PathBuf>,
     /// For a signing key, how long the new version is published before it signs; make it longer
-    /// than verifiers cache keys
-    #[arg(long, value_name = "TIME", default_value = "15min", value_parser = parse_delay)]
+    /// than verifiers cache keys [default: 15min]
+    #[arg(long, value_name = "TIME", value_parser = parse_delay)]
     #[arg(conflicts_with_all = ["token", "abandon"])]
-    delay: Duration,
+    delay: Option<Duration>,
     /// Have it sign at once, before verifiers may know of it
     #[arg(long, conflicts_with_all = ["delay", "token", "abandon"])]
     now: bool,
@@ -67,15 +68,18 @@ pub(crate) struct Retire {
 }
 
 pub(super) async fn rotate(context: &Context, args: Rotate) -> Outcome {
-    let (Rotate { name, token, delay, now, abandon, format }, admin) = (args, context.admin()?);
+    let (Rotate { name, token, delay, now, abandon, format }, client) = (args, context.client()?);
+    let admin = context.admin_of(&client)?;
     let outcome = if abandon {
         let message = format!("abandoned the rotation of {name}");
         admin.abandon_rotation(&name).await.map(|()| Done::saying(message))
     } else if let Some(token) = token {
         admin.rotate(&name, &token).await.map(|version| rotated_storage_key(&name, version))
     } else {
-        let delay = if now { Duration::ZERO } else { delay };
-        admin.rotate_signing_key(&name, delay).await.map(|it| rotated_signing_key(&name, it))
+        let unlocks = client.key(&name).await.is_ok_and(|key| key.uses() == Operations::UNLOCK);
+        let delay = delay.unwrap_or(if now || unlocks { Duration::ZERO } else { SIGNING_DELAY });
+        let describe = if unlocks { rotated_unlock_key } else { rotated_signing_key };
+        admin.rotate_signing_key(&name, delay).await.map(|it| describe(&name, it))
     };
     match outcome {
         Err(Error::Refused(reason @ Reason::TokenNeeded { .. })) => {
@@ -91,6 +95,15 @@ fn rotated_storage_key(name: &str, version: u32) -> Done {
     let message = format!(
         "{name} has version {version}; give writers a new `key recipient`, `update` the objects \
          with the token, `inspect` them, and then `key retire` version {}",
+        version - 1
+    );
+    Done::saying(message).with("version", version)
+}
+
+fn rotated_unlock_key(name: &str, Rotated { version, .. }: Rotated) -> Done {
+    let message = format!(
+        "{name} has version {version}, with a new advertisement and thumbprint; replace each copy of \
+         the old ones, `clevis luks regen` every disk, and only then `key retire` version {}",
         version - 1
     );
     Done::saying(message).with("version", version)

@@ -6,8 +6,10 @@ mod floods;
 mod kubernetes;
 mod rotation;
 mod ssh;
+mod tang;
 mod transit;
 mod transit_clients;
+mod transit_vault;
 
 use quorate_testkit::program;
 

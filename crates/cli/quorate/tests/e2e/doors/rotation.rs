@@ -195,7 +195,7 @@ fn every_door_keeps_to_its_version_through_rotation_resharing_and_a_restore() {
     );
     cluster.refuses("quorate key rotate data", "--token");
     cluster.fails("quorate key rotate p256 --token token", "writes no token");
-    cluster.fails("quorate key rotate vpn", "only signing and storage keys rotate");
+    cluster.fails("quorate key rotate vpn", "and unlock keys rotate");
 
     let fingerprint = cluster.run(
         "quorate key rotate p256 --delay 1day; quorate key public p256 --version 4 --out p256.4.pem

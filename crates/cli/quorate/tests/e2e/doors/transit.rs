@@ -88,7 +88,9 @@ fn ciphertexts_are_objects_that_follow_the_key_through_a_rotation() {
             7 | 8 => ("error", "invalid ciphertext: it is bound to another context".into()),
             _ => ("plaintext", number(at)),
         };
-        assert_eq!(opened[at], json!({ name: value, "reference": at.to_string() }));
+        let mut expected = json!({ "plaintext": "", "reference": at.to_string() });
+        expected[name] = value.into();
+        assert_eq!(opened[at], expected);
     }
 
     cluster.run("quorate key retire data --version 1 --now --yes");
@@ -178,6 +180,7 @@ fn signatures_pass_between_the_door_and_openssl_in_both_directions() {
             "-digest sha256".into(),
         ),
         ("ec", "", json!({ "hash_algorithm": "sha2-384" }), "-digest sha384".into()),
+        ("ec", "/sha1", json!({}), "-digest sha1".into()),
         ("ec", "/sha2-224", json!({}), "-digest sha224".into()),
         ("ec384", "", json!({}), "-digest sha256".into()),
         ("ec384", "/sha2-384", json!({}), "-digest sha384".into()),
@@ -241,9 +244,33 @@ fn signatures_pass_between_the_door_and_openssl_in_both_directions() {
     let prehashed = json!({ "input": HELLO, "prehashed": true });
     assert_error(&cluster, "sign/rsa", &prehashed, 400, "digest");
     assert_error(&cluster, "sign/ed", &prehashed, 400, "unsupported");
-    assert_error(&cluster, "sign/ec/sha1", &prehashed, 400, "unsupported");
+    assert_error(&cluster, "sign/ec/sha3-256", &prehashed, 400, "unsupported");
     assert_error(&cluster, "encrypt/rsa", json!({ "plaintext": "" }), 400, "unsupported");
-    assert_error(&cluster, "keys/ec", json!({ "type": "ed25519" }), 400, "its type is ecdsa-p256");
+    let (_, written) = call(&cluster, "keys/ec", json!({ "type": "ed25519" }));
+    assert_eq!(written["warnings"], json!(["the key ec exists, and its type is ecdsa-p256"]));
+    assert_eq!(written["data"]["imported_key"], true);
+
+    for key in ["rsa", "ec", "ec384", "ed"] {
+        let export = |format| {
+            data(&cluster, &format!("export/public-key/{key}/1?format={format}"), "")["keys"]["1"]
+                .take()
+        };
+        let openssl = format!("openssl pkey -in {key} -pubout");
+        assert_eq!(export("pem"), cluster.run(&openssl) + "\n");
+        assert_eq!(export("der"), cluster.run(&format!("{openssl} -outform DER | base64 -w0")));
+        assert_eq!(export(""), public(key));
+    }
+    assert_error(&cluster, "export/public-key/ec?format=raw", "", 400, "der or pem");
+    let exported = |path| {
+        let reply = data(&cluster, &format!("export/public-key/{path}"), "");
+        String::from_iter(reply["keys"].as_object().unwrap().keys().cloned())
+    };
+    cluster.run("quorate key rotate ec");
+    assert_eq!(["ec", "ec/latest", "ec/v2"].map(exported), ["12", "1", "2"]);
+    cluster.run("quorate key retire ec --version 1 --delay 0s --yes");
+    crate::harness::eventually("it has retired", || {
+        ["ec", "ec/latest"].map(exported) == ["2", "2"]
+    });
 }
 
 #[test]
@@ -263,7 +290,7 @@ fn bad_requests_and_wrong_tokens_get_vaults_errors() {
         ("encrypt/data", "[]", 400, "object"),
         ("encrypt/data", "{}", 400, "missing `plaintext`"),
         ("encrypt/data", r#"{"plaintext": "a b"}"#, 400, "not base64"),
-        ("encrypt/data", r#"{"plaintext": 1}"#, 400, "not a string"),
+        ("encrypt/data", r#"{"plaintext": 1}"#, 400, "not base64"),
         ("encrypt/data", r#"{"plaintext": "", "nonce": "AA=="}"#, 400, "`nonce` is unsupported"),
         ("encrypt/data", r#"{"plaintext": "", "key_version": -1}"#, 400, "not a number"),
         ("encrypt/data", r#"{"batch_input": []}"#, 400, "1 to 1024"),
@@ -286,7 +313,9 @@ fn bad_requests_and_wrong_tokens_get_vaults_errors() {
         ("keys/absent", "", 404, "no key named"),
         ("keys/absent", "{}", 400, "quorate key create"),
         ("keys/data/rotate", "{}", 405, "unsupported operation: PUT /v1/transit/keys/data/rotate"),
-        ("../auth/token/renew-self", "{}", 405, "unsupported operation"),
+        ("../auth/token/create", "{}", 405, "unsupported operation"),
+        ("export/encryption-key/data", "", 400, "not exportable"),
+        ("export/public-key/data", "", 400, "exporting is unsupported"),
     ] {
         assert_error(&cluster, path, body, status, words);
     }
@@ -294,10 +323,20 @@ fn bad_requests_and_wrong_tokens_get_vaults_errors() {
     let with_token = |token: &str| cluster.with("QUORATE_HTTP_TOKEN", token);
     for token in ["", "wrong", &format!("quorate-{}", "0".repeat(64))] {
         assert_error(&with_token(token), "decrypt/data", &own, 403, "permission denied");
+        for path in ["keys?list=true", "../auth/token/lookup-self", "../sys/mounts"] {
+            assert_error(&with_token(token), path, "", 403, "permission denied");
+        }
     }
     let narrow = with_token(&cluster.run("quorate token create --key data --label narrow"));
     assert_eq!(data(&narrow, "decrypt/data", &own)["plaintext"], HELLO);
     assert_error(&narrow, "decrypt/other", &foreign, 403, "another key");
+    cluster.run("quorate key create names --type p256 --use oprf");
+    let list = |shell: &Shell, query| {
+        data(shell, &format!("keys?list=true{query}"), "")["keys"].to_string()
+    };
+    assert_eq!([list(&cluster, ""), list(&narrow, "")], [r#"["data","other"]"#, r#"["data"]"#]);
+    let pages = ["&limit=1", "&after=data"].map(|query| list(&cluster, query));
+    assert_eq!(pages, [r#"["data"]"#, r#"["other"]"#]);
     cluster.run("quorate token revoke $(quorate token list | grep narrow | cut -d' ' -f1)");
     assert_error(&narrow, "decrypt/data", &own, 403, "revoked");
 
@@ -309,6 +348,8 @@ fn bad_requests_and_wrong_tokens_get_vaults_errors() {
     configure_agent(&mut cluster, &format!("{http}\ntransit_keys = ['other']"));
     assert_eq!(data(&cluster, "decrypt/other", &foreign)["plaintext"], HELLO);
     assert_error(&cluster, "decrypt/data", &own, 403, "transit_keys");
+    assert_eq!(data(&cluster, "keys?list=true", "")["keys"], json!(["other"]));
     configure_agent(&mut cluster, &http);
+    assert_error(&cluster, "../sys/health", "", 403, "transit_keys");
     assert_error(&cluster, "decrypt/other", &foreign, 403, "transit_keys");
 }

@@ -1,9 +1,11 @@
-//! sops, cosign and Vault at the Transit API.
+//! sops, cosign, hvac, Vault and OpenBao's client at the Transit API.
 
 use super::*;
 use crate::harness::{Daemon, eventually};
+use crate::libraries::go;
 
 const PAGE: &str = include_str!("../../../../../../docs/guide/transit.md");
+pub(super) const ALL_KEYS: &str = "[http]\nlisten = '127.0.0.1:8210'\ntransit_keys = ['*']";
 pub(super) const VAULT_CONFIG: &str = r#"disable_mlock = true
     storage "file" { path = "/run/vault" }
     listener "tcp" {
@@ -13,7 +15,7 @@ pub(super) const VAULT_CONFIG: &str = r#"disable_mlock = true
 "#;
 
 /// The cluster of the manual's first recipe, and a shell with the variables that it exports.
-fn cluster(client: &str) -> Option<(Cluster, Shell)> {
+pub(super) fn cluster(client: &str) -> Option<(Cluster, Shell)> {
     let mut cluster = isolated_cluster(&[client, "curl", "openssl"])?;
     let [settings, commands] = blocks(PAGE, "Opening it");
     configure_agent(&mut cluster, settings);
@@ -57,7 +59,7 @@ fn cosign_signs_and_verifies() {
 #[test]
 fn the_vault_command_works_and_a_vault_server_unseals_itself() {
     let Some((cluster, user)) = cluster("vault") else { return };
-    assert_eq!(user.run(recipe("The vault command")), user.run("cat message"));
+    assert!(user.run(recipe("The vault command")).ends_with(&user.run("cat message")));
     let read = user.json("vault read -format=json transit/keys/release");
     assert_eq!(read["data"]["type"], "ecdsa-p256");
     user.run(
@@ -70,7 +72,7 @@ fn the_vault_command_works_and_a_vault_server_unseals_itself() {
         openssl dgst -sha384 -verify release.pub -signature signature message
         test $(vault write -field=valid transit/verify/release/sha2-384 input=@input signature=$signature) = true",
     );
-    user.refuses("vault read transit/export/signing-key/release", "unsupported operation");
+    user.refuses("vault read transit/export/signing-key/release", "not exportable");
 
     user.write("vault.hcl", [VAULT_CONFIG, recipe("Unsealing Vault")].concat());
     let server = start_vault(&user, 501);
@@ -83,8 +85,55 @@ fn the_vault_command_works_and_a_vault_server_unseals_itself() {
 
     user.run("quorate key rotate data --token token");
     cluster.kill("node-2");
+    assert!(user.run(recipe("The vault command")).ends_with(&user.run("cat message")));
+    let expiring = user.run("quorate token create --key data --expires 1h");
+    let listed = user.run(&format!(
+        "unset VAULT_TOKEN; vault login -no-print {expiring}; vault token lookup >&2
+        vault secrets list | grep -q ^transit/; vault list -format=yaml transit/keys"
+    ));
+    assert_eq!(listed, "- data");
     let _server = start_vault(&user, 200);
     assert_eq!(operator.run("vault read -field=text cubbyhole/note"), "kept");
+}
+
+#[test]
+fn hvac_and_openbaos_client_work_with_a_node_dead() {
+    let Some((mut cluster, user)) = cluster("go") else { return };
+    if !user.output("/usr/bin/python3 -c 'import hvac'").status.success() {
+        return quorate_testkit::skip("hvac is not installed");
+    }
+    go::build("crates/cli/quorate/tests/e2e/doors/openbao", &user.path("openbao")).unwrap();
+    user.run("for type in rsa2048 p384 ed25519; do quorate key create $type --type $type; done");
+    user.run("openssl genpkey -algorithm RSA-PSS -out pss; quorate key import pss pss");
+    configure_agent(&mut cluster, ALL_KEYS);
+    cluster.kill("node-1");
+
+    let more = r#"
+assert not hvac.Client(token="wrong").is_authenticated()
+assert client.sys.is_initialized() and not client.sys.is_sealed()
+assert client.sys.read_health_status().status_code == 200
+assert not transit.verify_signed_data("release", hash_input="", signature=signature)["data"]["valid"]
+transit.create_key("data", key_type="aes256-gcm96", exportable=False)
+made = transit.generate_data_key("data", "plaintext", bits=128)["data"]
+items = [transit.rewrap_data("data", made["ciphertext"])["data"]]
+opened = transit.decrypt_data("data", "", batch_input=items)["data"]["batch_results"]
+assert opened[0]["plaintext"] == made["plaintext"]
+print(*transit.list_keys()["data"]["keys"], transit.read_key("release")["data"]["type"])
+"#;
+    user.write("client.py", [recipe("hvac"), more].concat());
+    assert_eq!(
+        user.run("/usr/bin/python3 client.py"),
+        "data ed25519 p384 pss release rsa2048 ecdsa-p256"
+    );
+
+    assert_eq!(user.run("./openbao seal data < message"), user.run("cat message"));
+    user.run("./openbao ca pss");
+    user.on_real_clock().run(
+        "for key in rsa2048 release p384 ed25519; do
+            ./openbao ca $key > ca.crt; openssl verify -check_ss_sig -CAfile ca.crt ca.crt
+            quorate key public $key --out ca.pub; openssl x509 -in ca.crt -noout -pubkey | cmp - ca.pub
+        done",
+    );
 }
 
 pub(super) fn start_vault(shell: &Shell, health: u16) -> Daemon {

@@ -51,6 +51,12 @@ fn a_storage_key_with_one_share_in_an_hsm_decrypts_with_each_pair_of_nodes() {
         "{status}"
     );
 
+    cluster.run(
+        "quorate key create disks --type p256 --use unlock; quorate key reshare disks --hsm node-3",
+    );
+    cluster.fails("quorate key rotate disks", "has shares in HSMs");
+    cluster.run("quorate key delete disks --now --yes");
+
     keep_backups(&cluster);
     cluster.back_up();
     cluster.fails("quorate key rotate data --token never", "outside HSMs");

@@ -101,7 +101,12 @@ impl Clusters {
                 number: claimed.version,
                 placement: catalog.unused_placement(),
             }),
-            Action::PinKey(pb::PinKey { id, public_key, sharing: sharing.to_vec(), signs_from: 0 }),
+            Action::PinKey(pb::PinKey {
+                id,
+                public_key,
+                sharing: sharing.to_vec(),
+                ..Default::default()
+            }),
             Action::Grant(pb::Grant::new(thief, reach, Operations::STORAGE, Terms::default())),
         ];
         let change = pb::Change::after(&catalog, &actions, unix_time());

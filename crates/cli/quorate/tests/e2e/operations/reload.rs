@@ -12,7 +12,7 @@ use crate::harness::{Cluster, eventually, free_port};
 
 impl Cluster {
     /// Returns the line in which the member says what came of it.
-    fn reload(&self, member: &str) -> String {
+    pub(crate) fn reload(&self, member: &str) -> String {
         let verdicts = || self.run(&format!("grep -a settings dev/{member}/log || true"));
         let before = verdicts();
         self.signal(member, Signal::HUP);

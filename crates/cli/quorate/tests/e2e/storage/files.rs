@@ -97,7 +97,7 @@ fn a_key_serves_one_use_and_only_a_client_with_the_grant() {
     );
     cluster.fails("quorate key recipient names", "is for oprf, and cannot protect stored data");
     cluster.fails("quorate oprf --key data", "is for storage, and cannot evaluate an OPRF");
-    cluster.fails("quorate key rotate names --token token", "only signing and storage keys rotate");
+    cluster.fails("quorate key rotate names --token token", "and unlock keys rotate");
 
     let agent = cluster.with("QUORATE_HOME", "dev/agent");
     cluster.run("quorate grant remove agent storage --all-keys");

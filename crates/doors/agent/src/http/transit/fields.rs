@@ -6,7 +6,7 @@ use quorate_client::Key;
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use super::parameters::{Names, Object, Scalar};
+use super::parameters::{Ignored, Names, Object};
 use super::{Failure, Outcome};
 
 pub(super) type Bytes = Zeroizing<Vec<u8>>;
@@ -18,7 +18,7 @@ pub(super) const BINDING: &[&str] = &["context", "associated_data"];
 const MAX_SETTING_LEN: usize = 64;
 
 /// A whole request.
-pub(super) struct Parameters(Object);
+pub(super) struct Parameters(Object, Ignored);
 
 /// The parameters of one item. What it lacks comes from the request, except for its data.
 #[derive(Clone, Copy)]
@@ -29,14 +29,26 @@ pub(super) struct Fields<'a> {
 
 impl Parameters {
     pub(super) fn parse(body: &[u8], names: Names) -> Outcome<Self> {
-        let request = Object::parse(body, names)?;
+        let (request, ignored) = Object::parse(body, names)?;
         // Passing over one would leave ciphertexts unbound, with no sign of it.
         match BINDING.iter().find(|name| set(&request, name).is_some() && request.batch.is_some()) {
             Some(name) => {
                 Err(Failure::invalid(format!("`{name}` belongs in each item of `batch_input`")))
             }
-            None => Ok(Self(request)),
+            None => Ok(Self(request, ignored)),
         }
+    }
+
+    /// Vault's words for the parameters that have had no effect.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        const REPLACED: &str = "replaced the value of these parameters with the values captured \
+            from the endpoint's path";
+        let (in_path, unknown) = self.1.iter().map(String::as_str).partition(|it| *it == "name");
+        let warn = |(what, names): (&str, Vec<&str>)| {
+            (!names.is_empty()).then(|| format!("Endpoint {what}: [{}]", names.join(" ")))
+        };
+        let kinds = [("ignored these unrecognized parameters", unknown), (REPLACED, in_path)];
+        kinds.into_iter().filter_map(warn).collect()
     }
 
     pub(super) fn batch(&self) -> Option<&[Object]> {
@@ -75,19 +87,11 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn flag(self, name: &str) -> Outcome<bool> {
-        match self.setting(name).map(|text| text.to_ascii_lowercase()).as_deref() {
-            None | Some("false" | "0") => Ok(false),
-            Some("true" | "1") => Ok(true),
-            Some(_) => Err(wrong(name, "true or false")),
-        }
+        self.setting(name).map_or(Ok(false), |text| flag(name, &text))
     }
 
     pub(super) fn text(self, name: &str) -> Outcome<&'a str> {
-        match self.item.get(name) {
-            Some(Scalar::String(text)) => Ok(text),
-            Some(Scalar::Other(_)) => Err(wrong(name, "a string")),
-            None => Err(Failure::invalid(format!("missing `{name}`"))),
-        }
+        self.item.get(name).ok_or_else(|| Failure::invalid(format!("missing `{name}`")))
     }
 
     pub(super) fn bytes(self, name: &str) -> Outcome<Bytes> {
@@ -122,6 +126,14 @@ pub(super) fn versioned<E: Encoding>(name: &str, key: &Key, bytes: &[u8]) -> Val
     Value::from_iter([(name, Value::from(text)), ("key_version", key.version().into())])
 }
 
+pub(super) fn flag(name: &str, text: &str) -> Outcome<bool> {
+    match &*text.to_ascii_lowercase() {
+        "false" | "f" | "0" => Ok(false),
+        "true" | "t" | "1" => Ok(true),
+        _ => Err(wrong(name, "true or false")),
+    }
+}
+
 pub(super) fn wrong(name: &str, expected: &str) -> Failure {
     Failure::invalid(format!("`{name}` is not {expected}"))
 }
@@ -133,5 +145,5 @@ fn decode<E: Encoding>(name: &str, text: &str) -> Outcome<Bytes> {
 }
 
 fn set<'a>(object: &'a Object, name: &str) -> Option<&'a str> {
-    object.get(name).map(Scalar::text).filter(|text| !text.is_empty())
+    object.get(name).filter(|text| !text.is_empty())
 }

@@ -1,18 +1,21 @@
 //! Transit's parsers, for the `doors` fuzz target.
 
-use axum::http::Method;
+use axum::http::{Method, Uri};
 use base64ct::{Base64, Base64UrlUnpadded, Encoding};
 use quorate_client::Hash;
 
 use super::fields::{Fields, Parameters};
+use super::route::Route;
 use super::signing::{self, Padding};
 use super::{Outcome, route};
 use crate::object::Object;
 
 pub(crate) fn check(method: &Method, path: &str, body: &[u8]) -> Option<()> {
-    let (operation, name) = shown(route::parse(method, path))?;
+    let uri: Uri = path.parse().ok()?;
+    let Route::Key(operation, name) = shown(route::parse(method, &uri))? else { return None };
     assert!(!name.is_empty() && !name.contains('/'));
     let parameters = shown(Parameters::parse(body, operation.parameters()))?;
+    assert!(!parameters.warnings().concat().contains(char::is_control));
     shown(parameters.partial_failure_status());
     let items = parameters.batch().unwrap_or_default().iter().map(|item| parameters.item(item));
     items.chain([parameters.alone()]).for_each(check_fields);

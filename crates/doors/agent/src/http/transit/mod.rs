@@ -2,6 +2,7 @@
 //! plaintext.
 
 mod encryption;
+mod export;
 mod failure;
 mod fields;
 pub(crate) mod fuzzing;
@@ -9,6 +10,7 @@ mod keys;
 mod parameters;
 mod route;
 mod signing;
+mod system;
 mod verifying;
 
 use std::sync::Arc;
@@ -20,18 +22,19 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use quorate_client::{Client, Key};
 use quorate_protocol::curve::MAX_BATCH;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::failure::Failure;
 use self::fields::{Fields, Parameters};
 use self::parameters::Object;
-use self::route::Operation;
-use super::bearer::{Bearer, VAULT_TOKEN};
+use self::route::{Operation, Route};
+use super::bearer::{Bearer, VAULT_TOKEN, token_in};
 use super::refusal::json;
 use super::{Config, Exchange};
 use crate::AccessTokens;
 use crate::budget;
+use crate::catalog_sync::CatalogSync;
 use crate::current::Current;
 use crate::storage::Storage;
 
@@ -40,6 +43,8 @@ const MAX_BODY_LEN: usize = 4 << 20;
 const WORK_TIMEOUT: Duration = Duration::from_secs(30);
 /// Signatures of one batch that are under way at once, which is well within a node's queue.
 const MAX_SIGNING: usize = 64;
+/// The memory counted for a name in a list: as JSON, and in the reply.
+const LISTED_LEN: usize = 256;
 
 type Outcome<T = Value> = Result<T, Failure>;
 
@@ -48,6 +53,7 @@ pub(super) struct Transit {
     tokens: AccessTokens,
     config: Current<Config>,
     storage: Storage<Failure>,
+    catalog_sync: CatalogSync,
 }
 
 /// Whether the caller takes this door for Vault, and so expects Vault's errors.
@@ -59,7 +65,8 @@ pub(super) fn is_meant_by(request: &Request) -> bool {
 
 impl Transit {
     pub(super) fn new(client: Client, tokens: AccessTokens, config: Current<Config>) -> Self {
-        Self { storage: Storage::new(client.clone()), client, tokens, config }
+        let (storage, catalog_sync) = (Storage::new(client.clone()), CatalogSync::default());
+        Self { client, tokens, config, storage, catalog_sync }
     }
 
     pub(super) async fn respond(&self, request: Request) -> Response {
@@ -69,13 +76,30 @@ impl Transit {
     async fn try_respond(&self, request: Request) -> Outcome<Response> {
         let (head, body) = request.into_parts();
         let exchange = head.extensions.get::<Arc<Exchange>>().expect("each request has one");
-        let bearer = Bearer::check(&self.tokens, exchange, &head.headers)?;
-        let (operation, name) = route::parse(&head.method, head.uri.path())?;
+        let denied = |why| Failure::new(StatusCode::FORBIDDEN, format!("permission denied: {why}"));
+        if self.config.borrow().transit_keys.is_empty() {
+            return Err(denied("client.toml lists no `transit_keys`"));
+        }
+        let admit = || -> Outcome<Bearer> {
+            let bearer = Bearer::check(&self.tokens, exchange, &head.headers)?;
+            match head.headers.get("x-vault-wrap-ttl").filter(|ttl| !ttl.is_empty()) {
+                Some(_) => Err(Failure::invalid("response wrapping is unsupported")),
+                None => Ok(bearer),
+            }
+        };
+        let (bearer, operation, name) = match route::parse(&head.method, &head.uri) {
+            Ok(Route::Status(status)) => return Ok(status.respond()),
+            Ok(Route::Session(session)) => {
+                return session.respond(&admit()?, token_in(&head.headers).unwrap_or_default());
+            }
+            Ok(Route::List { after, limit }) => {
+                return self.list(exchange, admit()?, after, limit).await;
+            }
+            Ok(Route::Key(operation, name)) => (admit()?, operation, name),
+            Err(failure) => return admit().and(Err(failure)),
+        };
         if !self.config.borrow().transit_keys.contains(name) {
-            let why = "permission denied: the key is not among the `transit_keys` in client.toml";
-            return Err(Failure::new(StatusCode::FORBIDDEN, why));
-        } else if head.headers.get("x-vault-wrap-ttl").is_some_and(|ttl| !ttl.is_empty()) {
-            return Err(Failure::invalid("response wrapping is unsupported"));
+            return Err(denied("the key is not among the `transit_keys` in client.toml"));
         }
         let body = exchange.read(bearer.holder, body, MAX_BODY_LEN).await?;
         // Parsed items take far more than their text, so they are counted first, by their braces.
@@ -94,12 +118,43 @@ impl Transit {
             };
             let key = key.await.map_err(|failure| operation.restate(failure))?;
             operation.check_use(&key)?;
-            match parameters.batch() {
-                Some(items) => self.perform_batch(operation, &key, &parameters, items).await,
-                None => Ok(reply(self.perform(operation, &key, parameters.alone()).await?)),
+            let (status, data) = match parameters.batch() {
+                Some(items) => self.perform_batch(operation, &key, &parameters, items).await?,
+                None => (StatusCode::OK, self.perform(operation, &key, parameters.alone()).await?),
+            };
+            let mut warnings = parameters.warnings();
+            if matches!(operation, Operation::WriteKey) {
+                warnings.extend(keys::other_type(&key, parameters.alone()));
             }
+            Ok((status, reply("transit", data, warnings)).into_response())
         };
         timeout(WORK_TIMEOUT, work).await.unwrap_or_else(|_| Err(Failure::unavailable()))
+    }
+
+    /// Lists the keys that the door serves to this token.
+    async fn list(
+        &self,
+        exchange: &Exchange,
+        bearer: Bearer,
+        after: &str,
+        limit: usize,
+    ) -> Outcome<Response> {
+        self.catalog_sync.catch_up(&self.client).await;
+        let (config, known) = (self.config.borrow().clone(), self.client.known_keys());
+        let is_listed = |key: &Key| {
+            key.name() > after
+                && bearer.covers(key)
+                && config.transit_keys.contains(key.name())
+                && Operation::ReadKey.check_use(key).is_ok()
+        };
+        let listed = || known.named_from(after).filter(is_listed).take(limit);
+        let len = listed().count() * LISTED_LEN;
+        exchange.reserve(budget::request(bearer.holder, len)).await?;
+        let names = Vec::from_iter(listed().map(|key| Value::from(key.name())));
+        if names.is_empty() {
+            return Ok((StatusCode::NOT_FOUND, json(&json!({ "errors": [] }))).into_response());
+        }
+        Ok(reply("transit", Value::from_iter([("keys", names)]), Vec::new()))
     }
 
     async fn perform(&self, operation: Operation, key: &Key, fields: Fields<'_>) -> Outcome {
@@ -121,8 +176,9 @@ impl Transit {
                 outcome => outcome,
             },
             Operation::Verify(hash) => verifying::verify(key, hash, fields).await,
-            Operation::ReadKey => keys::describe(key).await,
-            Operation::WriteKey => keys::confirm(key, fields).await,
+            // Clients write a key to make sure that it exists, and Vault then leaves it as it is.
+            Operation::ReadKey | Operation::WriteKey => keys::describe(key).await,
+            Operation::Export(export) => export.perform(key).await,
         }
     }
 
@@ -133,7 +189,7 @@ impl Transit {
         key: &Key,
         parameters: &Parameters,
         items: &[Object],
-    ) -> Outcome<Response> {
+    ) -> Outcome<(StatusCode, Value)> {
         let is_about_signatures = matches!(operation, Operation::Sign(_) | Operation::Verify(_));
         let partial_status = parameters.partial_failure_status()?;
         let perform = async |at: usize| {
@@ -149,22 +205,21 @@ impl Transit {
             let mut result = outcome.or_else(Failure::into_batch_result)?;
             result["reference"] =
                 parameters.item(&items[results.len()]).text("reference").unwrap_or("").into();
-            if matches!(operation, Operation::Verify(_)) {
-                result["valid"] = (result["valid"] == true).into();
-            }
+            operation.complete(&mut result);
             results.push(result);
         }
-        let status = match failed {
-            _ if failed == 0 || is_about_signatures => StatusCode::OK,
+        let status = match operation {
+            _ if failed == 0 => StatusCode::OK,
+            Operation::Sign(_) | Operation::Verify(_) | Operation::Rewrap => StatusCode::OK,
             _ if failed == items.len() => StatusCode::BAD_REQUEST,
             _ => partial_status,
         };
-        Ok((status, reply(Value::from_iter([("batch_results", results)]))).into_response())
+        Ok((status, Value::from_iter([("batch_results", results)])))
     }
 }
 
 /// Typed clients expect the fields about leases, though nothing here has one.
-fn reply(data: Value) -> Response {
+fn reply(mount_type: &'static str, data: Value, warnings: Vec<String>) -> Response {
     #[derive(Default, serde::Serialize)]
     struct Reply {
         request_id: &'static str,
@@ -173,8 +228,10 @@ fn reply(data: Value) -> Response {
         lease_duration: u32,
         data: Value,
         wrap_info: (),
-        warnings: (),
+        warnings: Option<Vec<String>>,
         auth: (),
+        mount_type: &'static str,
     }
-    json(&Reply { data, ..Reply::default() })
+    let warnings = Some(warnings).filter(|all| !all.is_empty());
+    json(&Reply { data, warnings, mount_type, ..Reply::default() })
 }

@@ -1,11 +1,13 @@
 //! Parses a request's JSON into no more than its operation takes: known names, each with one plain
-//! value, and one batch of such objects. Anything else is refused where it stands.
+//! value, and one batch of such objects. Other names are noted, and their values skipped.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use quorate_protocol::curve::MAX_BATCH;
 use quorate_wire::printable;
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::error::Category;
 
 use super::{Failure, Outcome};
@@ -14,40 +16,45 @@ use crate::http::body;
 /// The names that an operation takes.
 pub(super) type Names = &'static [&'static [&'static str]];
 
+/// Names in a request that its operation does not take, made printable.
+pub(super) type Ignored = BTreeSet<String>;
+
 const BATCH: &str = "batch_input";
+/// Vault acts on these, so to ignore one would give another result than the caller expects.
+const UNSUPPORTED: [&str; 6] =
+    ["nonce", "padding_scheme", "hmac", "cmac", "signature_context", BATCH];
+/// The most names that a warning lists.
+const MAX_IGNORED: usize = 16;
 
 /// One JSON object. A name that it lacks, or has as `null`, is not listed.
 #[derive(Default)]
 pub(super) struct Object {
-    values: Vec<(&'static str, Scalar)>,
+    values: Vec<(&'static str, String)>,
     pub(super) batch: Option<Vec<Object>>,
 }
 
-pub(super) enum Scalar {
-    String(String),
-    /// A number or a boolean, as it would be written in a string.
-    Other(String),
-}
-
 #[derive(Clone, Copy)]
-struct ObjectOf {
+struct ObjectOf<'a> {
     names: Names,
+    ignored: &'a RefCell<Ignored>,
     is_item: bool,
 }
 
-struct BatchOf(Names);
+/// A list of such items.
+struct BatchOf<'a>(ObjectOf<'a>);
 
-/// The value of the parameter of that name.
+/// The value of the parameter of that name. As in Vault, a number or a boolean counts as its digits.
 struct ScalarOf<'a>(&'a str);
 
 impl Object {
-    pub(super) fn parse(body: &[u8], names: Names) -> Outcome<Self> {
+    pub(super) fn parse(body: &[u8], names: Names) -> Outcome<(Self, Ignored)> {
         if matches!(body.trim_ascii(), b"" | b"null") {
-            return Ok(Self::default());
+            return Ok(Default::default());
         }
         let mut json = serde_json::Deserializer::from_slice(body);
-        let object = ObjectOf { names, is_item: false }.deserialize(&mut json);
-        object.and_then(|object| json.end().map(|()| object)).map_err(|error| {
+        let ignored = RefCell::default();
+        let object = ObjectOf { names, ignored: &ignored, is_item: false }.deserialize(&mut json);
+        object.and_then(|object| json.end().map(|()| (object, ignored.take()))).map_err(|error| {
             let why = printable(&error.to_string());
             match error.classify() {
                 Category::Data => Failure::invalid(why),
@@ -56,27 +63,12 @@ impl Object {
         })
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&Scalar> {
-        self.values.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.values.iter().find(|(known, _)| *known == name).map(|(_, value)| &**value)
     }
 }
 
-impl Scalar {
-    pub(super) fn text(&self) -> &str {
-        let (Self::String(text) | Self::Other(text)) = self;
-        text
-    }
-
-    /// Libraries send every parameter that Vault has, with the unused ones empty.
-    fn is_empty(&self) -> bool {
-        match self {
-            Self::String(text) => text.is_empty(),
-            Self::Other(text) => text == "false" || text == "0",
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for ObjectOf {
+impl<'de> DeserializeSeed<'de> for ObjectOf<'_> {
     type Value = Object;
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Object, D::Error> {
@@ -84,7 +76,7 @@ impl<'de> DeserializeSeed<'de> for ObjectOf {
     }
 }
 
-impl<'de> Visitor<'de> for ObjectOf {
+impl<'de> Visitor<'de> for ObjectOf<'_> {
     type Value = Object;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -101,23 +93,30 @@ impl<'de> Visitor<'de> for ObjectOf {
         while let Some(name) = entries.next_key::<String>()? {
             let known = self.names.iter().flat_map(|names| names.iter()).find(|it| **it == name);
             if known == Some(&BATCH) && !self.is_item {
-                object.batch = entries.next_value_seed(BatchOf(self.names))?;
-                continue;
-            }
-            let value = entries.next_value_seed(ScalarOf(&name))?;
-            if let Some(&known) = known.filter(|known| **known != BATCH) {
+                object.batch = entries.next_value_seed(BatchOf(Self { is_item: true, ..self }))?;
+            } else if UNSUPPORTED.contains(&&*name) {
+                // Libraries send every parameter that Vault has, with the unused ones empty.
+                if entries.next_value_seed(ScalarOf(&name))?.is_some_and(|it| !it.is_empty()) {
+                    return Err(de::Error::custom(format!(
+                        "the parameter `{name}` is unsupported"
+                    )));
+                }
+            } else if let Some(&known) = known {
+                let value = entries.next_value_seed(ScalarOf(known))?;
                 object.values.retain(|(earlier, _)| *earlier != known);
                 object.values.extend(value.map(|value| (known, value)));
-            } else if value.is_some_and(|value| name == BATCH || !value.is_empty()) {
-                let name = printable(&name);
-                return Err(de::Error::custom(format!("the parameter `{name}` is unsupported")));
+            } else {
+                entries.next_value::<IgnoredAny>()?;
+                if self.ignored.borrow().len() < MAX_IGNORED {
+                    self.ignored.borrow_mut().insert(printable(&name));
+                }
             }
         }
         Ok(object)
     }
 }
 
-impl<'de> DeserializeSeed<'de> for BatchOf {
+impl<'de> DeserializeSeed<'de> for BatchOf<'_> {
     type Value = Option<Vec<Object>>;
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
@@ -125,7 +124,7 @@ impl<'de> DeserializeSeed<'de> for BatchOf {
     }
 }
 
-impl<'de> Visitor<'de> for BatchOf {
+impl<'de> Visitor<'de> for BatchOf<'_> {
     type Value = Option<Vec<Object>>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -141,13 +140,12 @@ impl<'de> Visitor<'de> for BatchOf {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let item = ObjectOf { names: self.0, is_item: true };
-        body::batch(|| items.next_element_seed(item)).map(Some)
+        body::batch(|| items.next_element_seed(self.0)).map(Some)
     }
 }
 
 impl<'de> DeserializeSeed<'de> for ScalarOf<'_> {
-    type Value = Option<Scalar>;
+    type Value = Option<String>;
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
         json.deserialize_any(self)
@@ -155,14 +153,10 @@ impl<'de> DeserializeSeed<'de> for ScalarOf<'_> {
 }
 
 impl Visitor<'_> for ScalarOf<'_> {
-    type Value = Option<Scalar>;
+    type Value = Option<String>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "a plain value, for a list or an object as `{}` is unsupported",
-            printable(self.0)
-        )
+        write!(f, "a plain value, for a list or an object as `{}` is unsupported", self.0)
     }
 
     fn visit_unit<E>(self) -> Result<Self::Value, E> {
@@ -170,22 +164,22 @@ impl Visitor<'_> for ScalarOf<'_> {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(Some(Scalar::String(text.into())))
+        Ok(Some(text.into()))
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
-        Ok(Some(Scalar::Other(value.to_string())))
+        Ok(Some(u8::from(value).to_string()))
     }
 
     fn visit_i64<E>(self, value: i64) -> Result<Self::Value, E> {
-        Ok(Some(Scalar::Other(value.to_string())))
+        Ok(Some(value.to_string()))
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Self::Value, E> {
-        Ok(Some(Scalar::Other(value.to_string())))
+        Ok(Some(value.to_string()))
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Self::Value, E> {
-        Ok(Some(Scalar::Other(value.to_string())))
+        Ok(Some(value.to_string()))
     }
 }

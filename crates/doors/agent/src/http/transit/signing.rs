@@ -103,12 +103,13 @@ pub(super) fn is_jws(fields: Fields<'_>) -> Outcome<bool> {
 
 pub(super) fn hash_named(name: &str) -> Outcome<Hash> {
     match name {
+        "sha1" => Ok(Hash::Sha1),
         "sha2-224" => Ok(Hash::Sha224),
         "sha2-256" => Ok(Hash::Sha256),
         "sha2-384" => Ok(Hash::Sha384),
         "sha2-512" => Ok(Hash::Sha512),
         _ => Err(Failure::invalid(format!(
-            "the hash {} is unsupported; hint: use sha2-224, sha2-256, sha2-384 or sha2-512",
+            "the hash {} is unsupported; hint: use sha1, sha2-224, sha2-256, sha2-384 or sha2-512",
             printable(name)
         ))),
     }
