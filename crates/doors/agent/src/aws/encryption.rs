@@ -209,13 +209,26 @@ impl<'a> Sealed<'a> {
         let hash =
             if *algorithm == EncryptionAlgorithm::OaepSha1 { Hash::Sha1 } else { Hash::Sha256 };
         let padding = DecryptPadding::Oaep { hash, mgf_hash: hash, label: Vec::new() };
-        for version in caller.versions(found) {
-            match Box::pin(version.key.decrypt(self.bytes, &padding)).await.map_err(Failure::from) {
-                Err(failure) if failure.kind == Kind::InvalidCiphertext => {}
-                outcome => return Ok((outcome?.expose().to_vec().into(), version.arn())),
+        let mut tried = Vec::new();
+        for is_last_round in [false, true] {
+            if is_last_round {
+                // Another agent may have encrypted to a version that this one has yet to hear of.
+                Box::pin(caller.client.catch_up()).await?;
+            }
+            for version in caller.versions(found) {
+                if tried.contains(&version.key.version_id()) {
+                    continue;
+                }
+                tried.push(version.key.version_id());
+                let outcome = Box::pin(version.key.decrypt(self.bytes, &padding)).await;
+                match outcome.map_err(Failure::from) {
+                    Err(failure) if failure.kind == Kind::InvalidCiphertext => {}
+                    outcome => return Ok((outcome?.expose().to_vec().into(), version.arn())),
+                }
             }
         }
-        let why = "the ciphertext is damaged, or for another key or algorithm";
+        let why =
+            "the ciphertext is damaged, or for another key or algorithm, or a retired version";
         Err(Failure::new(Kind::InvalidCiphertext, why))
     }
 }

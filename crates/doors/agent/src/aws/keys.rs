@@ -11,7 +11,11 @@ use super::request::Named;
 use super::spec;
 
 pub(super) async fn describe(caller: &Caller<'_>, request: Named) -> Outcome {
-    let found = caller.find(&request.key_id).await?;
+    let found = caller.find(&request.key_id).await.map_err(|failure| match failure.kind {
+        // Clients do not expect that type here, and the door does not list such a key either.
+        Kind::InvalidKeyUsage => Failure { kind: Kind::NotFound, ..failure },
+        _ => failure,
+    })?;
     let metadata = json!({
         "AWSAccountId": found.place.account,
         "KeyId": uuid(spec::id(&found.key)),
@@ -30,7 +34,8 @@ pub(super) async fn describe(caller: &Caller<'_>, request: Named) -> Outcome {
 
 pub(super) async fn public_key(caller: &Caller<'_>, request: Named) -> Outcome {
     let found = caller.find(&request.key_id).await?;
-    let public_key = found.key.public_key().filter(|_| !spec::is_symmetric(&found.key));
+    let public_key =
+        found.key.unrestricted_public_key().filter(|_| !spec::is_symmetric(&found.key));
     let why = "a storage key counts as symmetric here, and has no public key";
     let public_key = public_key.ok_or_else(|| Failure::new(Kind::UnsupportedOperation, why))?;
     Ok(with_abilities(json!({ "KeyId": found.arn(), "PublicKey": blob(&public_key) }), &found.key))

@@ -45,6 +45,11 @@ pub(super) fn is_symmetric(key: &Key) -> bool {
 pub(super) fn spec_and_usage(key: &Key) -> Option<(String, &'static str)> {
     let spec = match key.key_type() {
         _ if is_symmetric(key) => "SYMMETRIC_DEFAULT".into(),
+        KeyType::Rsa { .. }
+            if key.restriction().is_pss() && signing_algorithms(key).count() == 0 =>
+        {
+            return None;
+        }
         KeyType::Rsa { bits } => format!("RSA_{bits}"),
         KeyType::Curve(Curve::P256) => "ECC_NIST_P256".into(),
         KeyType::Curve(Curve::P384) => "ECC_NIST_P384".into(),

@@ -79,6 +79,12 @@ def rotate() -> None:
     rsa = {"KeyId": "alias/old-rsa", "EncryptionAlgorithm": "RSAES_OAEP_SHA_256"}
     old = kms.encrypt(**rsa, Plaintext=MESSAGE)
     shell("quorate key rotate old-rsa --now")
+    elsewhere = shell(
+        "quorate key public old-rsa --out public\n"
+        "openssl pkeyutl -encrypt -pubin -inkey public -in message "
+        "-pkeyopt rsa_padding_mode:oaep -pkeyopt rsa_oaep_md:sha256"
+    )
+    assert kms.decrypt(**rsa, CiphertextBlob=elsewhere)["Plaintext"] == MESSAGE
     new = kms.encrypt(**rsa, Plaintext=MESSAGE)
     assert old["KeyId"] != new["KeyId"]
     for reply in [old, new]:
@@ -127,7 +133,8 @@ def names() -> None:
     for name in ["alias/absent", "data", "0" * 32]:
         fails("NotFound", kms.describe_key, KeyId=name)
     fails("InvalidArn", kms.describe_key, KeyId="arn:aws:s3:::data")
-    fails("InvalidKeyUsage", kms.describe_key, KeyId="alias/x25519")
+    fails("NotFound", kms.describe_key, KeyId="alias/x25519")
+    fails("InvalidKeyUsage", kms.get_public_key, KeyId="alias/x25519")
     fails("KMSInvalidState", kms.encrypt, KeyId="alias/old-rsa", Plaintext=MESSAGE)
 
 
@@ -141,8 +148,8 @@ def listing() -> None:
     aliases = pages("list_aliases", "Aliases", 4)
     assert [[it["AliasName"].removeprefix("alias/") for it in page] for page in aliases] == [
         ["data", "ecdh", "ed25519", "limited"],
-        ["p384", "reborn", "release", "rsa"],
-        ["short-lived"],
+        ["p384", "pss-sha384", "reborn", "release"],
+        ["rsa", "short-lived"],
     ]
     [keys] = pages("list_keys", "Keys", 1000)
     assert pages("list_keys", "Keys", 1) == [[key] for key in keys]
@@ -260,6 +267,17 @@ def signing() -> None:
     fails("UnsupportedOperation", kms.get_public_key, KeyId="alias/data")
 
 
+def restricted_keys() -> None:
+    key = kms.get_public_key(KeyId="alias/pss-sha384")
+    assert key["SigningAlgorithms"] == ["RSASSA_PSS_SHA_384"]
+    Path("public").write_bytes(key["PublicKey"])
+    assert b"rsaEncryption" in shell("openssl asn1parse -inform DER -in public")
+    request = ecdsa("alias/pss-sha384", SigningAlgorithm="RSASSA_PSS_SHA_384")
+    Path("signature").write_bytes(kms.sign(**request)["Signature"])
+    shell("openssl dgst -sha384 -prverify pss-sha384.pem -signature signature message")
+    fails("NotFound", kms.describe_key, KeyId="alias/pss-sha224")
+
+
 def agreement() -> None:
     Path("public").write_bytes(kms.get_public_key(KeyId="alias/ecdh")["PublicKey"])
     peer = shell(
@@ -310,7 +328,9 @@ def access() -> None:
 
 
 def one_node_dead() -> None:
-    for part in [rotation, names, listing, encryption, rsa_encryption, signing, agreement, access]:
+    for part in [rotation, names, listing, encryption, rsa_encryption]:
+        part()
+    for part in [signing, restricted_keys, agreement, access]:
         part()
 
 

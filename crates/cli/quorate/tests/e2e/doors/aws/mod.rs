@@ -51,6 +51,11 @@ fn boto3_gets_every_result_and_error_with_one_node_dead() {
         for type in p384 ed25519 x25519; do quorate key create $type --type $type; done
         quorate key create ecdh --type p256 --use derive
         openssl genrsa -out rsa.pem 2048; quorate key import rsa rsa.pem --use sign,decrypt
+        for hash in sha224 sha384; do
+            openssl genpkey -algorithm RSA-PSS -out pss-$hash.pem -pkeyopt rsa_pss_keygen_md:$hash \
+                -pkeyopt rsa_pss_keygen_mgf1_md:$hash -pkeyopt rsa_pss_keygen_saltlen:48
+            quorate key import pss-$hash pss-$hash.pem
+        done
         cp '{TESTS}/epochs/samples/cluster-v1/data.object' foreign
         quorate token aws --all-keys > all
         quorate token aws --key data,release,reborn --label narrow > narrow
@@ -66,6 +71,7 @@ fn boto3_gets_every_result_and_error_with_one_node_dead() {
         quorate key create reborn --type p256 --use storage
         quorate grant remove agent sign --all-keys
         for name in release p384 ed25519 rsa; do quorate grant add agent sign --key $name; done
+        quorate grant add agent sign --pattern 'pss-*'
         quorate grant add agent sign --key limited --rate 1/1h",
     );
     cluster.kill("node-2");
