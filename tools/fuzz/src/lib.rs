@@ -14,6 +14,7 @@ pub mod key_files;
 pub mod local;
 pub mod multiplication;
 pub mod objects;
+pub mod policy;
 pub mod raft;
 pub mod sharings;
 pub mod strings;

@@ -25,6 +25,7 @@ seeds_pass!(key_files, "openssl", "ssh-keygen");
 seeds_pass!(local, "openssl");
 seeds_pass!(multiplication);
 seeds_pass!(objects);
+seeds_pass!(policy, "openssl", "ssh-keygen");
 seeds_pass!(raft);
 seeds_pass!(sharings);
 seeds_pass!(strings);

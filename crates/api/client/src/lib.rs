@@ -57,7 +57,7 @@ mod witnesses;
 
 pub use quorate_backup::{Archive, Identities};
 pub use quorate_catalog::ticket::{ClientString, Invitation, JoinString};
-pub use quorate_catalog::{Operations, Rate, Terms};
+pub use quorate_catalog::{BadRule, Operations, Policy, Rate, Rule, Terms};
 pub use quorate_certificates::Certificate;
 pub use quorate_envelope as envelope;
 pub use quorate_keyfile::ssh::Signer;

@@ -51,6 +51,12 @@ impl Client {
         logs.sort_by(|a, b| a.node.cmp(&b.node));
         Ok(logs)
     }
+
+    /// Whether a node has been removed or given a new identity, so that its log is out of reach.
+    #[doc(hidden)]
+    pub fn has_former_nodes(&self) -> bool {
+        !self.cluster.catalog().former_nodes.is_empty()
+    }
 }
 
 impl NodeLog {

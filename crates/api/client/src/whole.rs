@@ -1,7 +1,7 @@
 //! Showing nodes the message behind a digest, which a restricted grant needs and no other does.
 
 use quorate_catalog::Catalog;
-use quorate_wire::{IdentityKey, MAX_WHOLE_MESSAGE_LEN, pb};
+use quorate_wire::{IdentityKey, MAX_WHOLE_MESSAGE_LEN, pb, unix_time};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{Error, Hash, Key};
@@ -56,6 +56,7 @@ impl Whole<'_> {
     }
 }
 
-fn is_restricted(_catalog: &Catalog, _me: IdentityKey, _key: &quorate_catalog::Key) -> bool {
-    false
+fn is_restricted(catalog: &Catalog, me: IdentityKey, key: &quorate_catalog::Key) -> bool {
+    let grant = catalog.grant_for(me, key, pb::Operation::Sign, unix_time());
+    grant.is_some_and(|(_, terms)| terms.only.is_some())
 }

@@ -101,7 +101,9 @@ pub(crate) fn table<const N: usize>(
     let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
+    // The last column may be far too long to pad.
+    let widths: [usize; N] =
+        std::array::from_fn(|column| if column + 1 < N { width(column) } else { 0 });
     let line = |row: &[String; N]| {
         let cells: String =
             row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();

@@ -6,6 +6,7 @@
 
 mod checkpoint;
 mod files;
+mod kept;
 mod line;
 mod log;
 mod merge;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use quorate_catalog::Issuance;
 use serde::{Deserialize, Serialize};
 
 use crate::UseId;
@@ -45,6 +46,9 @@ pub struct Entry {
     pub detail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub use_id: Option<UseId>,
+    /// What the node read in a message that a restricted grant allowed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issued: Option<Box<Issuance>>,
 }
 
 /// The kind of an entry.
@@ -53,12 +57,17 @@ pub struct Entry {
 pub enum Event {
     Use,
     Refusal,
+    /// The node has agreed to sign something that it read.
+    Issue,
     Change,
     /// About the log itself.
     Log,
 }
 
 impl Entry {
+    /// The `detail` of a use under a restricted grant.
+    pub const RESTRICTED: &str = "restricted";
+
     /// An entry with none of the optional fields.
     pub fn new(event: Event, operation: &'static str, outcome: &'static str) -> Self {
         let (operation, outcome) = (operation.into(), outcome.into());
@@ -72,6 +81,7 @@ impl Entry {
             count: None,
             detail: None,
             use_id: None,
+            issued: None,
         }
     }
 }

@@ -14,13 +14,15 @@ use tracing::warn;
 use crate::writer::Writer;
 use crate::{Checkpoint, Entry, Event};
 
-/// Between two syncs. It bounds what a crash can lose, and what syncing costs.
+/// Between two syncs that nobody waits for. It bounds what a crash can lose, and what syncing costs.
 const PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// Seconds of work for a busy node.
 const MAX_WAITING: usize = 1 << 16;
 /// How long a search waits for the latest entries to reach the disk.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+const KEEPS_TOO_MUCH: &str = "its records of unexpired certificates have outgrown audit_megabytes";
 
 /// A node's open audit log, and the thread that writes it.
 pub struct Log {
@@ -42,7 +44,8 @@ struct State {
     /// A new limit on the log's size, for the writer to take.
     new_max_len: Option<u64>,
     /// Who waits to hear whether all that is in `waiting` has been written.
-    flushes: Vec<mpsc::Sender<bool>>,
+    flushes: Vec<Box<dyn FnOnce(bool) + Send>>,
+    keeps_too_much: bool,
     is_closed: bool,
 }
 
@@ -66,19 +69,46 @@ impl Log {
     /// with a count.
     pub fn record(&self, entry: Entry) {
         let state = &mut *self.lock();
-        let is_refusal = entry.event == Event::Refusal;
-        if is_refusal && let Some(&at) = state.refusals.get(&entry) {
+        // A broken rule quotes its caller, who could otherwise make each refusal differ.
+        let detail = || entry.detail.clone().filter(|_| entry.outcome != "forbidden");
+        let refusal =
+            (entry.event == Event::Refusal).then(|| Entry { detail: detail(), ..entry.clone() });
+        if let Some(&at) = refusal.as_ref().and_then(|refusal| state.refusals.get(refusal)) {
             *state.waiting[at].1.count.get_or_insert(1) += entry.count.unwrap_or(1);
             return;
         } else if state.waiting.len() >= MAX_WAITING && entry.event != Event::Change {
             return state.lose(1);
-        } else if is_refusal {
-            state.refusals.insert(entry.clone(), state.waiting.len());
+        } else if let Some(refusal) = refusal {
+            state.refusals.insert(refusal, state.waiting.len());
         }
         state.waiting.push((SystemTime::now(), entry));
         if state.waiting.len() == 1 {
             self.shared.1.notify_one();
         }
+    }
+
+    /// Writes an entry at once, and tells `done` when it is on disk, or else why it may not be.
+    /// That runs on the log's own thread, so it must not wait for anything.
+    pub fn record_durably(
+        &self,
+        entry: Entry,
+        done: impl FnOnce(Result<(), &'static str>) + Send + 'static,
+    ) {
+        const UNWRITABLE: &str = "it cannot write its audit log";
+        let mut state = self.lock();
+        let lack = if state.keeps_too_much {
+            KEEPS_TOO_MUCH
+        } else if state.failure.is_some() || state.is_closed || state.waiting.len() >= MAX_WAITING {
+            UNWRITABLE
+        } else {
+            state.waiting.push((SystemTime::now(), entry));
+            state
+                .flushes
+                .push(Box::new(|is_written| done(is_written.then_some(()).ok_or(UNWRITABLE))));
+            return self.shared.1.notify_one();
+        };
+        drop(state);
+        done(Err(lack));
     }
 
     /// As [`search`](crate::search), over all that was recorded before the first page was asked for.
@@ -93,7 +123,7 @@ impl Log {
 
     fn flush(&self) -> bool {
         let (done, is_written) = mpsc::channel();
-        self.lock().flushes.push(done);
+        self.lock().flushes.push(Box::new(move |is_written| _ = done.send(is_written)));
         self.shared.1.notify_one();
         is_written.recv_timeout(FLUSH_TIMEOUT).unwrap_or(false)
     }
@@ -103,9 +133,10 @@ impl Log {
         self.lock().checkpoint.clone()
     }
 
-    /// Why the last write failed, if it did.
+    /// Why the last write failed, or why no more certificates can be recorded.
     pub fn failure(&self) -> Option<String> {
-        self.lock().failure.clone()
+        let state = self.lock();
+        state.failure.clone().or(state.keeps_too_much.then(|| KEEPS_TOO_MUCH.into()))
     }
 
     /// How many entries since the start have not reached the disk.
@@ -151,15 +182,17 @@ fn write_until_closed((shared, wake): &(Mutex<State>, Condvar), mut writer: Writ
         state.refusals.clear();
         writer.max_len = state.new_max_len.take().unwrap_or(writer.max_len);
         let (is_closed, lost) = (state.is_closed, state.unreported_losses);
-        let flushes = std::mem::take(&mut state.flushes);
+        let mut flushes = std::mem::take(&mut state.flushes);
         drop(state);
 
         let gap = Entry { count: Some(lost), ..Entry::new(Event::Log, "write", "lost") };
         let gap = (lost > 0).then(|| (SystemTime::now(), gap));
         let written = writer.append(batch.iter().chain(&gap));
-        flushes.into_iter().for_each(|done| _ = done.send(written.is_ok()));
+        let keeps_too_much = writer.keeps_too_much();
+        let is_written = written.is_ok();
 
         let mut state = shared.lock().unwrap();
+        state.keeps_too_much = keeps_too_much;
         match written {
             Ok(checkpoint) => {
                 (state.checkpoint, state.failure) = (Some(checkpoint), None);
@@ -177,12 +210,19 @@ fn write_until_closed((shared, wake): &(Mutex<State>, Condvar), mut writer: Writ
                 let excess = state.waiting.len().saturating_sub(MAX_WAITING);
                 state.waiting.truncate(MAX_WAITING);
                 state.lose(excess as u64);
+                // What these wait for may be among the lost.
+                flushes.append(&mut state.flushes);
             }
         }
+        drop(state);
+        flushes.into_iter().for_each(|done| done(is_written));
         if is_closed {
             return;
         }
-        let pause = if state.failure.is_some() { PAUSE_AFTER_FAILURE } else { PAUSE };
-        drop(wake.wait_timeout_while(state, pause, |state| !state.is_closed));
+        let pause = if is_written { PAUSE } else { PAUSE_AFTER_FAILURE };
+        let can_wait = |state: &mut State| {
+            !state.is_closed && (state.flushes.is_empty() || state.failure.is_some())
+        };
+        drop(wake.wait_timeout_while(shared.lock().unwrap(), pause, can_wait));
     }
 }

@@ -99,5 +99,6 @@ fn bytes(Line { time, entry, prev, .. }: &Line) -> usize {
     let optional = [&entry.caller, &entry.key, &entry.detail].into_iter().flatten();
     let texts =
         optional.map(String::len).sum::<usize>() + entry.operation.len() + entry.outcome.len();
-    2 * (size_of::<Line>() + texts) + time.len() + prev.len()
+    let issued = serde_json::to_vec(&entry.issued).map_or(0, |json| json.len());
+    2 * (size_of::<Line>() + texts + issued) + time.len() + prev.len()
 }

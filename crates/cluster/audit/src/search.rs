@@ -8,7 +8,7 @@ use quorate_fs::{At, FileError};
 use quorate_wire::pb::{LogCursor, LogPage, LogQuery};
 
 use crate::files::{self, MAX_LINE_LEN};
-use crate::{Event, Line};
+use crate::{Event, Line, kept};
 
 /// A page ends once it holds this many bytes, or once that many have been searched for it.
 pub(crate) const MAX_FOUND: usize = 1 << 20;
@@ -16,12 +16,17 @@ const MAX_SEARCHED: usize = 16 << 20;
 
 /// The next page of the lines in `folder` that match `query`.
 pub fn search(folder: &Path, query: &LogQuery) -> Result<LogPage, FileError> {
+    let kept = kept::folder_in(folder);
+    if query.kept && !kept.exists() {
+        return Ok(LogPage::default());
+    }
+    let folder = if query.kept { &kept } else { folder };
     let (all, mut page) = (files::list(folder)?, LogPage::default());
     let (Some(first), Some(last)) = (all.first(), all.last()) else { return Ok(page) };
     let from = match &query.from {
         Some(from) => from.clone(),
         None => {
-            page.pruned_before = pruned_before(first, query);
+            page.pruned_before = pruned_before(first, query).filter(|_| !query.kept);
             let last_len = fs::metadata(last).at(last)?.len();
             LogCursor { file: name(first), offset: 0, last_file: name(last), last_len }
         }

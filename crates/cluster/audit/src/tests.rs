@@ -311,3 +311,84 @@ fn a_use_id_keeps_its_form() {
     assert_eq!(serde_json::to_string(&entry).unwrap(), stored);
     assert_eq!(serde_json::from_str::<Entry>(stored).unwrap(), entry);
 }
+
+/// The record of a certificate that lasts so many more seconds, in its stored form.
+fn certificate(serial: &str, seconds: i64) -> Entry {
+    let end = quorate_catalog::timestamp(quorate_wire::unix_time().saturating_add_signed(seconds));
+    let issued = format!(
+        r#"{{"kind":"x509","sha256":"00","serial":"{serial}","names":["a"],"subject":"CN=a",
+        "not_before":"2020-01-01T00:00:00Z","not_after":"{end}","note":"CA with path length 0"}}"#
+    );
+    Entry {
+        issued: serde_json::from_str(&issued).unwrap(),
+        ..Entry::new(Event::Issue, "sign", "ok")
+    }
+}
+
+fn record_and_wait(log: &Log, entry: Entry) -> Result<(), &'static str> {
+    let (done, verdict) = std::sync::mpsc::channel();
+    log.record_durably(entry, move |written| done.send(written).unwrap());
+    verdict.recv().unwrap()
+}
+
+#[test]
+fn a_durable_record_is_on_disk_when_it_is_reported_and_otherwise_fails() {
+    let node = Node::new();
+    fs::write(node.folder(), "").unwrap();
+    let log = Log::start(node.folder(), node.identity.clone(), 1 << 20);
+    assert_eq!(record_and_wait(&log, certificate("01", 60)), Err("it cannot write its audit log"));
+    log.close();
+
+    fs::remove_file(node.folder()).unwrap();
+    let log = Log::start(node.folder(), node.identity.clone(), 1 << 20);
+    let entry = certificate("02", 60);
+    record_and_wait(&log, entry.clone()).unwrap();
+    assert_eq!(node.lines().pop().unwrap().entry, entry);
+    log.close();
+    assert!(record_and_wait(&log, entry).is_err());
+}
+
+#[test]
+fn refusals_that_quote_their_caller_still_share_a_line() {
+    // The entries wait together for as long as the folder is blocked.
+    let node = Node::new();
+    fs::write(node.folder(), "").unwrap();
+    let log = Log::start(node.folder(), node.identity.clone(), 1 << 20);
+    let refusal = Entry::new(Event::Refusal, "sign", "forbidden");
+    (0..1000)
+        .for_each(|name| log.record(Entry { detail: Some(name.to_string()), ..refusal.clone() }));
+    fs::remove_file(node.folder()).unwrap();
+    log.close();
+    let counts = Vec::from_iter(
+        node.lines()
+            .iter()
+            .filter(|it| it.entry.event == Event::Refusal)
+            .map(|it| it.entry.count.unwrap_or(1)),
+    );
+    assert!(counts.len() < 1000 && counts.iter().sum::<u64>() == 1000, "{counts:?}");
+}
+
+#[test]
+fn filling_the_log_hides_no_certificate_that_is_still_valid() {
+    const MAX_LEN: u64 = 4096;
+    let node = Node::new();
+    let serials = |kept| {
+        let page = search(&node.folder(), &LogQuery { kept, ..Default::default() }).unwrap();
+        let lines = page.lines.into_iter().map(|it| serde_json::from_slice::<Line>(&it).unwrap());
+        Vec::from_iter(lines.filter_map(|line| line.entry.issued?.serial))
+    };
+    let log = Log::start(node.folder(), node.identity.clone(), MAX_LEN);
+    record_and_wait(&log, certificate("01", 3600)).unwrap();
+    record_and_wait(&log, certificate("02", -1)).unwrap();
+    log.close();
+    node.write(MAX_LEN, &["web"; 6], 10);
+    assert_eq!((serials(false), serials(true)), (vec![], vec!["01".into()]));
+    node.verify(&[]).unwrap();
+
+    // Certificates themselves cannot fill the disk.
+    let log = Log::start(node.folder(), node.identity.clone(), MAX_LEN);
+    let refusal = (0..100).find_map(|_| record_and_wait(&log, certificate("03", 3600)).err());
+    assert!(refusal.unwrap().contains("audit_megabytes") && log.failure().is_some());
+    assert_eq!(serials(true)[0], "01");
+    log.close();
+}

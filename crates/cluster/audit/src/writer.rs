@@ -11,7 +11,7 @@ use quorate_wire::Identity;
 
 use crate::files::{self, CHECKPOINT, MAX_LINE_LEN};
 use crate::line::{Hash, VERSION, hash};
-use crate::{Checkpoint, Entry, Event, Line};
+use crate::{Checkpoint, Entry, Event, Line, kept};
 
 const MAX_FILE_LEN: u64 = 64 << 20;
 const MIN_FILES: u64 = 16;
@@ -21,6 +21,8 @@ pub(crate) struct Writer {
     identity: Identity,
     pub(crate) max_len: u64,
     end: Option<End>,
+    /// The length of the kept records, when it was last measured.
+    kept_len: Option<u64>,
 }
 
 /// Where the next line goes.
@@ -35,7 +37,13 @@ struct End {
 
 impl Writer {
     pub(crate) fn new(folder: PathBuf, identity: Identity, max_len: u64) -> Self {
-        Self { folder, identity, max_len, end: None }
+        Self { folder, identity, max_len, end: None, kept_len: None }
+    }
+
+    /// Whether the records of unexpired certificates have outgrown the log itself.
+    pub(crate) fn keeps_too_much(&mut self) -> bool {
+        let known = self.kept_len.filter(|len| *len <= self.max_len);
+        *self.kept_len.insert(known.unwrap_or_else(|| kept::tidy(&self.folder))) > self.max_len
     }
 
     /// Makes the entries durable, all or none, and then signs for them.
@@ -52,6 +60,8 @@ impl Writer {
             let path = files::starting_at(&self.folder, end.seq + 1);
             (end.file, end.path, end.len) = (open(&path)?, path, 0);
             doomed = excess(&self.folder, self.max_len)?;
+            self.kept_len = None;
+            doomed.iter().try_for_each(|(file, _)| kept::copy_from(&self.folder, file))?;
         }
         let notice = doomed.last().map(|(_, through)| {
             (

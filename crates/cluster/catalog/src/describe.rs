@@ -109,7 +109,12 @@ impl Names<'_> {
             }
             Action::ResumeClient(it) => format!("resume the client {}", self.client(&it.identity)),
             Action::Grant(it) => {
-                format!("add a grant to {}: {}", self.client(&it.client), self.grant(it))
+                let (client, lifting) = (self.client(&it.client), self.lifting(it));
+                format!(
+                    "add a grant to {client}: {}{}",
+                    self.grant(it),
+                    lifting.unwrap_or_default()
+                )
             }
             Action::Withdraw(it) => {
                 format!("remove a grant from {}: {}", self.client(&it.client), self.grant(it))
@@ -321,7 +326,24 @@ impl Names<'_> {
         };
         let until = terms.expires_at.map(|time| format!(", until {}", timestamp(time)));
         let rate = terms.rate.map(|rate| format!(", at most {rate}"));
-        format!("{operations} with {keys}{}{}", until.unwrap_or_default(), rate.unwrap_or_default())
+        let only = terms.only.map(|policy| match policy.allows_nothing() {
+            true => ", but nothing at all, whatever its other grants say".into(),
+            false => format!(", and only {policy}"),
+        });
+        let terms = String::from_iter([until, rate, only].into_iter().flatten());
+        format!("{operations} with {keys}{terms}")
+    }
+
+    /// An approver must also see a grant that takes the place of a restricted one.
+    fn lifting(&self, grant: &pb::Grant) -> Option<&'static str> {
+        let (identity, reach, operations, terms) = grant.parse().ok()?;
+        let lifts = |catalog: &&Catalog| {
+            let held =
+                catalog.clients.get(&identity).and_then(|it| it.terms(&reach, pb::Operation::Sign));
+            held.is_some_and(|held| held.only.is_some())
+        };
+        (terms.only.is_none() && operations.overlaps(Operations::SIGN) && self.0.iter().any(lifts))
+            .then_some(", which lifts its restriction, so that it can sign ANYTHING")
     }
 }
 

@@ -8,7 +8,7 @@ use imbl::OrdMap;
 use quorate_protocol::KeyId;
 use wildmatch::WildMatch;
 
-use super::{Catalog, Key, Operations};
+use super::{Catalog, Key, Operations, Policy};
 use crate::IdentityKey;
 use crate::pb::{self, Operation};
 
@@ -25,6 +25,8 @@ pub struct Client {
     pub is_suspended: bool,
     /// The admin whose home it is.
     pub admin: Option<String>,
+    /// Whether it has ever had a restricted grant. If not, the data path looks for none.
+    pub(super) was_restricted: bool,
     pub(super) keys: OrdMap<(KeyId, Operation), Terms>,
     pub(super) patterns: OrdMap<(String, Operation), (WildMatch, Terms)>,
 }
@@ -37,12 +39,14 @@ pub enum Reach {
 }
 
 /// The conditions of a grant.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Terms {
     /// A Unix time, by each node's clock.
     pub expires_at: Option<u64>,
     pub rate: Option<Rate>,
+    /// What alone may be signed, if the grant is restricted.
+    pub only: Option<Policy>,
 }
 
 /// So many uses in so many seconds, which may all come at once. Reads and prints as `100/s`.
@@ -71,11 +75,11 @@ impl Catalog {
     pub fn grant_to_lend(&self, caller: IdentityKey, now: u64) -> Option<(Reach, Terms)> {
         let client = self.clients.get(&caller).filter(|client| !client.is_suspended)?;
         let (text, terms) = client.patterns_for("", Operation::Lend, now).next()?;
-        Some((Reach::Pattern(text.into()), terms))
+        Some((Reach::Pattern(text.into()), terms.clone()))
     }
 
     /// The grant in force that lets `caller` do this: the one on the key itself, or else the
-    /// pattern that spells out most.
+    /// pattern that spells out most. A restricted grant [overrules](Self::overrules) the others.
     pub fn grant_for(
         &self,
         caller: IdentityKey,
@@ -84,33 +88,46 @@ impl Catalog {
         now: u64,
     ) -> Option<(Reach, Terms)> {
         let client = self.clients.get(&caller).filter(|client| !client.is_suspended)?;
-        let own = client.keys.get(&(key.family, operation)).filter(|terms| !terms.has_expired(now));
-        let own = own.map(|terms| (Reach::Key(key.family), *terms));
-        own.or_else(|| {
-            let spelled = |text: &str| text.chars().filter(|c| !matches!(c, '*' | '?')).count();
-            let best = client
-                .patterns_for(&key.name, operation, now)
-                .max_by_key(|(text, _)| spelled(text));
-            best.map(|(text, terms)| (Reach::Pattern(text.into()), terms))
-        })
+        let is_live = |terms: &Terms| !terms.has_expired(now) && !terms.is_fence();
+        let grant = match self.ruling(client, key, operation) {
+            Some(ruling) => ruling.filter(|(_, terms)| is_live(terms)),
+            None => client.closest(key, operation, is_live),
+        };
+        grant.map(|(reach, terms)| (reach, terms.clone()))
     }
 }
 
 impl Client {
+    /// Of the grants whose terms `count`, the one on the key itself, or else the pattern that spells
+    /// out most.
+    pub(super) fn closest(
+        &self,
+        key: &Key,
+        operation: Operation,
+        count: impl Fn(&Terms) -> bool,
+    ) -> Option<(Reach, &Terms)> {
+        let own = self.keys.get(&(key.family, operation)).filter(|terms| count(terms));
+        own.map(|terms| (Reach::Key(key.family), terms)).or_else(|| {
+            let spelled = |text: &str| text.chars().filter(|c| !matches!(c, '*' | '?')).count();
+            let best = self.fitting(&key.name, operation, count).max_by_key(|it| spelled(it.0));
+            best.map(|(text, terms)| (Reach::Pattern(text.into()), terms))
+        })
+    }
+
     /// Expired ones too.
     pub fn grants(&self) -> impl Iterator<Item = (Reach, Operation, Terms)> {
-        let keys = self.keys.iter().map(|((key, may), terms)| (Reach::Key(*key), *may, *terms));
+        let keys = self.keys.iter().map(|((key, may), it)| (Reach::Key(*key), *may, it.clone()));
         let patterns = self.patterns.iter();
         patterns
-            .map(|((text, may), (_, terms))| (Reach::Pattern(text.clone()), *may, *terms))
+            .map(|((text, may), (_, terms))| (Reach::Pattern(text.clone()), *may, terms.clone()))
             .chain(keys)
     }
 
     /// Expired or not.
     pub fn terms(&self, reach: &Reach, operation: Operation) -> Option<Terms> {
         match reach {
-            Reach::Key(key) => self.keys.get(&(*key, operation)).copied(),
-            Reach::Pattern(text) => Some(self.patterns.get(&(text.clone(), operation))?.1),
+            Reach::Key(key) => self.keys.get(&(*key, operation)).cloned(),
+            Reach::Pattern(text) => Some(self.patterns.get(&(text.clone(), operation))?.1.clone()),
         }
     }
 
@@ -120,28 +137,54 @@ impl Client {
         name: &str,
         operation: Operation,
         now: u64,
-    ) -> impl Iterator<Item = (&str, Terms)> {
+    ) -> impl Iterator<Item = (&str, &Terms)> {
+        self.fitting(name, operation, move |terms| !terms.has_expired(now))
+    }
+
+    fn fitting(
+        &self,
+        name: &str,
+        operation: Operation,
+        count: impl Fn(&Terms) -> bool,
+    ) -> impl Iterator<Item = (&str, &Terms)> {
         let fitting = self.patterns.iter().filter(move |((_, may), (pattern, terms))| {
-            *may == operation && pattern.matches(name) && !terms.has_expired(now)
+            *may == operation && count(terms) && pattern.matches(name)
         });
-        fitting.map(|((text, _), (_, terms))| (&**text, *terms))
+        fitting.map(|((text, _), (_, terms))| (&**text, terms))
     }
 }
 
 impl Terms {
     /// Terms with an optional end, as a Unix time, and an optional rate.
     pub fn new(expires_at: Option<u64>, rate: Option<Rate>) -> Self {
-        Self { expires_at, rate }
+        Self { expires_at, rate, only: None }
     }
 
-    /// The earlier expiry, and the slower rate.
+    /// The terms of a grant that allows nothing, and keeps the client's other grants from its keys.
+    pub fn fence() -> Self {
+        Self { only: Some(Policy::nothing()), ..Self::default() }
+    }
+
+    /// Whether the grant is restricted to nothing.
+    pub fn is_fence(&self) -> bool {
+        self.only.as_ref().is_some_and(Policy::allows_nothing)
+    }
+
+    /// The earlier expiry, the slower rate, and the policy of either. Two that differ leave nothing.
     #[must_use]
-    pub fn stricter(self, other: Self) -> Self {
+    pub fn stricter(&self, other: &Self) -> Self {
+        let differ = self.only.as_ref().zip(other.only.as_ref()).is_some_and(|(a, b)| a != b);
+        if self.is_fence() {
+            return self.clone();
+        } else if differ || other.is_fence() {
+            return Self::fence();
+        }
         let pace = |a: &Rate, b: &Rate| u64::from(a.uses.get()) * u64::from(b.seconds.get());
         let rates = self.rate.into_iter().chain(other.rate);
         Self {
             expires_at: self.expires_at.into_iter().chain(other.expires_at).min(),
             rate: rates.min_by(|a, b| (pace(a, b), a.uses).cmp(&(pace(b, a), b.uses))),
+            only: self.only.clone().or(other.only.clone()),
         }
     }
 
@@ -183,6 +226,7 @@ impl pb::Grant {
             operations: operations.to_wire(),
             expires_at: terms.expires_at,
             rate: terms.rate.map(rate),
+            policy: terms.only.as_ref().map(Policy::to_wire).unwrap_or_default(),
         }
     }
 }

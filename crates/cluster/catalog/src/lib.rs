@@ -16,7 +16,9 @@ mod identity;
 mod key;
 mod ledger;
 mod operations;
+mod policy;
 mod public_key;
+mod restricted;
 mod spiffe;
 mod subject;
 #[cfg(test)]
@@ -45,7 +47,9 @@ pub use self::identity::IdentityKey;
 pub use self::key::{Key, KeyState};
 pub use self::ledger::{Branch, Evidence, Ledger, MergeEffect, OwnShares, Page, Received};
 pub use self::operations::Operations;
+pub use self::policy::{BadRule, Issuance, Kind, Policy, Rule, Scheme};
 pub use self::public_key::PublicKey;
+use self::restricted::Twins;
 pub use self::spiffe::{SpiffeId, check_domain};
 use self::subject::{Subject, Touched};
 
@@ -106,6 +110,7 @@ pub struct Catalog {
     families: OrdMap<KeyId, Vec<KeyId>>,
     /// The key that each version was last added to.
     family_of: OrdMap<KeyId, KeyId>,
+    twins: Twins,
     erased: OrdSet<KeyId>,
     quorums: OrdMap<CommitteeId, u8>,
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use prost::Message;
 use quorate_audit::{Entry, Event, Log};
-use quorate_catalog::{Rate, Reach};
+use quorate_catalog::{Issuance, Policy, Rate, Reach};
 use quorate_monitor::InFlight;
 use quorate_wire::pb::use_reply::Outcome;
 use quorate_wire::pb::{self, Operation, Refusal};
@@ -30,6 +30,10 @@ pub(crate) struct Reply {
     /// Who asks, and for which key.
     pub(crate) entry: Entry,
     pub(crate) rate: Option<(Reach, Rate)>,
+    /// What alone may be signed, if the caller's grant is restricted.
+    pub(crate) policy: Option<Policy>,
+    /// What that policy has let through, which is logged before an answer leaves.
+    pub(crate) issued: Option<Box<Issuance>>,
     pub(crate) is_use: bool,
     pub(crate) arrived: Instant,
     pub(crate) in_flight: Option<InFlight>,
@@ -68,8 +72,35 @@ impl Reply {
 
     /// `verdict` is for the audit log and the metrics.
     pub(crate) fn send(mut self, outcome: Outcome, verdict: &'static str) {
+        if self.is_use && verdict == "ok" && self.policy.is_some() {
+            if self.issued.is_some() {
+                return self.once_on_record(move |reply| reply.send(outcome, verdict));
+            }
+            self.entry.detail = Some(Entry::RESTRICTED.into());
+        }
         self.record(&outcome, verdict);
         self.deliver(outcome, String::new());
+    }
+
+    /// Logs what this use issues, if anything, and goes on. For a certificate that waits until the
+    /// line is on disk, so that no crash leaves one unrecorded. `next` must not block.
+    pub(crate) fn once_on_record(mut self, next: impl FnOnce(Self) + Send + 'static) {
+        let is_use = self.is_use;
+        let Some(issued) = self.issued.take_if(|_| is_use) else { return next(self) };
+        let (log, must_last) = (self.audit.clone(), issued.kind.is_certificate());
+        let entry =
+            Entry { event: Event::Issue, use_id: None, issued: Some(issued), ..self.entry.clone() };
+        if !must_last {
+            log.record(entry);
+            return next(self);
+        }
+        log.record_durably(entry, move |written| match written {
+            Ok(()) => next(self),
+            Err(why) => {
+                self.entry.detail = Some(why.into());
+                self.refuse(Refusal::Busy);
+            }
+        });
     }
 
     fn record(&mut self, outcome: &Outcome, verdict: &'static str) {

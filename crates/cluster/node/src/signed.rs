@@ -1,16 +1,15 @@
 //! What a request asks to have signed. Every signature passes here before a share is touched.
 
-use quorate_catalog::Key;
+use quorate_catalog::{Key, Scheme};
 use quorate_protocol::curve::signing::{Message, Step};
 use quorate_types::{Hash, SignPadding};
-use quorate_wire::MAX_WHOLE_MESSAGE_LEN;
 use quorate_wire::pb::{self, Refusal};
+use quorate_wire::{MAX_WHOLE_MESSAGE_LEN, unix_time};
 
 use crate::reply::Reply;
 
 /// What the node knows of the thing that it is asked to sign.
 #[derive(Clone, Copy)]
-#[expect(dead_code, reason = "no grant has rules yet")]
 pub(crate) enum Signed<'a> {
     /// Only a digest, which could be that of anything.
     Digest,
@@ -93,6 +92,13 @@ fn check(key: &Key, signed: Option<Signed<'_>>, mut reply: Reply) -> Option<Repl
 }
 
 /// Applies the rules of the caller's grant. The error is the one that was broken.
-fn judge(_key: &Key, _signed: Signed<'_>, _reply: &mut Reply) -> Result<(), String> {
+fn judge(key: &Key, signed: Signed<'_>, reply: &mut Reply) -> Result<(), String> {
+    let Some(policy) = &reply.policy else { return Ok(()) };
+    let Signed::Message { bytes, hash, padding } = signed else {
+        return Err(format!("--only {} takes the whole message, and not a digest", policy.kinds()));
+    };
+    let scheme =
+        Scheme::of(&key.public, hash, padding).ok_or("the key does not sign in that way")?;
+    reply.issued = policy.check(bytes, scheme, unix_time())?.map(Box::new);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Admins, clients and grants.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use quorate_catalog::{ALL_KEYS, Action, Catalog, Key, MAX_CLOCK_SKEW, Operations, Reach, Terms};
 use quorate_wire::{IdentityKey, pb, printable, unix_time};
@@ -109,7 +110,8 @@ impl Admin {
     }
 
     /// The terms replace those of an earlier grant of these operations in this scope. If that may
-    /// narrow it, the call fails, though the change stands, unless every node confirms.
+    /// narrow it, or a restriction may overrule another grant, the call fails, though the change
+    /// stands, unless every node confirms.
     pub async fn grant_on_terms(
         &self,
         client: &str,
@@ -127,19 +129,25 @@ impl Admin {
                 check_use(key_named(catalog, name)?, operations)?;
             }
             let (identity, reach) = (client_named(catalog, client)?, scope.reach(catalog)?);
-            Ok(vec![Action::Grant(pb::Grant::new(identity, reach, operations, terms))])
+            Ok(vec![Action::Grant(pb::Grant::new(identity, reach, operations, terms.clone()))])
         };
         let was_granted = |catalog: &Catalog| {
             let (reach, grantee) = (scope.reach(catalog).ok(), catalog.client_named(client));
-            let is_same = |(other, may, _)| Some(other) == reach && operations.contains(may);
+            let is_same = |(other, may, _)| {
+                terms.only.is_some() || (Some(other) == reach && operations.contains(may))
+            };
             grantee.is_some_and(|(_, grantee)| grantee.grants().any(is_same))
         };
         self.cluster.sync().await?;
-        let may_narrow = terms != Terms::default() && was_granted(&self.cluster.catalog());
+        let before = self.cluster.catalog();
+        let may_narrow = terms != Terms::default() && was_granted(&before);
         let needed = if may_narrow { Needed::All } else { Needed::Majority };
         let delivery = self.commit_approved(needed, plan, None).await?;
         delivery.require(|_| may_narrow)?;
         delivery.warn();
+        if terms.only.is_none() {
+            warn_of_restrictions(&before, client, scope, operations);
+        }
         Ok(())
     }
 
@@ -175,6 +183,10 @@ impl Admin {
         };
         let delivery = self.commit(plan).await?;
         let catalog = self.cluster.catalog();
+        if operations.overlaps(Operations::SIGN) && terms_to_sign(&catalog, client, scope).is_some()
+        {
+            tracing::info!("`--only none` stays in its place, or another grant of {client} would");
+        }
         match scope.reach(&catalog) {
             Ok(Reach::Key(key)) => delivery.require(|node| catalog.holders(key).contains(&node)),
             _ => delivery.require(|_| true),
@@ -249,6 +261,28 @@ impl Scope {
     }
 }
 
+fn terms_to_sign(catalog: &Catalog, client: &str, scope: &Scope) -> Option<Terms> {
+    catalog.client_named(client)?.1.terms(&scope.reach(catalog).ok()?, pb::Operation::Sign)
+}
+
+/// Says if a grant with no restriction has lifted one, or is overruled by one.
+fn warn_of_restrictions(before: &Catalog, name: &str, scope: &Scope, operations: Operations) {
+    let (Some((_, client)), Ok(reach)) = (before.client_named(name), scope.reach(before)) else {
+        return;
+    };
+    let was_restricted = terms_to_sign(before, name, scope).is_some_and(|it| it.only.is_some());
+    if was_restricted && operations.overlaps(Operations::SIGN) {
+        return tracing::warn!("this replaces a restricted grant, so {name} can now sign anything");
+    }
+    let is_overruled = |key: &&Arc<Key>| {
+        let overrules = |may| key.uses.contains(may) && before.overrules(client, key, may, &reach);
+        reach.covers(key) && operations.iter().any(overrules)
+    };
+    if let Some(key) = before.keys_by_name().find(is_overruled) {
+        tracing::warn!("on the key {}, a restricted grant of {name} overrules this one", key.name);
+    }
+}
+
 /// Refuses a grant of operations that the key is not for.
 pub(super) fn check_use(key: &Key, operations: Operations) -> Result<(), Error> {
     match operations.without(key.uses.with(Operations::UPKEEP)) {
@@ -288,8 +322,13 @@ fn check_withdrawal(
         }
         (Reach::Pattern(_), _) => covered.iter().any(|key| other.covers(key)),
     };
-    let mut others =
-        held().filter(|(other, _, terms)| other != reach && !terms.has_expired(unix_time()));
+    // What a restricted grant overrules stays overruled when it is withdrawn.
+    let is_restricted =
+        client.terms(reach, pb::Operation::Sign).is_some_and(|it| it.only.is_some());
+    let mut others = held().filter(|(other, may, terms)| {
+        let is_overruled = is_restricted && *may == pb::Operation::Sign && terms.only.is_none();
+        other != reach && !terms.has_expired(unix_time()) && !terms.is_fence() && !is_overruled
+    });
     let Some((other, may, _)) = others.find(|(other, ..)| overlaps(other)) else { return Ok(()) };
     let keys = match other {
         Reach::Key(family) => {

@@ -45,6 +45,8 @@ pub(super) struct Past {
     pub(super) last_merge: usize,
     /// For each [`right`], the grants of it, each with just that operation.
     grants: HashMap<Vec<u8>, Vec<pb::Grant>>,
+    /// The clients that have had a grant.
+    grantees: HashSet<Vec<u8>>,
     committees: HashMap<Vec<u8>, Vec<pb::Committee>>,
     names_by_id: HashMap<Vec<u8>, String>,
 }
@@ -114,8 +116,12 @@ impl Past {
         }
     }
 
-    /// Whether `grant` puts terms on an earlier grant of `operation`, other than a later expiry.
+    /// Whether `grant` puts terms on an earlier grant of `operation`, other than a later expiry, or
+    /// may overrule another grant.
     fn may_narrow(&self, grant: &pb::Grant, operation: i32) -> bool {
+        if !grant.policy.is_empty() && self.grantees.contains(&grant.client) {
+            return true;
+        }
         let (right, new) = (right(grant, operation), only(grant, operation));
         let Some(last) = self.grants.get(&right).and_then(|all| all.last()) else { return false };
         let end = |it: &pb::Grant| it.expires_at.unwrap_or(u64::MAX);
@@ -140,6 +146,7 @@ impl Past {
             Action::SetRecovery(it) => self.recipients.extend(it.recipients),
             Action::CancelProposal(it) => drop(self.cancelled_proposals.insert(it.id)),
             Action::Grant(it) => {
+                self.grantees.insert(it.client.clone());
                 for may in &it.operations {
                     self.grants.entry(right(&it, *may)).or_default().push(only(&it, *may));
                 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use quorate_catalog::{Catalog, Key, KeyState, Operations, Reach, Terms};
+use quorate_catalog::{Catalog, Key, KeyState, Operations, Policy, Reach, Terms};
 use quorate_wire::unix_time;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::key_named;
 use crate::{Client, Error};
@@ -25,6 +25,9 @@ pub struct ListedGrant {
     pub expires_at: Option<u64>,
     /// The limit on uses, as `--rate` takes it.
     pub rate: Option<String>,
+    /// What alone it may sign, if it is restricted. It serializes as each rule's values, by name.
+    #[serde(serialize_with = "rules")]
+    pub only: Option<Policy>,
     /// Whether it counts now.
     pub state: GrantState,
 }
@@ -52,7 +55,7 @@ impl Client {
     }
 
     /// Who can use this key now: the grants in force that name it or whose patterns fit it, with
-    /// only those operations that it is for.
+    /// only those operations that it is for, and that no restricted grant overrules.
     pub async fn grants_on(&self, key: &str) -> Result<Vec<ListedGrant>, Error> {
         self.cluster.sync().await?;
         let catalog = self.cluster.catalog();
@@ -70,6 +73,13 @@ impl std::fmt::Display for GrantState {
             Self::Suspended => "suspended",
             Self::KeyNotInUse => "key not in use",
         })
+    }
+}
+
+fn rules<S: Serializer>(policy: &Option<Policy>, to: S) -> Result<S::Ok, S::Error> {
+    match policy {
+        Some(policy) => to.collect_map(policy.rules().map(|(rule, values)| (rule.name(), values))),
+        None => to.serialize_none(),
     }
 }
 
@@ -91,8 +101,10 @@ fn list(catalog: &Catalog, only: Option<&Key>) -> Vec<ListedGrant> {
         for (reach, mut operations, terms) in grouped(client) {
             if let Some(key) = only {
                 let pointless = operations.without(key.uses.with(Operations::UPKEEP));
-                operations = operations.without(pointless);
-                if operations.is_empty() || !reach.covers(key) {
+                let is_overruled = |may: &_| catalog.overrules(client, key, *may, &reach);
+                let overruled = operations.iter().filter(is_overruled).map(Operations::of);
+                operations = operations.without(overruled.fold(pointless, Operations::with));
+                if operations.is_empty() || terms.is_fence() || !reach.covers(key) {
                     continue;
                 }
             }
@@ -114,6 +126,7 @@ fn list(catalog: &Catalog, only: Option<&Key>) -> Vec<ListedGrant> {
                 pattern,
                 expires_at: terms.expires_at,
                 rate: terms.rate.map(|rate| rate.to_string()),
+                only: terms.only,
                 state,
             });
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_catalog::{ALL_KEYS, Catalog, Operations, Reach};
+use quorate_catalog::{ALL_KEYS, Catalog, Operations, Policy, Reach};
 use serde::Serialize;
 
 use crate::{Client, ClientString, Error};
@@ -81,6 +81,8 @@ pub struct GrantInfo {
     pub expires_at: Option<u64>,
     /// The limit on uses, as `--rate` takes it.
     pub rate: Option<String>,
+    /// The kinds of message that alone may be signed, as `--only` takes them.
+    pub only: Option<String>,
 }
 
 impl Client {
@@ -138,6 +140,7 @@ fn grants(catalog: &Catalog, client: &quorate_catalog::Client) -> Vec<GrantInfo>
         operations: operations.to_string(),
         expires_at: terms.expires_at,
         rate: terms.rate.map(|rate| rate.to_string()),
+        only: terms.only.as_ref().map(Policy::kinds),
     };
     alike.into_iter().map(info).collect()
 }

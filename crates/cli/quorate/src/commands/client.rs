@@ -102,7 +102,10 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
         Command::List(format) => {
             let Access { clients, .. } = context.client()?.access().await?;
             format.print(&clients, |clients| {
-                table(["CLIENT", "KEY", "MAY", "UNTIL", "RATE"], clients.iter().flat_map(rows))
+                table(
+                    ["CLIENT", "KEY", "MAY", "UNTIL", "RATE", "ONLY"],
+                    clients.iter().flat_map(rows),
+                )
             })
         }
         Command::Revoke { name, format } => {
@@ -112,15 +115,22 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     }
 }
 
-fn rows(client: &ClientInfo) -> Vec<[String; 5]> {
+fn rows(client: &ClientInfo) -> Vec<[String; 6]> {
     let name = format!("{}{}", client.name, if client.suspended { " (suspended)" } else { "" });
     let row = |grant: &GrantInfo| {
         let (key, until) =
             (grant.key.as_deref().unwrap_or("(all)"), or_dash(grant.expires_at.map(timestamp)));
-        [name.clone(), key.into(), grant.operations.clone(), until, or_dash(grant.rate.as_ref())]
+        [
+            name.clone(),
+            key.into(),
+            grant.operations.clone(),
+            until,
+            or_dash(grant.rate.as_ref()),
+            or_dash(grant.only.as_ref()),
+        ]
     };
     match &client.grants[..] {
-        [] => vec![[&name, "-", "-", "-", "-"].map(str::to_owned)],
+        [] => vec![[&name, "-", "-", "-", "-", "-"].map(str::to_owned)],
         grants => grants.iter().map(row).collect(),
     }
 }

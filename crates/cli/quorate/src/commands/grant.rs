@@ -1,14 +1,15 @@
 use quorate_client::admin::{ListedGrant, Scope};
-use quorate_client::{Client, Operations, Rate, Terms};
+use quorate_client::{Client, Operations, Policy, Rate, Terms};
 use quorate_wire::{printable, unix_time};
 
+use super::grant_rules::{Rules, flags};
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{Format, or_dash, parse_time, table, timestamp};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Let a client use keys; a repeat replaces the expiry and the rate
+    /// Let a client use keys; a repeat replaces the expiry, the rate and the restriction
     Add {
         #[command(flatten)]
         grant: Grant,
@@ -18,6 +19,8 @@ pub(crate) enum Command {
         /// How many uses each node allows in a period, such as 100/s
         #[arg(long, value_name = "COUNT/PERIOD")]
         rate: Option<Rate>,
+        #[command(flatten)]
+        rules: Box<Rules>,
     },
     /// List the grants, or with --key who can use that key
     List {
@@ -68,7 +71,9 @@ fn expiry(text: &str) -> Result<Expiry, &'static str> {
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     match command {
-        Command::Add { grant, expires, rate } => add(context, grant, expires, rate).await,
+        Command::Add { grant, expires, rate, rules } => {
+            add(context, grant, expires, rate, rules.policy()?).await
+        }
         Command::List { key, client, format } => {
             list(&context.client()?, key, client, format).await
         }
@@ -85,10 +90,17 @@ async fn add(
     grant: Grant,
     expires: Option<Expiry>,
     rate: Option<Rate>,
+    only: Option<Policy>,
 ) -> Outcome {
+    if only.is_some() && grant.operations != Operations::SIGN {
+        let hint =
+            "grant the other operations apart; a restricted client never decrypts with the key";
+        return Err(Failure::usage("--only goes with the operation sign alone", hint));
+    }
     let client = context.client()?;
     let admin = context.admin_of(&client)?;
     let mut terms = Terms::new(expires.map(|it| it.unix_time), rate);
+    terms.only = only;
     if terms.has_expired(unix_time()) {
         let hint = "`quorate grant remove` ends a grant now";
         return Err(Failure::usage("--expires is in the past", hint));
@@ -134,10 +146,14 @@ async fn list(
             or_dash(grant.expires_at.map(timestamp)),
             or_dash(grant.rate.as_ref()),
             grant.state.to_string(),
+            or_dash(grant.only.as_ref().map(flags)),
         ]
     };
     format.print(&grants, |grants| {
-        table(["CLIENT", "MAY", "KEY", "PATTERN", "UNTIL", "RATE", "STATE"], grants.iter().map(row))
+        table(
+            ["CLIENT", "MAY", "KEY", "PATTERN", "UNTIL", "RATE", "STATE", "ONLY"],
+            grants.iter().map(row),
+        )
     })
 }
 

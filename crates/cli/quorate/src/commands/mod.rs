@@ -12,6 +12,7 @@ pub(crate) mod derive;
 pub mod dev;
 pub(crate) mod doctor;
 pub(crate) mod grant;
+mod grant_rules;
 mod jwt;
 pub(crate) mod key;
 pub(crate) mod manual;

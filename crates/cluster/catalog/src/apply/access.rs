@@ -1,6 +1,7 @@
 //! Actions on admins, clients and grants. Taking away what is already gone succeeds, so that a
 //! revocation can be carried from one branch to another.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ use crate::change::ssh_key;
 use crate::pb::{self, grant::Scope};
 use crate::spiffe::{self, SpiffeId};
 use crate::{
-    ALL_KEYS, Catalog, ChangeError, Client, MAX_CHAIN_LEN, MAX_PATTERNS, Operations, Rate, Reach,
-    Terms, check_name,
+    ALL_KEYS, Catalog, ChangeError, Client, MAX_CHAIN_LEN, MAX_PATTERNS, Operations, Policy, Rate,
+    Reach, Terms, check_name,
 };
 
 impl Catalog {
@@ -61,7 +62,15 @@ impl Catalog {
             require(id.identity() == identity, "the identity is not that of the SPIFFE ID")?;
         }
         let (keys, patterns) = Default::default();
-        let client = Client { name, spiffe_id, is_suspended: false, admin: None, keys, patterns };
+        let client = Client {
+            name,
+            spiffe_id,
+            is_suspended: false,
+            admin: None,
+            was_restricted: false,
+            keys,
+            patterns,
+        };
         self.clients.insert(identity, client);
         Ok(())
     }
@@ -107,17 +116,12 @@ impl Catalog {
             !operations.overlaps(Operations::LEND) || reach == Reach::Pattern(ALL_KEYS.into()),
             "a lent key has no name, so a grant to lend is on all keys",
         )?;
+        require(
+            terms.only.is_none() || operations == Operations::SIGN,
+            "a restricted grant is one to sign, and to do nothing else",
+        )?;
         let client = self.clients.get_mut(&client).ok_or(ChangeError::Unknown("a client"))?;
-        for operation in operations.iter() {
-            match &reach {
-                Reach::Key(key) => drop(client.keys.insert((*key, operation), terms)),
-                Reach::Pattern(text) => {
-                    client
-                        .patterns
-                        .insert((text.clone(), operation), (WildMatch::new(text), terms));
-                }
-            }
-        }
+        operations.iter().for_each(|operation| client.set(&reach, operation, Some(terms.clone())));
         require(
             client.patterns.len() <= MAX_PATTERNS,
             "a client has at most 1,000 grants by pattern",
@@ -125,9 +129,13 @@ impl Catalog {
     }
 
     /// Withdrawing from all keys covers the grants on single keys and on patterns too.
+    ///
+    /// One admin can force a withdrawal through a fork, so none may give a right. A restricted grant
+    /// therefore leaves a fence behind if another grant would take its place.
     pub(super) fn withdraw(&mut self, action: &pb::Grant) -> Result<(), ChangeError> {
-        let (client, reach, operations, _) = action.parse()?;
-        let Some(client) = self.clients.get_mut(&client) else { return Ok(()) };
+        let (identity, reach, operations, _) = action.parse()?;
+        let Some(mut client) = self.clients.get(&identity).cloned() else { return Ok(()) };
+        let mut fences = BTreeSet::new();
         let reaches = match &reach {
             Reach::Pattern(text) if text == ALL_KEYS => {
                 client.grants().map(|grant| grant.0).collect()
@@ -137,11 +145,20 @@ impl Catalog {
         for (reach, operation) in
             reaches.iter().flat_map(|it| operations.iter().map(move |may| (it, may)))
         {
-            match reach {
-                Reach::Key(key) => drop(client.keys.remove(&(*key, operation))),
-                Reach::Pattern(text) => drop(client.patterns.remove(&(text.clone(), operation))),
+            if client.terms(reach, operation).is_some_and(|terms| terms.only.is_some()) {
+                fences.insert(reach);
             }
+            client.set(reach, operation, None);
         }
+        fences.retain(|reach| {
+            client
+                .grants()
+                .any(|(other, may, terms)| self.is_other_way(reach, (&other, may, &terms)))
+        });
+        for reach in fences {
+            client.set(reach, pb::Operation::Sign, Some(Terms::fence()));
+        }
+        self.clients.insert(identity, client);
         Ok(())
     }
 
@@ -152,6 +169,21 @@ impl Catalog {
             || self.node_with(identity).is_some()
             || self.former_nodes.contains_key(&identity);
         if in_use { Err(ChangeError::IdentityInUse) } else { Ok(identity) }
+    }
+}
+
+impl Client {
+    /// Gives a grant these terms, or removes it.
+    fn set(&mut self, reach: &Reach, operation: pb::Operation, terms: Option<Terms>) {
+        self.was_restricted |= terms.as_ref().is_some_and(|terms| terms.only.is_some());
+        match (reach, terms) {
+            (Reach::Key(key), Some(terms)) => drop(self.keys.insert((*key, operation), terms)),
+            (Reach::Key(key), None) => drop(self.keys.remove(&(*key, operation))),
+            (Reach::Pattern(text), Some(terms)) => {
+                self.patterns.insert((text.clone(), operation), (WildMatch::new(text), terms));
+            }
+            (Reach::Pattern(text), None) => drop(self.patterns.remove(&(text.clone(), operation))),
+        }
     }
 }
 
@@ -173,7 +205,11 @@ impl pb::Grant {
             let both = NonZeroU32::new(rate.uses).zip(NonZeroU32::new(rate.seconds));
             both.map(|(uses, seconds)| Rate { uses, seconds }).ok_or(ChangeError::Malformed)
         };
-        let terms = Terms::new(self.expires_at, self.rate.map(rate).transpose()?);
+        let policy = Some(&self.policy[..]).filter(|rules| !rules.is_empty());
+        let terms = Terms {
+            only: policy.map(Policy::from_wire).transpose()?,
+            ..Terms::new(self.expires_at, self.rate.map(rate).transpose()?)
+        };
         Ok((self.client[..].try_into()?, reach, Operations::from_wire(&self.operations)?, terms))
     }
 }

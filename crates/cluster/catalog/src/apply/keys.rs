@@ -129,6 +129,8 @@ impl Catalog {
         key.advertisement = action.advertisement.clone();
         (key.signs_from, key.dealer) = (action.signs_from, None);
         (key.state, key.erasable_at) = sibling.unwrap_or((KeyState::Active, None));
+        let public = key.public.clone();
+        self.twins.note(family, &public);
         Ok(())
     }
 

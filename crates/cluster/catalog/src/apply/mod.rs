@@ -50,6 +50,7 @@ impl Catalog {
             key_names: Default::default(),
             families: Default::default(),
             family_of: Default::default(),
+            twins: Default::default(),
             erased: Default::default(),
             quorums: Default::default(),
         };

@@ -6,7 +6,7 @@ use crate::IdentityKey;
 use crate::change::ssh_key;
 use crate::pb;
 use crate::spiffe::SpiffeId;
-use crate::{ALL_KEYS, Action, Catalog, Client, KeyState, Operations, Reach};
+use crate::{ALL_KEYS, Action, Catalog, Client, KeyState, Operations, Reach, Terms};
 
 /// How far the change that holds an action is believed.
 #[derive(Clone, Copy, Debug)]
@@ -57,10 +57,12 @@ impl Catalog {
             }
             Action::Withdraw(it) => it.parse().is_ok_and(|(_, reach, operations, _)| {
                 let is_gone = |client: &Client| match &reach {
-                    Reach::Pattern(text) if text == ALL_KEYS => {
-                        client.grants().all(|(_, may, _)| !operations.contains(may))
-                    }
-                    _ => operations.iter().all(|may| client.terms(&reach, may).is_none()),
+                    Reach::Pattern(text) if text == ALL_KEYS => client
+                        .grants()
+                        .all(|(_, may, it)| !operations.contains(may) || it.is_fence()),
+                    _ => operations
+                        .iter()
+                        .all(|may| client.terms(&reach, may).is_none_or(|it| it.is_fence())),
                 };
                 client(&it.client).is_none_or(is_gone)
             }),
@@ -133,8 +135,15 @@ impl Catalog {
         let (identity, reach, operations, theirs) = grant.parse().ok()?;
         let client = self.clients.get(&identity)?;
         let narrowed = |may| {
-            let ours = client.terms(&reach, may)?;
-            let terms = Some(ours.stricter(theirs)).filter(|terms| *terms != ours)?;
+            let ours = client.terms(&reach, may);
+            let terms = match &ours {
+                Some(ours) if ours.only.is_some() || theirs.only.is_none() => {
+                    ours.stricter(&theirs)
+                }
+                // A restricted grant overrules others, so to carry it over could give a right.
+                _ => theirs.only.as_ref().map(|_| Terms::fence())?,
+            };
+            let terms = Some(terms).filter(|terms| Some(terms) != ours.as_ref())?;
             Some(Action::Grant(pb::Grant::new(identity, reach.clone(), Operations::of(may), terms)))
         };
         Some(operations.iter().filter_map(narrowed).collect())

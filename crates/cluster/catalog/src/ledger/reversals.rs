@@ -72,10 +72,8 @@ pub(super) fn one_slot_each(action: &Action) -> Vec<Action> {
     let each = |grant: &pb::Grant, kind: fn(pb::Grant) -> Action| {
         let operations =
             grant.parse().into_iter().flat_map(|(_, _, operations, _)| operations.iter());
-        let part = |may: pb::Operation| {
-            let (client, scope) = (grant.client.clone(), grant.scope.clone());
-            kind(pb::Grant { client, scope, operations: vec![may.into()], ..*grant })
-        };
+        let part =
+            |may: pb::Operation| kind(pb::Grant { operations: vec![may.into()], ..grant.clone() });
         operations.map(part).collect()
     };
     match action {

@@ -21,17 +21,19 @@ fn the_most_specific_grant_that_has_not_expired_counts() {
         )
     };
     let slow = Terms::new(None, Some("5/min".parse().unwrap()));
-    let grants = [on("ww", slow), on("mail-*", slow), on("www", Terms::new(Some(1), None))];
+    let grants =
+        [on("ww", slow.clone()), on("mail-*", slow.clone()), on("www", Terms::new(Some(1), None))];
     commit(&mut ledger, &grants.map(Action::Grant)).unwrap();
     assert_eq!(counting(&ledger), None);
 
-    commit(&mut ledger, &[on("*", Terms::default()), on("w?w*", slow)].map(Action::Grant)).unwrap();
-    assert_eq!(counting(&ledger), Some((Reach::Pattern("w?w*".into()), slow)));
+    commit(&mut ledger, &[on("*", Terms::default()), on("w?w*", slow.clone())].map(Action::Grant))
+        .unwrap();
+    assert_eq!(counting(&ledger), Some((Reach::Pattern("w?w*".into()), slow.clone())));
     commit(&mut ledger, &[Action::Withdraw(on("*", Terms::default()))]).unwrap();
     assert_eq!(ledger.catalog().clients[&IdentityKey([MAIL; 32])].grants().count(), 0);
 
     for bad in ["", "a b*", "[ab]"] {
-        assert!(commit(&mut ledger, &[Action::Grant(on(bad, slow))]).is_err(), "{bad}");
+        assert!(commit(&mut ledger, &[Action::Grant(on(bad, slow.clone()))]).is_err(), "{bad}");
     }
 }
 

@@ -4,7 +4,7 @@ use super::unix_time;
 use super::*;
 
 /// What is in force after a fork, and after a merge that keeps each side in turn.
-fn outcomes(base: &Ledger, one: &[&[Action]], other: &[&[Action]]) -> [Catalog; 3] {
+pub(super) fn outcomes(base: &Ledger, one: &[&[Action]], other: &[&[Action]]) -> [Catalog; 3] {
     let grow = |changes: &[&[Action]]| {
         let mut ledger = base.clone();
         for actions in changes {

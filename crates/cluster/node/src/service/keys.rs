@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prost::Message;
-use quorate_catalog::{Catalog, Key, KeyState, PublicKey, Rate, Reach};
+use quorate_catalog::{Catalog, Key, KeyState, PublicKey, Reach, Terms};
 use quorate_protocol::{KeyId, SharingId, rsa};
 use quorate_wire::pb::use_request::Input;
 use quorate_wire::pb::{self, Operation, Refusal};
@@ -128,7 +128,10 @@ impl Service {
                 match admit(catalog, caller, key, reply.operation) {
                     _ if id.is_none() => reply.refuse(Refusal::Malformed),
                     Ok(_) if reply.in_flight.is_none() => reply.refuse(Refusal::Busy),
-                    Ok((key, rate)) => handle(key, request, deadline, Reply { rate, ..reply }),
+                    Ok((key, reach, terms)) => {
+                        let (rate, policy) = (terms.rate.map(|rate| (reach, rate)), terms.only);
+                        handle(key, request, deadline, Reply { rate, policy, ..reply })
+                    }
                     Err(refusal) => reply.refuse(refusal),
                 }
             },
@@ -165,6 +168,8 @@ impl Service {
                     operation,
                     entry,
                     rate: None,
+                    policy: None,
+                    issued: None,
                     is_use: false,
                     arrived: Instant::now(),
                     in_flight: DRAIN.admit(),
@@ -198,8 +203,8 @@ fn message_len(key: &Key, request: &pb::UseRequest) -> usize {
     }
 }
 
-/// The key, and the rate of the caller's grant if it has one.
-type Admission<'a> = (&'a Arc<Key>, Option<(Reach, Rate)>);
+/// The key, and the caller's grant.
+type Admission<'a> = (&'a Arc<Key>, Reach, Terms);
 
 fn admit<'a>(
     catalog: &Catalog,
@@ -216,7 +221,7 @@ fn admit<'a>(
     if key.is_retired(unix_time()) {
         return Err(Refusal::Retired);
     }
-    Ok((key, terms.rate.map(|rate| (reach, rate))))
+    Ok((key, reach, terms))
 }
 
 /// A node cannot tell the point that checks a batch from the others, so it lets one go uncounted.

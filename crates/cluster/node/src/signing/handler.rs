@@ -14,13 +14,15 @@ use quorate_wire::pb::{self, Refusal};
 use tokio::time::timeout;
 
 use super::entropy;
-use super::use_ids::UseIds;
+use super::use_ids::{Allowed, UseIds};
 use crate::reply::Reply;
 use crate::shares::Loaded;
 use crate::workers::{Job, JobKind};
 use crate::{Node, signed};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// About the most that the record of one message takes.
+const MAX_RECORD_LEN: usize = 128 << 10;
 
 /// Serves one caller's stream of signing steps. Dropping it wipes the caller's triples and
 /// sessions.
@@ -54,9 +56,13 @@ impl SigningHandler {
         let Some(request) = Request::from_bytes(step) else {
             return reply.refuse(Refusal::Malformed);
         };
-        let Some(reply) = signed::check_step(key, &request.step, message, reply) else { return };
+        let Some(mut reply) = signed::check_step(key, &request.step, message, reply) else {
+            return;
+        };
         // Callers try again and again while an epoch turns, which must not use up their rate.
-        if let Err(refusal) = self.check_pairs(&request.step) {
+        let ready =
+            self.check_pairs(&request.step).and_then(|()| self.check_offer(&request, &mut reply));
+        if let Err(refusal) = ready {
             let partial = pb::Partial { value: write_reply(&Err(refusal)), ..Default::default() };
             return reply.send(Outcome::Partial(partial), "declined");
         }
@@ -73,7 +79,20 @@ impl SigningHandler {
             drop(charge);
             this.answer(&key, request, &salt, reply);
         }));
-        self.node.workers.submit(Job { kind, deadline, reply });
+        let node = self.node.clone();
+        reply.once_on_record(move |reply| node.workers.submit(Job { kind, deadline, reply }));
+    }
+
+    /// Under a restricted grant, a session goes on only if its message was read and allowed. One
+    /// that was opened before the restriction was not.
+    fn check_offer(&self, request: &Request, reply: &mut Reply) -> Result<(), signing::Refusal> {
+        if let (Step::Begin(signers) | Step::Commit(signers), Some(_)) =
+            (&request.step, &reply.policy)
+        {
+            let allowed = self.use_ids.take_allowed(request.session, signers, self.node.signing.me);
+            reply.issued = allowed.ok_or(signing::Refusal::Gone)?.issued;
+        }
+        Ok(())
     }
 
     fn check_pairs(&self, step: &Step) -> Result<(), signing::Refusal> {
@@ -93,7 +112,15 @@ impl SigningHandler {
 
     fn answer(&self, key: &Key, request: Request, salt: &[u8], mut reply: Reply) {
         reply.entry.use_id = self.use_ids.of(&request, salt, self.node.signing.me);
-        match self.partial(key, request, reply.entry.use_id) {
+        let mut allowed = None;
+        if reply.policy.is_some() && matches!(request.step, Step::Offer(_)) {
+            // The request's length bounds what was read from it.
+            let Ok(_charge) = self.quota.charge(reply.charge.len().min(MAX_RECORD_LEN)) else {
+                return reply.refuse(Refusal::Busy);
+            };
+            allowed = Some(Allowed { issued: reply.issued.clone(), _charge });
+        }
+        match self.partial(key, request, reply.entry.use_id, allowed) {
             Some((partial, verdict)) => reply.send(Outcome::Partial(partial), verdict),
             None => reply.refuse(Refusal::NoShare),
         }
@@ -104,6 +131,7 @@ impl SigningHandler {
         key: &Key,
         request: Request,
         use_id: Option<UseId>,
+        allowed: Option<Allowed>,
     ) -> Option<(pb::Partial, &'static str)> {
         let Node { signing, epochs, catalog, .. } = &*self.node;
         let snapshot = epochs.snapshot();
@@ -125,8 +153,8 @@ impl SigningHandler {
             matches!(request.step, Step::Offer(_)) && context.committee.shape().threshold() > 1;
         let session = request.session;
         let reply = self.sessions.serve(&context, request, &mut entropy());
-        if let (true, Some(id), Ok([offer])) = (opens_session, use_id, reply.as_deref()) {
-            self.use_ids.keep(session, id, offer.clone());
+        if let (true, Ok([offer])) = (opens_session, reply.as_deref()) {
+            self.use_ids.keep(session, use_id, allowed, offer.clone());
         }
         if let Err(signing::Refusal::Barred(_)) = reply {
             signing.bars.update(&signing.pairs, &catalog.current());

@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use quorate_catalog::{Catalog, Key, KeyState, Reach, timestamp};
+use quorate_catalog::{Catalog, Key, KeyState, Policy, Reach, timestamp};
 use quorate_wire::pb::Provenance;
 use tracing::warn;
 
@@ -110,6 +110,12 @@ impl Text {
             }
             if let Some(rate) = terms.rate {
                 self.quoted("rate", rate);
+            }
+            for (rule, values) in terms.only.iter().flat_map(Policy::rules) {
+                match values[..] {
+                    [value] if rule.is_single() => self.quoted(rule.name(), value),
+                    _ => self.bare(rule.name(), toml::Value::from(values)),
+                };
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 
-use quorate_catalog::{Operations, Rate, Terms, check_name};
+use quorate_catalog::{Operations, Policy, Rate, Rule, Terms, check_name};
 use quorate_types::{Curve, KeyType};
 use quorate_wire::pb;
 use quorate_wire::spiffe::SpiffeId;
@@ -37,8 +37,9 @@ impl ClusterFile {
             return Err(Error::ClusterFile { problem, hint: "check the path" });
         }
         let bytes = quorate_fs::text_or_binary(bytes);
+        let grant_fields = &[GRANT, &Rule::ALL.map(Rule::name)].concat();
         let document =
-            Document::parse(&bytes, &[ROOT, SETTINGS, RECOVERY, ADMIN, CLIENT, KEY, GRANT])?;
+            Document::parse(&bytes, &[ROOT, SETTINGS, RECOVERY, ADMIN, CLIENT, KEY, grant_fields])?;
         let root = document.root();
         let version = root.optional("version", number)?;
         if let Some(version) = version.as_ref().filter(|version| version.value != VERSION) {
@@ -61,7 +62,7 @@ impl ClusterFile {
             admins: root.each("admin", ADMIN, admin)?,
             clients: root.each("client", CLIENT, client)?,
             keys: root.each("key", KEY, key)?,
-            grants: root.each("grant", GRANT, grant)?,
+            grants: root.each("grant", grant_fields, grant)?,
         };
         file.check_unique()?;
         Ok(file)
@@ -162,12 +163,33 @@ fn grant(table: Table<'_>) -> Result<GrantEntry, Error> {
     };
     let rate = table.optional("rate", |it| Ok::<_, String>(text(it)?.parse::<Rate>()?))?;
     let expires = table.optional("expires", time)?;
+    let mut terms = Terms::new(expires.map(|it| it.value), rate.map(|it| it.value));
+    terms.only = policy(&table)?;
     Ok(GrantEntry {
         place: table.place,
         client: table.required("client", name)?,
         operations: table.required("operations", operations)?,
         scope,
-        terms: Terms::new(expires.map(|it| it.value), rate.map(|it| it.value)),
+        terms,
+    })
+}
+
+/// The rules of a restricted grant, if the table has any.
+fn policy(table: &Table<'_>) -> Result<Option<Policy>, Error> {
+    let mut given = Vec::new();
+    for rule in Rule::ALL {
+        let values = table.optional(rule.name(), |value| match value {
+            DeValue::Integer(_) => Ok(vec![number(value)?.to_string()]),
+            DeValue::String(whole) if !rule.splits_at_commas() => Ok(vec![whole.to_string()]),
+            _ => list(value).map(|values| values.into_iter().map(String::from).collect()),
+        })?;
+        given.extend(values.map(|values| (rule, values)));
+    }
+    let policy = || Policy::new(given.iter().map(|(rule, values)| (*rule, &values.value)));
+    (!given.is_empty()).then(policy).transpose().map_err(|bad| {
+        let found = given.iter().find(|(rule, _)| *rule == bad.rule);
+        let lacking = Place { field: bad.rule.name(), ..table.place };
+        found.map_or(lacking, |(_, values)| values.place).mistake(bad.problem)
     })
 }
 

@@ -61,6 +61,24 @@ fn a_file_means_the_same_however_it_is_saved_or_typed() {
 }
 
 #[test]
+fn a_restricted_grant_has_its_flags_as_fields() {
+    let rules = "only = [\"x509\"]\nnames = [\"*.a\", \"b\"]\nmax-life = \"90d\"\nmax-path-len = \"0\"\n\
+        subject = [\"O=A, B\"]\n";
+    let typed =
+        "Only = 'X509'\nnames = 'b, *.a'\nMax-Life = '2160h'\nmax-path-len = 0\nsubject = 'o=A, B'";
+    let clean = meaning(&format!("{SAMPLE}{rules}"));
+    assert!(clean.contains("O=A, B") && clean == meaning(&format!("{SAMPLE}{typed}")));
+    for (from, to, words) in [
+        ("only = [\"x509\"]", "", "line 58: `only`: the other rules need it"),
+        ("only = [\"x509\"]", "only = []", "`only`: expected one or more"),
+        ("90d", "long", "line 66: `max-life`: `long`: expected a span"),
+    ] {
+        let error = mistake(format!("{SAMPLE}{}", rules.replace(from, to)));
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
 fn a_mistake_is_named_by_its_line_and_field() {
     for (from, to, words) in [
         ("version = 1", "version = 2\nnews = 1", "`version`: this program reads only version 1"),

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_catalog::{Action, Catalog, Client, MAX_NAME_LEN, Operations, Reach};
+use quorate_catalog::{Action, Catalog, Client, MAX_NAME_LEN, Operations, Reach, Terms};
 use quorate_protocol::KeyId;
+use quorate_wire::pb::grant::Scope;
 use quorate_wire::spiffe::SpiffeId;
 use quorate_wire::{IdentityKey, pb, unix_time};
 use tracing::warn;
@@ -75,7 +76,44 @@ pub(super) fn clients(
         }
         actions.extend(grants);
     }
-    actions
+    let fences = fences(old, &enrolled, families, &actions);
+    [actions, fences].concat()
+}
+
+/// Keeps a client from each key on which it was restricted, unless that grant is `given` again or
+/// this cluster has its own. Otherwise a grant by pattern would sign anything there.
+fn fences(
+    old: &Catalog,
+    here: &Catalog,
+    families: &BTreeSet<KeyId>,
+    given: &[Action],
+) -> Vec<Action> {
+    let given = BTreeSet::from_iter(given.iter().filter_map(|action| match action {
+        Action::Grant(pb::Grant { client, scope: Some(Scope::Key(key)), policy, .. }) => {
+            (!policy.is_empty()).then_some((&client[..], &key[..]))
+        }
+        _ => None,
+    }));
+    let mut fences = Vec::new();
+    for (identity, client) in &old.clients {
+        let Some(present) = here.clients.get(identity) else { continue };
+        for key in families.iter().filter_map(|family| old.latest(*family)) {
+            let reach = Reach::Key(key.family);
+            if old.restriction_on(client, key).is_some()
+                && here.restriction_on(present, key).is_none()
+                && present.terms(&reach, pb::Operation::Sign).is_none()
+                && !given.contains(&(&identity.0[..], &key.family.0[..]))
+            {
+                warn!(
+                    "{} was restricted on {}, and gets `--only none` there",
+                    present.name, key.name
+                );
+                let fence = pb::Grant::new(*identity, reach, Operations::SIGN, Terms::fence());
+                fences.push(Action::Grant(fence));
+            }
+        }
+    }
+    fences
 }
 
 /// The client from which an action takes a right. An old backup must not give it back.

@@ -1,6 +1,8 @@
-//! `audit verify` and `audit query`.
+//! `audit verify`, `audit query` and `audit issued`.
 
+mod issued;
 mod query;
+mod selection;
 mod source;
 
 use std::path::{Path, PathBuf};
@@ -31,6 +33,8 @@ pub(crate) enum Command {
     },
     /// Show who used a key, and when
     Query(query::Args),
+    /// List all that was signed under restricted grants
+    Issued(issued::Args),
 }
 
 pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
@@ -39,6 +43,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
             format.print(&verify(context, &dir, offline).await?, describe)
         }
         Command::Query(args) => query::run(context, args).await,
+        Command::Issued(args) => issued::run(context, args).await,
     }
 }
 

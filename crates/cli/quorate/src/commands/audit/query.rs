@@ -1,41 +1,25 @@
 //! Searches several nodes' logs as one, in order of time.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 
 use quorate_audit::{Entry, Line, Merged, Merger};
-use quorate_client::{Absent, LogError};
 use quorate_wire::pb::LogQuery;
 use quorate_wire::printable;
 use serde::Serialize;
 
+use super::selection::Selection;
 use super::source::Source;
 use crate::context::Context;
-use crate::failure::{Failure, Outcome};
-use crate::terminal::{or_dash, parse_time, timestamp};
+use crate::failure::Outcome;
+use crate::terminal::or_dash;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Ask only these nodes [default: all]
-    #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
-    nodes: Vec<String>,
-    /// Read nodes' folders, and ask no node. A use shows only on the nodes that took part, so give those of all
-    #[arg(long, num_args = 1.., conflicts_with = "nodes")]
-    dir: Vec<PathBuf>,
-    #[arg(long, value_name = "NAME")]
-    key: Option<String>,
-    /// A client, or an admin
-    #[arg(long, value_name = "NAME")]
-    caller: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Only what was refused
     #[arg(long)]
     refusals: bool,
-    /// A date or time in UTC, or how long ago
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, u64::saturating_sub).map(second))]
-    since: Option<String>,
-    /// The same, for the first moment to leave out
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, u64::saturating_sub).map(second))]
-    until: Option<String>,
     /// Show each node's own line for a use, and not one line for all
     #[arg(long)]
     each_node: bool,
@@ -55,33 +39,13 @@ struct Row<'a> {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Outcome {
-    let Args { nodes, dir, key, caller, refusals, since, until, each_node, json } = args;
-    let query = LogQuery { key, caller, refusals, since, until, from: None };
-    let mut sources: Vec<_> = if dir.is_empty() {
-        let logs = context.client()?.logs(&nodes).await?;
-        logs.into_iter().map(|log| Source::node(log, &query)).collect()
-    } else {
-        dir.iter().map(|dir| Source::folder(dir, &query)).collect::<Outcome<_>>()?
-    };
+    let Args { selection, refusals, each_node, json } = args;
+    let mut sources = selection.open(context, LogQuery { refusals, ..Default::default() }).await?;
     match print(&mut sources, each_node, json).await {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
         printed => printed?,
     }
-
-    let is_denied = |source: &Source| matches!(source.gap, Some(LogError::Denied(_)));
-    let hint = if !dir.is_empty() {
-        "check the folder with `quorate audit verify`"
-    } else if sources.iter().all(is_denied) {
-        "run this in a home that `quorate admin list` shows, and that is not suspended"
-    } else {
-        "see `quorate status`, or name the other nodes with --nodes"
-    };
-    let gap = |source: Source| Some((printable(&source.name), source.gap?.to_string()));
-    let gaps: Absent = sources.into_iter().filter_map(gap).collect();
-    match gaps.0.is_empty() {
-        true => Ok(()),
-        false => Err(Failure::new(format!("could not read the whole log of {gaps}"), hint)),
-    }
+    selection.require_whole(sources)
 }
 
 async fn print(sources: &mut [Source], each_node: bool, json: bool) -> io::Result<()> {
@@ -118,16 +82,14 @@ fn earliest(heads: &[Option<Line>]) -> Option<usize> {
     times.min().map(|(_, at)| at)
 }
 
-/// What every time in that second starts with, so that text compares as time does.
-fn second(unix_time: u64) -> String {
-    timestamp(unix_time).trim_end_matches('Z').into()
-}
-
 fn describe(Row { nodes, line, .. }: &Row) -> String {
-    let Entry { caller, key, operation, outcome, count, detail, .. } = &line.entry;
+    let Entry { caller, key, operation, outcome, count, detail, issued, .. } = &line.entry;
     let (caller, key) = (or_dash(caller.as_ref()), or_dash(key.as_ref()));
     let (nodes, count) = (nodes.join(","), count.map(|count| format!("x{count}")));
     let fields = [&*line.time, &nodes, &caller, operation, &key, outcome];
-    let fields = fields.into_iter().chain(count.as_deref()).chain(detail.as_deref());
+    let issued = issued.as_ref().map(|it| format!("for {} {}", it.kind, it.names.join(",")));
+    let fields = fields
+        .into_iter()
+        .chain([&count, detail, &issued].into_iter().flatten().map(String::as_str));
     Vec::from_iter(fields.map(printable)).join("  ")
 }

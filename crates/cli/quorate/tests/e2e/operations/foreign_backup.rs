@@ -132,6 +132,26 @@ impl Clusters {
 }
 
 #[test]
+fn a_client_that_was_restricted_stays_so() {
+    let Some(both @ Clusters { ours, theirs }) = &Clusters::start("--nodes 2") else { return };
+    let identity = ours.run("quorate client init --home wide");
+    let enrol =
+        format!("quorate client add wide {identity}; quorate grant add wide sign --all-keys");
+    ours.run(&enrol);
+    theirs.run(&format!(
+        "{enrol}; quorate key create www --type ed25519
+        for client in wide agent; do quorate grant add $client sign --key www --only tls; done"
+    ));
+    theirs.back_up();
+    ours.run(&both.restore(""));
+    let grants = ours.json("quorate grant list --key www --json");
+    let signers = grants.as_array().unwrap().iter().filter(|it| {
+        it["client"] == "wide" || it["client"].as_str().unwrap().starts_with("agent-")
+    });
+    assert_eq!(Vec::from_iter(signers.map(|it| it["only"]["only"][0].as_str())), [Some("tls")]);
+}
+
+#[test]
 fn its_grants_reach_only_its_keys() {
     let Some(both @ Clusters { ours, theirs }) = &Clusters::start("--nodes 2") else { return };
     let [guest, shared] = ["guest", "shared"].map(|name| {

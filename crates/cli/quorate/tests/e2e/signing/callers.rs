@@ -11,12 +11,12 @@ use crate::harness::{Cluster, eventually};
 
 type RoundMessages = Vec<Vec<Bytes>>;
 
-const SIGNER_SET: u64 = 0;
+pub(super) const SIGNER_SET: u64 = 0;
 const DONE: [Reply; 3] = [const { Ok(Vec::new()) }; 3];
 
-struct SignerSet {
-    members: [Stream; 3],
-    reservation: RoundMessages,
+pub(super) struct SignerSet {
+    pub(super) members: [Stream; 3],
+    pub(super) reservation: RoundMessages,
 }
 
 fn bind(index: u16, digest: u8) -> Step {
@@ -25,9 +25,9 @@ fn bind(index: u16, digest: u8) -> Step {
 
 impl SignerSet {
     /// With triples for four signatures.
-    fn form(cluster: &Cluster) -> Self {
+    pub(super) fn form(cluster: &Cluster, caller: &str) -> Self {
         let mut members =
-            ["node-1", "node-2", "node-3"].map(|node| Stream::open(cluster, "dev/admin", node));
+            ["node-1", "node-2", "node-3"].map(|node| Stream::open(cluster, caller, node));
         members.sort_by_key(|member| member.node);
         let join = Step::Join(members.iter().map(|member| member.node).collect());
         let mut signer_set = Self { members, reservation: RoundMessages::new() };
@@ -51,7 +51,7 @@ impl SignerSet {
         signer_set
     }
 
-    fn round(
+    pub(super) fn round(
         &mut self,
         session: u64,
         steps: [&Step; 3],
@@ -80,7 +80,7 @@ impl SignerSet {
 fn a_caller_that_breaks_a_rule_of_the_fast_path_gets_no_part() {
     let Some(mut cluster) = cluster("") else { return };
     cluster.create_signer("www", "--type p256");
-    let mut signer_set = SignerSet::form(&cluster);
+    let mut signer_set = SignerSet::form(&cluster, "dev/admin");
     let (reservation, finish) = (signer_set.reservation.clone(), [&Step::Finish; 3]);
     let round_messages = signer_set.exchange(2, [&bind(0, 1); 3], &reservation);
     assert!(signer_set.round(2, finish, &round_messages).iter().all(Result::is_ok));

@@ -8,6 +8,7 @@ mod liars;
 mod many;
 mod nginx;
 mod raw;
+mod thief;
 
 use quorate_testkit::program;
 

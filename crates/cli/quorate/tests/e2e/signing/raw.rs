@@ -6,7 +6,7 @@ use quorate_protocol::curve::signing::{Bytes, Reply, Request, Step, read_reply};
 use quorate_wire::MAX_SIGN_REPLY_LEN;
 use quorate_wire::pb::use_reply::Outcome;
 use quorate_wire::pb::use_request::Input;
-use quorate_wire::pb::{Refusal, UseReply, UseRequest};
+use quorate_wire::pb::{Refusal, UseReply, UseRequest, WholeMessage};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
@@ -52,9 +52,13 @@ impl Stream {
     }
 
     pub(super) fn send(&self, step: Vec<u8>) {
+        self.send_with(step, None);
+    }
+
+    pub(super) fn send_with(&self, step: Vec<u8>, message: Option<WholeMessage>) {
         let (key, input) = (self.key.clone(), Some(Input::Signing(step)));
         self.requests
-            .send(UseRequest { key, input, timeout_ms: 60_000, ..Default::default() })
+            .send(UseRequest { key, input, message, timeout_ms: 60_000, ..Default::default() })
             .unwrap();
     }
 

@@ -6,7 +6,7 @@ use quorate_catalog::{ALL_KEYS, Action, KeyState, Operations, Reach, Terms, time
 use quorate_wire::{IdentityKey, pb};
 
 use super::super::{GrantEntry, Scope};
-use super::Planner;
+use super::{Plan, Planner, left_out};
 use crate::Error;
 use crate::admin::access::check_use;
 
@@ -34,7 +34,11 @@ impl Planner<'_, '_> {
             };
             wanted.push((identity, reach, entry));
         }
-        self.withdraw_others(&wanted, &keys)?;
+        let prunes = self.prunes();
+        let restricted = self.withdraw_others(&wanted, &keys)?;
+        for (identity, reach) in restricted.into_iter().filter(|_| prunes) {
+            self.lift(identity, reach, &wanted)?;
+        }
         wanted
             .into_iter()
             .try_for_each(|(identity, reach, entry)| self.grant(identity, reach, entry))
@@ -47,12 +51,13 @@ impl Planner<'_, '_> {
         }
     }
 
-    /// Grants on a key that is out of use, and stays so, are no part of the file.
+    /// Grants on a key that is out of use, and stays so, are no part of the file. It gives the
+    /// restricted ones among those that the file leaves out.
     fn withdraw_others(
         &mut self,
         wanted: &[(IdentityKey, Reach, &GrantEntry)],
         listed_keys: &HashSet<&String>,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<(IdentityKey, Reach)>, Error> {
         let rights = wanted.iter().flat_map(|(identity, reach, entry)| {
             entry.operations.iter().map(move |may| (*identity, reach, may))
         });
@@ -63,11 +68,14 @@ impl Planner<'_, '_> {
             }),
             Reach::Pattern(_) => true,
         };
+        let mut restricted = Vec::new();
         for (identity, client) in &catalog.clients {
             let mut extra = Vec::<(Reach, Operations)>::new();
-            for (reach, may, _) in client.grants() {
+            for (reach, may, terms) in client.grants() {
                 if rights.contains(&(*identity, &reach, may)) || !is_in_scope(&reach) {
                     continue;
+                } else if terms.only.is_some() {
+                    restricted.push((*identity, reach.clone()));
                 }
                 match extra.last_mut().filter(|(last, _)| *last == reach) {
                     Some((_, operations)) => *operations = operations.with(Operations::of(may)),
@@ -81,7 +89,38 @@ impl Planner<'_, '_> {
                 self.prune(withdrawal, words)?;
             }
         }
-        Ok(())
+        Ok(restricted)
+    }
+
+    /// Clears the fence that a pruned restricted grant has left. The file's other grants then
+    /// bring back a right that admins had taken away.
+    fn lift(
+        &mut self,
+        identity: IdentityKey,
+        reach: Reach,
+        wanted: &[(IdentityKey, Reach, &GrantEntry)],
+    ) -> Result<(), Error> {
+        let Plan { after, .. } = &self.plan;
+        let is_other_way = |(client, other, entry): &&(IdentityKey, Reach, &GrantEntry)| {
+            let mut ways = entry.operations.iter().filter(|_| *client == identity);
+            ways.any(|may| after.is_other_way(&reach, (other, may, &entry.terms)))
+        };
+        let other_way = wanted.iter().find(is_other_way).map(|(.., entry)| entry.place);
+        let is_fenced = after.clients[&identity].terms(&reach, pb::Operation::Sign).is_some();
+        let grant = pb::Grant::new(identity, reach, Operations::SIGN, Terms::default());
+        let withdrawal = Action::Withdraw(grant.clone());
+        if let Some(place) = other_way {
+            let words = format!(
+                "let this grant apply where another was restricted ({})",
+                self.words(&withdrawal)
+            );
+            self.say(place, words, true);
+        }
+        // Only a grant that is not restricted goes without a trace.
+        let mut actions = [Action::Grant(grant), withdrawal].into_iter().filter(|_| is_fenced);
+        actions
+            .try_for_each(|action| self.push(action))
+            .map_err(|error| left_out(error.to_string()))
     }
 
     /// A withdrawal on all keys takes the client's narrower grants too, so this gives those again.
@@ -91,23 +130,30 @@ impl Planner<'_, '_> {
         reach: Reach,
         entry: &GrantEntry,
     ) -> Result<(), Error> {
-        let (&GrantEntry { place, terms, .. }, client) =
-            (entry, &self.plan.after.clients[&identity]);
+        let (place, terms, client) =
+            (entry.place, &entry.terms, &self.plan.after.clients[&identity]);
         let (mut due, mut revives, mut narrows) = (Operations::default(), false, false);
-        let grant = |operations| pb::Grant::new(identity, reach.clone(), operations, terms);
+        let had_grants =
+            self.plan.before.clients.get(&identity).is_some_and(|it| it.grants().next().is_some());
+        let grant = |operations| pb::Grant::new(identity, reach.clone(), operations, terms.clone());
         for may in entry.operations.iter() {
-            if client.terms(&reach, may).is_some_and(|held| is_same(held, terms)) {
+            if client.terms(&reach, may).is_some_and(|held| is_same(&held, terms)) {
                 continue;
             }
             let earlier =
                 self.plan.before.clients.get(&identity).and_then(|it| it.terms(&reach, may));
             let alone = Operations::of(may);
             match earlier {
-                None if terms.has_expired(self.now) => continue,
-                None => revives |= self.past().had_right(&grant(alone)),
+                // A restricted grant still overrules others when it has expired.
+                None if terms.has_expired(self.now) && terms.only.is_none() => continue,
+                None => {
+                    revives |= !terms.is_fence() && self.past().had_right(&grant(alone));
+                    narrows |= terms.only.is_some() && had_grants;
+                }
                 Some(held) => {
-                    let widens = !is_same(held, terms) && held.stricter(terms) != terms;
-                    revives |= widens && self.past().had_grant(&grant(alone));
+                    let widens = !is_same(&held, terms) && held.stricter(terms) != *terms;
+                    let lifts = held.only.is_some() && terms.only.is_none();
+                    revives |= lifts || (widens && self.past().had_grant(&grant(alone)));
                     narrows |= held.stricter(terms) != held;
                 }
             }
@@ -134,10 +180,10 @@ impl Planner<'_, '_> {
 }
 
 /// Whether a file would show both alike. It has no time beyond the year 9999.
-fn is_same(held: Terms, wanted: Terms) -> bool {
-    let mut capped = held;
+fn is_same(held: &Terms, wanted: &Terms) -> bool {
+    let mut capped = held.clone();
     if held != wanted && held.expires_at.map(timestamp) == wanted.expires_at.map(timestamp) {
         capped.expires_at = wanted.expires_at;
     }
-    capped == wanted
+    capped == *wanted
 }
