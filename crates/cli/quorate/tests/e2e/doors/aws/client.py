@@ -1,9 +1,12 @@
 """boto3 at the AWS KMS door, judged by OpenSSL. The argument names one stage of the test."""
 
+import base64
+import hashlib
 import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -91,6 +94,7 @@ def rotate() -> None:
         opened = kms.decrypt(**rsa, CiphertextBlob=reply["CiphertextBlob"])
         assert (opened["Plaintext"], opened["KeyId"]) == (MESSAGE, reply["KeyId"])
     shell("quorate key delete old-rsa --yes")
+    restricted_grants()
 
 
 def rotation() -> None:
@@ -276,6 +280,27 @@ def restricted_keys() -> None:
     Path("signature").write_bytes(kms.sign(**request)["Signature"])
     shell("openssl dgst -sha384 -prverify pss-sha384.pem -signature signature message")
     fails("NotFound", kms.describe_key, KeyId="alias/pss-sha224")
+
+
+def restricted_grants() -> None:
+    def token(audience: str) -> dict:
+        claims = {"iss": "https://id.example.com", "aud": audience, "exp": int(time.time()) + 600}
+        parts = [json.dumps(part).encode() for part in [{"alg": "ES256", "typ": "JWT"}, claims]]
+        message = b".".join(base64.urlsafe_b64encode(part).rstrip(b"=") for part in parts)
+        return ecdsa("alias/tokens", Message=message)
+
+    shell(
+        "quorate key create tokens --type p256\n"
+        "quorate grant add agent sign --key tokens --only jwt "
+        "--issuer https://id.example.com --audiences api --max-life 1h"
+    )
+    allowed = token("api")
+    assert kms.verify(**allowed, Signature=kms.sign(**allowed)["Signature"])["SignatureValid"]
+    message = fails("AccessDenied", kms.sign, **token("bank"))["Error"]["Message"]
+    assert "forbids this" in message and "--audiences" in message, message
+    digest = hashlib.sha256(allowed["Message"]).digest()
+    fails("AccessDenied", kms.sign, **allowed | {"Message": digest, "MessageType": "DIGEST"})
+    shell("quorate key delete tokens --now --yes")
 
 
 def agreement() -> None:
