@@ -68,7 +68,7 @@ func (m *Manager) Provision(ctx caddy.Context) (err error) {
 	if m.pair, err = quorate.LoadX509KeyPair(expand(m.Certificate, ""), expand(m.Key, "")); err != nil {
 		return err
 	}
-	m.pair.PrivateKey = loggingSigner{m.pair.PrivateKey.(crypto.Signer), ctx.Logger()}
+	m.pair.PrivateKey = loggingSigner{m.pair.PrivateKey.(crypto.MessageSigner), ctx.Logger()}
 	return nil
 }
 
@@ -80,12 +80,19 @@ func (m *Manager) GetCertificate(context.Context, *tls.ClientHelloInfo) (*tls.Ce
 
 // A loggingSigner reports its failures, since Caddy logs a failed handshake only for debugging.
 type loggingSigner struct {
-	crypto.Signer
+	crypto.MessageSigner
 	logger *zap.Logger
 }
 
 func (s loggingSigner) Sign(random io.Reader, digest []byte, opts crypto.SignerOpts) ([]byte, error) {
-	signature, err := s.Signer.Sign(random, digest, opts)
+	return s.logged(s.MessageSigner.Sign(random, digest, opts))
+}
+
+func (s loggingSigner) SignMessage(random io.Reader, message []byte, opts crypto.SignerOpts) ([]byte, error) {
+	return s.logged(s.MessageSigner.SignMessage(random, message, opts))
+}
+
+func (s loggingSigner) logged(signature []byte, err error) ([]byte, error) {
 	if err != nil {
 		s.logger.Error("cannot sign a handshake", zap.Error(err))
 	}

@@ -24,8 +24,13 @@ const (
 // call has the agent do operation, within the reference's timeout. Repeating an operation does no
 // harm, so a call outlasts a restart of the agent.
 func (k *Key) call(operation message) ([]byte, error) {
-	if len(operation) > maxOperationLen {
-		return nil, fmt.Errorf("%w: a request of %d bytes is over the limit of %d", ErrBadRequest, len(operation), maxOperationLen)
+	limit := maxOperationLen
+	if operation[0] == opEd25519Sign || operation[0] == opHashAndSign {
+		// With the few bytes of the operation's other fields.
+		limit = maxMessageLen + 16
+	}
+	if len(operation) > limit {
+		return nil, fmt.Errorf("%w: a request of %d bytes is over the limit of %d", ErrBadRequest, len(operation), limit)
 	}
 	deadline := time.Now().Add(k.timeout)
 	if err := k.awaitTurn(); err != nil {

@@ -14,7 +14,7 @@ var (
 	ErrTimeout = errors.New("the agent did not answer")
 
 	// ErrDenied means that the token was revoked, or that the key or the agent's grant does not
-	// allow the operation.
+	// allow the operation. For a restricted grant, the error's text has the rule that was broken.
 	ErrDenied = errors.New("denied")
 	// ErrUnknownKey means that the key was deleted, or that its name is now another key's.
 	ErrUnknownKey = errors.New("unknown key")

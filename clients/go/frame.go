@@ -16,6 +16,8 @@ const (
 	protocolVersion = 1
 	headerLen       = 5
 	maxBodyLen      = 512 << 10
+	// maxMessageLen bounds a message that is signed whole, whose request may be longer than others.
+	maxMessageLen = 16 << 20
 	// maxOperationLen leaves room for the token, the longest name and the timeout.
 	maxOperationLen = maxBodyLen - 512
 
@@ -23,6 +25,7 @@ const (
 	opRSADecrypt  = 1
 	opECDSASign   = 4
 	opEd25519Sign = 5
+	opHashAndSign = 7
 
 	paddingOAEP  = 0
 	paddingPKCS1 = 1

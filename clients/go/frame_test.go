@@ -59,7 +59,7 @@ func TestWhatTheAgentCannotDoFailsWithoutIt(t *testing.T) {
 		{rsaKey, 32, &rsa.PSSOptions{Hash: crypto.SHA256, SaltLength: -2}, ErrBadRequest},
 		{edwards, 64, crypto.SHA512, errors.ErrUnsupported},
 		{edwards, 64, &ed25519.Options{Context: "app"}, errors.ErrUnsupported},
-		{edwards, maxBodyLen, nil, ErrBadRequest},
+		{edwards, 2 * maxMessageLen, nil, ErrBadRequest},
 	} {
 		_, err := each.key.Sign(nil, make([]byte, each.inputLen), each.opts)
 		wantError(t, err, each.kind, `key "www"`)

@@ -17,8 +17,8 @@ import (
 	"os"
 )
 
-// A Key is an RSA, ECDSA or Ed25519 key in the cluster. It implements [crypto.Signer], is safe
-// for concurrent use, and needs no closing.
+// A Key is an RSA, ECDSA or Ed25519 key in the cluster. It implements [crypto.Signer] and
+// crypto.MessageSigner, is safe for concurrent use, and needs no closing.
 type Key struct {
 	reference
 	agent *agent

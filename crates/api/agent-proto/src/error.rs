@@ -21,8 +21,8 @@ pub enum Error {
     PinVersion(u8),
     #[error("the peer speaks version {0} of the agent's protocol, not {ours}", ours = frame::VERSION)]
     ProtocolVersion(u8),
-    #[error("a message of {0} bytes is over the limit of {max}", max = frame::MAX_BODY_LEN)]
-    TooLarge(usize),
+    #[error("a message of {0} bytes is over the limit of {1}")]
+    TooLarge(usize, usize),
     #[error("a batch of {0} peers is over the limit of {MAX_BATCH}")]
     BatchTooLong(usize),
     #[error("the message is malformed or comes from a newer release")]

@@ -3,29 +3,39 @@
 //! A connection carries one request, then its response, any number of times. The header keeps this
 //! layout in every version, so that each side can name the version that it cannot speak.
 
+use std::time::Duration;
+
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::{Error, MAX_BATCH, Operation, Refusal, Request, Response};
+use crate::{
+    AccessToken, Error, MAX_BATCH, MAX_MESSAGE_LEN, Operation, Refusal, Request, Response,
+};
 
 /// The bytes before a frame's body.
 pub const HEADER_LEN: usize = 5;
 /// Room for a full batch, even of keys that spell out their curve or of refusals.
 pub const MAX_BODY_LEN: usize = MAX_BATCH * 512;
+/// The longer body of a request that has a whole message to sign.
+pub const MAX_SIGNING_BODY_LEN: usize = MAX_MESSAGE_LEN + 1024;
 pub(crate) const VERSION: u8 = 1;
+/// The numbers of [`Operation::Ed25519Sign`] and [`Operation::HashAndSign`].
+const WITH_WHOLE_MESSAGE: [u32; 2] = [5, 7];
 
-/// Checks a header's version and size, and says how many bytes follow it.
+/// Checks the version and size in a response's header, and says how many bytes follow it.
 pub fn body_len(header: [u8; HEADER_LEN]) -> Result<usize, Error> {
-    let [version, len @ ..] = header;
-    if version != VERSION {
-        return Err(Error::ProtocolVersion(version));
-    }
-    within_limit(u32::from_be_bytes(len) as usize)
+    within(announced_len(header)?, MAX_BODY_LEN)
+}
+
+/// The same for a request, whose own limit depends on its operation.
+pub fn request_len(header: [u8; HEADER_LEN]) -> Result<usize, Error> {
+    within(announced_len(header)?, MAX_SIGNING_BODY_LEN)
 }
 
 /// Reads a request's body, which holds a token: the caller wipes it.
 pub fn decode_request(body: &[u8]) -> Result<Request, Error> {
+    check_request_len(body)?;
     let request: Request = decode(body)?;
     check_batch(&request.operation)?;
     Ok(request)
@@ -43,7 +53,7 @@ pub fn encode_batch(responses: &[Response]) -> Zeroizing<Vec<u8>> {
 
 pub(crate) fn encode_request(request: &Request) -> Result<Zeroizing<Vec<u8>>, Error> {
     let frame = encode(request);
-    within_limit(frame.len() - HEADER_LEN)?;
+    check_request_len(&frame[HEADER_LEN..])?;
     Ok(frame)
 }
 
@@ -72,8 +82,26 @@ fn owned(response: Result<&[u8], Refusal>) -> Response {
     response.map(|bytes| Zeroizing::new(bytes.to_vec()))
 }
 
-fn within_limit(len: usize) -> Result<usize, Error> {
-    if len <= MAX_BODY_LEN { Ok(len) } else { Err(Error::TooLarge(len)) }
+fn announced_len([version, len @ ..]: [u8; HEADER_LEN]) -> Result<usize, Error> {
+    match version {
+        VERSION => Ok(u32::from_be_bytes(len) as usize),
+        other => Err(Error::ProtocolVersion(other)),
+    }
+}
+
+/// It reads no further than the operation's number, since a long batch would take many times its
+/// length in memory.
+fn check_request_len(body: &[u8]) -> Result<usize, Error> {
+    let has_whole_message = || {
+        let start = postcard::from_bytes::<(AccessToken, &str, Duration, u32)>(body);
+        start.is_ok_and(|(.., operation)| WITH_WHOLE_MESSAGE.contains(&operation))
+    };
+    let is_long = body.len() > MAX_BODY_LEN && has_whole_message();
+    within(body.len(), if is_long { MAX_SIGNING_BODY_LEN } else { MAX_BODY_LEN })
+}
+
+fn within(len: usize, limit: usize) -> Result<usize, Error> {
+    if len <= limit { Ok(len) } else { Err(Error::TooLarge(len, limit)) }
 }
 
 fn encode(message: &impl Serialize) -> Zeroizing<Vec<u8>> {
@@ -103,10 +131,8 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error>
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
-    use crate::{AccessToken, DecryptPadding, Hash, Peer, RefusalKind};
+    use crate::{DecryptPadding, Hash, Peer, RefusalKind};
 
     fn request(operation: Operation) -> Request {
         let (token, timeout) = (AccessToken::from_bytes([0xaa; 32]), Duration::from_secs(2));
@@ -115,6 +141,10 @@ mod tests {
 
     fn decrypt(padding: DecryptPadding) -> Operation {
         Operation::RsaDecrypt { padding, ciphertext: vec![0xcc] }
+    }
+
+    fn hash_and_sign(message: Vec<u8>) -> Operation {
+        Operation::HashAndSign { hash: Hash::Sha256, message, pss_salt_len: Some(32) }
     }
 
     fn batch(len: usize) -> Operation {
@@ -137,6 +167,8 @@ mod tests {
             (decrypt(tls), "010283060001cc"),
             (Operation::Derive { peer: vec![0xbb], ukm: None }, "0201bb00"),
             (batch(1), "030101bb010107"),
+            (Operation::Ed25519Sign { message: vec![0xdd] }, "0501dd"),
+            (hash_and_sign(vec![0xdd]), "070201dd0120"),
         ] {
             let body = hex::decode(format!("{}037777770200{tail}", "aa".repeat(32))).unwrap();
             let frame = encode_request(&request(operation.clone())).unwrap();
@@ -176,8 +208,18 @@ mod tests {
     #[test]
     fn the_header_alone_refuses_other_versions_and_large_bodies() {
         assert_eq!(body_len([1, 0, 8, 0, 0]).unwrap(), MAX_BODY_LEN);
-        assert!(matches!(body_len([1, 0, 8, 0, 1]), Err(Error::TooLarge(524_289))));
+        assert!(matches!(body_len([1, 0, 8, 0, 1]), Err(Error::TooLarge(524_289, _))));
         assert!(matches!(body_len([2, 0, 0, 0, 1]), Err(Error::ProtocolVersion(2))));
+    }
+
+    #[test]
+    fn only_a_message_to_sign_may_be_long() {
+        let read = |operation| decode_request(&encode(&request(operation))[HEADER_LEN..]);
+        let long = || vec![1; MAX_MESSAGE_LEN];
+        assert!(read(hash_and_sign(long())).is_ok());
+        assert!(read(Operation::Ed25519Sign { message: long() }).is_ok());
+        let digest = vec![1; MAX_BODY_LEN];
+        assert!(matches!(read(Operation::EcdsaSign { digest }), Err(Error::TooLarge(..))));
     }
 
     #[test]

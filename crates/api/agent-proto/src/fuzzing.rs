@@ -14,6 +14,7 @@ pub fn seeds(reference: &Reference) -> Vec<Vec<u8>> {
         Operation::RsaSign { hash: Hash::Sha256, digest: vec![2; 32], pss_salt_len: Some(32) },
         Operation::RsaDecrypt { padding, ciphertext: vec![3] },
         Operation::DeriveBatch { peers: vec![Peer { public_key: public_key.clone(), ukm: None }] },
+        Operation::HashAndSign { hash: Hash::Sha384, message: vec![7; 3], pss_salt_len: None },
         Operation::FindKeys(KeyQuery::Named(key_name.clone())),
     ];
     let request = |operation| {

@@ -19,6 +19,7 @@ mod message;
 mod pin;
 mod reference;
 mod short_pin;
+mod whole;
 
 pub use address::Address;
 pub use client::{Client, InFlight};
@@ -26,8 +27,10 @@ pub use config::openssl_config;
 pub use error::Error;
 pub use listing::{KeyInfo, KeyPage, KeyQuery, KeyUses};
 pub use message::{
-    AccessToken, MAX_BATCH, Operation, Peer, Refusal, RefusalKind, Request, Response,
+    AccessToken, MAX_BATCH, MAX_MESSAGE_LEN, Operation, Peer, Refusal, RefusalKind, Request,
+    Response,
 };
 pub use pin::Pin;
 pub use quorate_types::{DecryptPadding, Hash};
 pub use reference::Reference;
+pub use whole::{KeptMessage, Whole, sign};

@@ -14,6 +14,8 @@ use crate::KeyQuery;
 
 /// The most peers in one [`Operation::DeriveBatch`].
 pub const MAX_BATCH: usize = 1024;
+/// The longest message that is signed whole.
+pub const MAX_MESSAGE_LEN: usize = 16 << 20;
 
 /// One use of one key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,10 +62,19 @@ pub enum Operation {
     },
     /// Pure Ed25519 (RFC 8032), which takes the whole message.
     Ed25519Sign {
+        #[serde(with = "in_one_piece")]
         message: Vec<u8>,
     },
     /// Searches the token's keys, so it names none. Its answer is made by [`crate::KeyPage::encode`].
     FindKeys(KeyQuery),
+    /// As [`Self::RsaSign`] or [`Self::EcdsaSign`], by the key's type, on the digest of `message`.
+    /// Only this satisfies a restricted grant.
+    HashAndSign {
+        hash: Hash,
+        #[serde(with = "in_one_piece")]
+        message: Vec<u8>,
+        pss_salt_len: Option<usize>,
+    },
 }
 
 /// The other side of one key agreement in a batch.
@@ -80,6 +91,14 @@ pub struct Peer {
 pub struct Refusal {
     pub kind: RefusalKind,
     pub message: String,
+}
+
+impl Refusal {
+    /// Whether a restricted grant is the cause. That has no kind of its own, since callers that are
+    /// older than such grants must be able to read it.
+    pub fn is_by_restricted_grant(&self) -> bool {
+        self.kind == RefusalKind::Denied && self.message.starts_with("the grant on the key ")
+    }
 }
 
 /// The class of a refusal, by which callers choose their own error codes.
@@ -117,5 +136,18 @@ impl AccessToken {
 impl fmt::Debug for AccessToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("AccessToken(..)")
+    }
+}
+
+/// The same bytes as a list would have, without a call for each.
+mod in_one_piece {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(bytes)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        <&[u8]>::deserialize(from).map(Vec::from)
     }
 }

@@ -195,9 +195,9 @@ fn oversized_messages_are_refused_in_both_directions() {
             receive(&mut stream);
             stream.write_all(&[1, 0xff, 0xff, 0xff, 0xff]).unwrap();
         });
-        assert!(matches!(fixture.call(b""), Err(Error::TooLarge(_))));
+        assert!(matches!(fixture.call(b""), Err(Error::TooLarge(..))));
     });
-    assert!(matches!(fixture.call(&[0; frame::MAX_BODY_LEN]), Err(Error::TooLarge(_))));
+    assert!(matches!(fixture.call(&[0; frame::MAX_BODY_LEN]), Err(Error::TooLarge(..))));
 }
 
 #[test]

@@ -72,11 +72,17 @@ impl Session {
             Algorithm::RsaPss(PssParameters { hash, mgf_hash, salt_len }) => {
                 let (hash_alg, mgf) = (identifiers(hash).0, identifiers(mgf_hash).1);
                 let parameters = PkcsPssParams { hash_alg, mgf, s_len: salt_len.try_into()? };
-                return Ok(self.0.sign(
-                    &Mechanism::RsaPkcsPss(parameters),
-                    key,
-                    &hash.digest(message),
-                )?);
+                match hash {
+                    Hash::Sha1 => Mechanism::Sha1RsaPkcsPss(parameters),
+                    Hash::Sha256 => Mechanism::Sha256RsaPkcsPss(parameters),
+                    Hash::Sha384 => Mechanism::Sha384RsaPkcsPss(parameters),
+                    Hash::Sha512 => Mechanism::Sha512RsaPkcsPss(parameters),
+                    // The library has no mechanism that hashes with it.
+                    Hash::Sha224 => {
+                        let mechanism = Mechanism::RsaPkcsPss(parameters);
+                        return Ok(self.0.sign(&mechanism, key, &hash.digest(message))?);
+                    }
+                }
             }
             Algorithm::EcdsaP256 => Mechanism::EcdsaSha256,
             Algorithm::EcdsaP384 => Mechanism::EcdsaSha384,

@@ -12,7 +12,9 @@ use quorate_agent_proto::{
     AccessToken, Address, KeyQuery, Operation, Refusal, RefusalKind, Request, Response, frame,
 };
 use quorate_client::error::Reason;
-use quorate_client::{self as client, Client, Error, PeerKey, SignPadding};
+use quorate_client::{
+    self as client, Client, Error, PeerKey, SignInput, SignPadding, SignatureAlgorithm,
+};
 use quorate_fs::FileError;
 use quorate_monitor::{Admission, Limits};
 use quorate_protocol::rsa;
@@ -39,6 +41,9 @@ const BUFFER_LEN: usize = 1024;
 const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bytes of memory for each of a frame, where a batch spends two on a peer and gets its refusal.
 const EXPANSION: usize = 50;
+/// What a longer frame counts as: it is one message to sign, which is held twice at most.
+const MAX_FRAME_MEMORY: usize = 2 * frame::MAX_SIGNING_BODY_LEN;
+const _: () = assert!(quorate_agent_proto::MAX_MESSAGE_LEN == client::MAX_WHOLE_MESSAGE_LEN);
 const LIMITS: Limits = Limits { strangers: 2048, all: 8192 };
 
 pub(crate) fn listen(address: &Address) -> io::Result<UnixListener> {
@@ -144,7 +149,7 @@ impl Door {
         stream: &mut BufReader<UnixStream>,
     ) -> io::Result<Result<(Request, Option<Lease>), Refusal>> {
         let malformed = |error: quorate_agent_proto::Error| refusal(RefusalKind::BadRequest, error);
-        let len = match frame::body_len(header) {
+        let len = match frame::request_len(header) {
             Ok(len) => len,
             Err(error) => return Ok(Err(malformed(error))),
         };
@@ -160,7 +165,8 @@ impl Door {
                 tokio::io::copy_buf(&mut rest, &mut tokio::io::sink()).await?;
                 return Ok(Err(explain_token(error)));
             }
-            lease = Some(budget::request(tokens::holder(&token), len * EXPANSION).await);
+            let memory = MAX_FRAME_MEMORY.min(len * EXPANSION);
+            lease = Some(budget::request(tokens::holder(&token), memory).await);
             let start = std::mem::replace(&mut body, Zeroizing::new(vec![0; len]));
             body[..BUFFER_LEN].copy_from_slice(&start);
             stream.read_exact(&mut body[BUFFER_LEN..]).await?;
@@ -211,9 +217,19 @@ impl Door {
         let key = key.map_err(explain)?.with_timeout(deadline - Instant::now());
         let result = match request.operation {
             Operation::RsaSign { hash, digest, pss_salt_len } => {
-                let padding = pss_salt_len
-                    .map_or(SignPadding::Pkcs1, |salt_len| SignPadding::Pss { salt_len });
-                key.sign(hash, &digest, padding).await
+                key.sign(hash, &digest, padding(pss_salt_len)).await
+            }
+            Operation::HashAndSign { hash, message, pss_salt_len } => {
+                match (key.key_type().signature_algorithm(), pss_salt_len) {
+                    (Some(SignatureAlgorithm::Ed25519), _)
+                    | (Some(SignatureAlgorithm::Ecdsa), Some(_)) => {
+                        let why = "that is no way to sign with a key of this type";
+                        return Err(refusal(RefusalKind::BadRequest, why));
+                    }
+                    _ => key.sign_any(SignInput::Message(&message), hash, padding(pss_salt_len)),
+                }
+                .await
+                .map(client::Signature::into_raw)
             }
             Operation::RsaDecrypt { padding, ciphertext } => {
                 let plaintext = key.decrypt(&ciphertext, &padding).await;
@@ -230,6 +246,10 @@ impl Door {
         };
         result.map(Zeroizing::new).map_err(explain)
     }
+}
+
+fn padding(pss_salt_len: Option<usize>) -> SignPadding {
+    pss_salt_len.map_or(SignPadding::Pkcs1, |salt_len| SignPadding::Pss { salt_len })
 }
 
 async fn derive_batch(key: &client::Key, peers: &[quorate_agent_proto::Peer]) -> Response {

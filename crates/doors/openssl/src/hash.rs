@@ -1,7 +1,7 @@
 //! The hashes that nodes accept, and a message on its way through one.
 
 use pkcs8::ObjectIdentifier;
-use quorate_agent_proto::Hash;
+use quorate_agent_proto::{Hash, KeptMessage, Whole};
 use sha2::digest::DynDigest;
 
 use crate::error::{Error, Result};
@@ -75,7 +75,7 @@ impl Algorithm {
 #[derive(Clone, Default)]
 pub(crate) struct Hashing {
     algorithm: Option<&'static Algorithm>,
-    message: Option<Box<dyn DynDigest>>,
+    message: Option<(Box<dyn DynDigest>, KeptMessage)>,
 }
 
 impl Hashing {
@@ -94,18 +94,22 @@ impl Hashing {
 
     pub(crate) fn start(&mut self, name: Option<&str>) -> Result<()> {
         let chosen = name.map_or(Ok(DEFAULT), Algorithm::named)?;
-        *self = Self { algorithm: Some(chosen), message: Some(chosen.start()) };
+        let message = Some((chosen.start(), KeptMessage::default()));
+        *self = Self { algorithm: Some(chosen), message };
         Ok(())
     }
 
     pub(crate) fn update(&mut self, piece: &[u8]) -> Result<()> {
-        self.message.as_mut().ok_or_else(not_started)?.update(piece);
+        let (hasher, kept) = self.message.as_mut().ok_or_else(not_started)?;
+        hasher.update(piece);
+        kept.extend(piece);
         Ok(())
     }
 
-    /// The message may go on afterwards.
-    pub(crate) fn digest(&self) -> Result<Box<[u8]>> {
-        Ok(self.message.clone().ok_or_else(not_started)?.finalize())
+    /// The digest of the message so far, and that message if it was kept. It may go on afterwards.
+    pub(crate) fn digest(&self) -> Result<(Box<[u8]>, Option<Whole<'_>>)> {
+        let (hasher, kept) = self.message.as_ref().ok_or_else(not_started)?;
+        Ok((hasher.clone().finalize(), self.algorithm.and_then(|hash| kept.whole(hash.id))))
     }
 }
 

@@ -1,7 +1,7 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use quorate_agent_proto::{Client, Operation, Reference};
+use quorate_agent_proto::{Client, Operation, Reference, Whole};
 use quorate_types::{Curve, RsaRestriction};
 use zeroize::Zeroizing;
 
@@ -82,11 +82,28 @@ impl Key {
     }
 
     pub(crate) fn ask_agent(&self, operation: Operation) -> Result<Zeroizing<Vec<u8>>> {
-        let failed = |cause| Error::Agent { key: self.reference.key_name.clone(), cause };
+        self.call(operation).map_err(|cause| self.failure(cause))
+    }
+
+    /// Asks for a signature. `whole` is the message behind a digest in `operation`.
+    pub(crate) fn ask_to_sign(
+        &self,
+        operation: Operation,
+        whole: Option<Whole<'_>>,
+    ) -> Result<Zeroizing<Vec<u8>>> {
+        quorate_agent_proto::sign(operation, whole, |operation| self.call(operation))
+            .map_err(|cause| self.failure(cause))
+    }
+
+    fn call(&self, operation: Operation) -> Result<Zeroizing<Vec<u8>>, quorate_agent_proto::Error> {
         let wait = |request, limit| match &self.jobs {
             Some(jobs) => jobs.wait(request, limit),
             None => request,
         };
-        self.client.call_with(&self.reference, operation, wait).map_err(failed)
+        self.client.call_with(&self.reference, operation, wait)
+    }
+
+    fn failure(&self, cause: quorate_agent_proto::Error) -> Error {
+        Error::Agent { key: self.reference.key_name.clone(), cause }
     }
 }

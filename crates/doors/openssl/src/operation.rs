@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use quorate_agent_proto::Whole;
 use zeroize::Zeroizing;
 
 use crate::error::Result;
@@ -45,8 +46,10 @@ pub(crate) trait Settings: Clone + Default {
 
 /// The settings of one signature, which has the agent sign by them.
 pub(crate) trait Signer: Settings {
-    /// Signs a digest if this is a [`DigestSigner`], and otherwise a whole message.
-    fn sign(&self, key: &Key, input: &[u8]) -> Result<Zeroizing<Vec<u8>>>;
+    /// Signs a digest if this is a [`DigestSigner`], and otherwise a whole message. `whole` is the
+    /// message behind a digest, if the host gave that.
+    fn sign(&self, key: &Key, input: &[u8], whole: Option<Whole<'_>>)
+    -> Result<Zeroizing<Vec<u8>>>;
 }
 
 /// A signer whose messages may arrive in pieces, and are hashed here.

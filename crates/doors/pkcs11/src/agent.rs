@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cryptoki_sys::*;
-use quorate_agent_proto::{Client, Error, KeyInfo, KeyQuery, Operation, Pin, RefusalKind};
+use quorate_agent_proto::{Client, Error, KeyInfo, KeyQuery, Operation, Pin, RefusalKind, Whole};
 use zeroize::Zeroizing;
 
 use crate::host::Host;
@@ -58,15 +58,18 @@ impl Agent {
         }
     }
 
-    /// `bad_input` is the code for an input that the agent finds fault with.
+    /// `whole` is the message behind a digest in `operation`, and `bad_input` the code for an input
+    /// that the agent finds fault with.
     pub(crate) fn perform(
         &self,
         key: &Key,
         operation: Operation,
+        whole: Option<Whole<'_>>,
         bad_input: CK_RV,
     ) -> Result<Zeroizing<Vec<u8>>> {
         let may_be_shorter = matches!(operation, Operation::RsaDecrypt { .. });
-        let output = self.client.call_with_pin(&self.pin, key.info.id, operation);
+        let call = |operation| self.client.call_with_pin(&self.pin, key.info.id, operation);
+        let output = quorate_agent_proto::sign(operation, whole, call);
         let output =
             output.map_err(|error| self.failure(error, CKR_FUNCTION_REJECTED, bad_input))?;
         if output.len() > key.output_len() || (output.len() < key.output_len() && !may_be_shorter) {
@@ -88,7 +91,9 @@ impl Agent {
             },
             _ => CKR_DEVICE_ERROR,
         };
-        failure(self.explains, error, code)
+        // No code can say which rule was broken.
+        let is_by_rule = matches!(&error, Error::Refused(it) if it.is_by_restricted_grant());
+        failure(self.explains || is_by_rule, error, code)
     }
 }
 

@@ -23,7 +23,8 @@ pub(crate) fn derive(
     let secret = Secret::new(template, key.output_len())?;
 
     let request = Operation::Derive { peer, ukm: None };
-    let secret = secret.with_value(&agent.perform(&key, request, CKR_MECHANISM_PARAM_INVALID)?);
+    let secret =
+        secret.with_value(&agent.perform(&key, request, None, CKR_MECHANISM_PARAM_INVALID)?);
     state::with(|state| {
         // Meanwhile another thread may have closed the session or logged out.
         state.session(session).or(Err(CKR_SESSION_CLOSED))?;

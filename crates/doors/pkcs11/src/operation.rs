@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cryptoki_sys::*;
+use quorate_agent_proto::{Hash, KeptMessage};
 use zeroize::Zeroizing;
 
 use crate::agent::Agent;
@@ -20,7 +21,7 @@ pub(crate) struct Operation {
 }
 
 enum Input {
-    Hashed(Hasher),
+    Hashed(Hash, Hasher, KeptMessage),
     Whole(Vec<u8>),
 }
 
@@ -53,8 +54,10 @@ pub(crate) fn begin(
         }
         let key = state.private_key(key)?;
         let scheme = Scheme::new(mechanism, parameters, &key, usage)?;
-        let input =
-            mechanism.hash.map_or(Input::Whole(Vec::new()), |it| Input::Hashed((it.start)()));
+        let input = match mechanism.hash {
+            Some(hash) => Input::Hashed(hash.id, (hash.start)(), KeptMessage::default()),
+            None => Input::Whole(Vec::new()),
+        };
         let operation = Operation { key, scheme, input, has_parts: false };
         *state.session(session)?.operation(usage) = Some(operation);
         Ok(())
@@ -73,7 +76,10 @@ impl Running {
     pub(crate) fn update(mut self, part: &[u8]) -> Result {
         let Operation { key, scheme, input, has_parts } = &mut self.operation;
         match input {
-            Input::Hashed(hasher) => hasher.update(part),
+            Input::Hashed(_, hasher, kept) => {
+                hasher.update(part);
+                kept.extend(part);
+            }
             Input::Whole(bytes) => {
                 scheme.check_len(key, bytes.len() + part.len())?;
                 bytes.extend(part);
@@ -94,13 +100,15 @@ impl Running {
         let Some(room) = room.filter(|room| *room >= len || scheme.decrypts()) else {
             return self.needs(len);
         };
-        let request = match input {
-            Input::Whole(parts) => scheme.request(key, whole.unwrap_or(parts))?,
-            Input::Hashed(hasher) => {
-                scheme.request(key, &hash::finish(hasher, whole.unwrap_or_default()))?
+        let (request, message) = match input {
+            Input::Whole(parts) => (scheme.request(key, whole.unwrap_or(parts))?, None),
+            Input::Hashed(hash, hasher, kept) => {
+                let last = whole.unwrap_or_default();
+                kept.extend(last);
+                (scheme.request(key, &hash::finish(hasher, last))?, kept.whole(*hash))
             }
         };
-        match self.agent.perform(key, request, scheme.bad_input())? {
+        match self.agent.perform(key, request, message, scheme.bad_input())? {
             // The next call decrypts again, so that no plaintext waits in a session.
             output if output.len() > room => self.needs(output.len()),
             output => Ok(Answer::Output(output)),

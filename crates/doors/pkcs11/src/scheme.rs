@@ -1,7 +1,7 @@
 //! From a mechanism, its parameters and an input to a request that nodes accept.
 
 use cryptoki_sys::*;
-use quorate_agent_proto::{DecryptPadding, Operation};
+use quorate_agent_proto::{DecryptPadding, MAX_MESSAGE_LEN, Operation};
 use quorate_types::SignPadding;
 
 use crate::Result;
@@ -9,8 +9,6 @@ use crate::hash::Algorithm;
 use crate::key::Key;
 use crate::mechanism::{Family, Mechanism, Parameters};
 
-/// Ed25519 hashes the message with the nonce, so all of it goes to the nodes.
-const MAX_ED25519_MESSAGE_LEN: usize = 64 << 10;
 /// ECDSA uses only as many bytes as the curve's order has. The limit is ours.
 const MAX_ECDSA_DIGEST_LEN: usize = 1024;
 /// RFC 8017, section 9.2, step 3.
@@ -74,7 +72,7 @@ impl Scheme {
             Self::RsaPkcs1(_) => key.output_len().saturating_sub(MIN_PKCS1_PADDING_LEN),
             Self::RsaPss { hash, .. } => hash.len,
             Self::Ecdsa => MAX_ECDSA_DIGEST_LEN,
-            Self::Ed25519 => MAX_ED25519_MESSAGE_LEN,
+            Self::Ed25519 => MAX_MESSAGE_LEN,
             Self::Decrypt(_) => key.output_len(),
         };
         if len <= max { Ok(()) } else { Err(self.bad_len()) }

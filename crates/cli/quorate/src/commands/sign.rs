@@ -2,9 +2,10 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use aws_lc_rs::digest;
-use quorate_client::{Hash, RsaRestriction, SignInput, SignPadding, SignatureAlgorithm};
+use quorate_client::{
+    Hash, MAX_WHOLE_MESSAGE_LEN, RsaRestriction, SignInput, SignPadding, SignatureAlgorithm,
+};
 use quorate_fs::At;
-use quorate_protocol::curve::signing::MAX_MESSAGE_LEN;
 
 use super::jwt;
 use crate::context::Context;
@@ -85,7 +86,7 @@ impl Args {
 }
 
 pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
-    let (message, name) = streams::input(args.input.as_deref())?;
+    let (mut message, name) = streams::input(args.input.as_deref())?;
     if let Some(path) = &args.lend {
         streams::keep_input(Some(path), args.out.as_deref())?;
         let password = args.password_file.as_deref().map(streams::read_secret).transpose()?;
@@ -104,8 +105,8 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
         let problem = format!("a key of type {} takes no {flag}", key.key_type());
         Err(Failure::new(problem, format!("leave out {flag}")))
     };
-    let (mut whole, digest);
-    let input = match key.key_type().signature_algorithm() {
+    let algorithm = key.key_type().signature_algorithm();
+    match algorithm {
         Some(SignatureAlgorithm::Ecdsa | SignatureAlgorithm::Ed25519) if args.padding.is_some() => {
             return refuse("--padding");
         }
@@ -116,15 +117,18 @@ pub(crate) async fn run(context: &Context, args: Args) -> Outcome {
             let token = jwt::sign(&key, &claims, hash, padding).await?;
             return streams::output(args.out.as_deref(), token.as_bytes(), quorate_fs::PRIVATE);
         }
-        Some(SignatureAlgorithm::Ed25519) => {
-            whole = Vec::new();
-            message.take(MAX_MESSAGE_LEN as u64 + 1).read_to_end(&mut whole).at(name)?;
-            SignInput::Message(&whole)
-        }
-        Some(SignatureAlgorithm::Rsa | SignatureAlgorithm::Ecdsa) | None => {
-            digest = digest_of(message, hash).at(name)?;
-            SignInput::Digest(digest.as_ref())
-        }
+        _ => {}
+    }
+    let is_ed25519 = algorithm == Some(SignatureAlgorithm::Ed25519);
+    let room = if is_ed25519 || key.needs_message() { MAX_WHOLE_MESSAGE_LEN + 1 } else { 0 };
+    let mut start = Vec::new();
+    message.by_ref().take(room as u64).read_to_end(&mut start).at(name)?;
+    let digest;
+    let input = if is_ed25519 || start.len() < room {
+        SignInput::Message(&start)
+    } else {
+        digest = digest_of(start.chain(message), hash).at(name)?;
+        SignInput::Digest(digest.as_ref())
     };
     let signature = key.sign_any(input, hash, padding).await?;
     streams::output(args.out.as_deref(), &signature.into_x509(), quorate_fs::PUBLIC)

@@ -3,7 +3,7 @@
 use pkcs8::ObjectIdentifier;
 use pkcs8::der::Encode;
 use pkcs8::der::asn1::UintRef;
-use quorate_agent_proto::{Hash, Operation};
+use quorate_agent_proto::{Hash, Operation, Whole};
 use zeroize::Zeroizing;
 
 use super::{algorithm_identifier, ask_for_signature};
@@ -23,11 +23,17 @@ impl DigestSigner for Ecdsa {
 }
 
 impl Signer for Ecdsa {
-    fn sign(&self, key: &Key, digest: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
+    fn sign(
+        &self,
+        key: &Key,
+        digest: &[u8],
+        whole: Option<Whole<'_>>,
+    ) -> Result<Zeroizing<Vec<u8>>> {
         if let Some(hash) = self.0.algorithm() {
             hash.check_len(digest)?;
         }
-        let signature = ask_for_signature(key, Operation::EcdsaSign { digest: digest.to_vec() })?;
+        let signature =
+            ask_for_signature(key, Operation::EcdsaSign { digest: digest.to_vec() }, whole)?;
         // RFC 3279, section 2.2.3.
         let numbers = signature.chunks(signature.len() / 2).map(UintRef::new);
         let der = numbers.collect::<Result<Vec<_>, _>>().and_then(|numbers| numbers.to_der());

@@ -1,6 +1,6 @@
 //! Pure Ed25519. It hashes the message along with the nonce, so the agent gets all of it.
 
-use quorate_agent_proto::Operation;
+use quorate_agent_proto::{Operation, Whole};
 use zeroize::Zeroizing;
 
 use super::{algorithm_identifier, ask_for_signature};
@@ -13,8 +13,8 @@ use crate::operation::{Settings, Signer, Value};
 pub(crate) struct Eddsa;
 
 impl Signer for Eddsa {
-    fn sign(&self, key: &Key, message: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-        ask_for_signature(key, Operation::Ed25519Sign { message: message.to_vec() })
+    fn sign(&self, key: &Key, message: &[u8], _: Option<Whole<'_>>) -> Result<Zeroizing<Vec<u8>>> {
+        ask_for_signature(key, Operation::Ed25519Sign { message: message.to_vec() }, None)
     }
 }
 

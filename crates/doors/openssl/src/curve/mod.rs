@@ -10,7 +10,7 @@ use pkcs8::SubjectPublicKeyInfoRef;
 use pkcs8::der::asn1::{AnyRef, BitStringRef};
 use pkcs8::der::{Decode, Encode};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
-use quorate_agent_proto::Operation;
+use quorate_agent_proto::{Operation, Whole};
 use quorate_types::{Curve, RsaRestriction, oid};
 use zeroize::Zeroizing;
 
@@ -143,8 +143,12 @@ impl KeyType for Ed25519 {
 }
 
 /// Either kind of signature comes as two halves of one length.
-fn ask_for_signature(key: &Key, operation: Operation) -> Result<Zeroizing<Vec<u8>>> {
-    let signature = key.ask_agent(operation)?;
+fn ask_for_signature(
+    key: &Key,
+    operation: Operation,
+    whole: Option<Whole<'_>>,
+) -> Result<Zeroizing<Vec<u8>>> {
+    let signature = key.ask_to_sign(operation, whole)?;
     if signature.len() != 2 * field_len(&key.public)? {
         return Err(Error::Internal("the agent's answer is not a signature for this key"));
     }

@@ -87,7 +87,7 @@ pub(super) unsafe extern "C" fn sign<S: Signer>(
 ) -> c_int {
     // SAFETY: OpenSSL passes buffers of the stated sizes.
     context.private(|key, signer| unsafe {
-        let sign = || signer.sign(key, abi::array(input, input_len));
+        let sign = || signer.sign(key, abi::array(input, input_len), None);
         abi::output((out, out_len, capacity), key.public.max_len, sign)
     })
 }
@@ -145,7 +145,8 @@ unsafe extern "C" fn digest_sign_final<S: DigestSigner>(
 ) -> c_int {
     // SAFETY: OpenSSL passes a buffer of that size.
     context.private(|key, signer| unsafe {
-        let sign = || signer.hashing().digest().and_then(|digest| signer.sign(key, &digest));
+        let hashing = signer.hashing().clone();
+        let sign = || hashing.digest().and_then(|(digest, whole)| signer.sign(key, &digest, whole));
         abi::output((out, out_len, capacity), key.public.max_len, sign)
     })
 }

@@ -1,7 +1,7 @@
 //! RSA signatures. Nodes build the padded block themselves, so that a grant to sign cannot decrypt:
 //! whatever the host has prepared is taken apart into a hash and a digest, or refused.
 
-use quorate_agent_proto::Operation;
+use quorate_agent_proto::{Operation, Whole};
 use quorate_types::{PssParameters, SignPadding};
 use zeroize::Zeroizing;
 
@@ -38,11 +38,17 @@ impl DigestSigner for Sign {
 }
 
 impl Signer for Sign {
-    fn sign(&self, key: &Key, input: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
+    fn sign(
+        &self,
+        key: &Key,
+        input: &[u8],
+        whole: Option<Whole<'_>>,
+    ) -> Result<Zeroizing<Vec<u8>>> {
         let (hash, digest) = self.hash_and_digest(&key.public, input)?;
         hash.check_len(digest)?;
         let pss_salt_len = self.pss(&key.public)?.map(|pss| pss.salt_len);
-        key.ask_agent(Operation::RsaSign { hash: hash.id, digest: digest.to_vec(), pss_salt_len })
+        let operation = Operation::RsaSign { hash: hash.id, digest: digest.to_vec(), pss_salt_len };
+        key.ask_to_sign(operation, whole)
     }
 }
 

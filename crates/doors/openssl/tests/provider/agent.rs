@@ -104,16 +104,23 @@ impl State {
     }
 
     fn perform(&self, operation: Operation) -> Response {
-        let is_ecdsa = matches!(operation, Operation::EcdsaSign { .. });
+        let is_ecdsa = match operation {
+            Operation::EcdsaSign { .. } => true,
+            Operation::HashAndSign { .. } => self.has_ec_key(),
+            _ => false,
+        };
+        let hashing;
         let (verb, input, options) = match operation {
             Operation::EcdsaSign { digest } => ("-sign", digest, String::new()),
             Operation::Ed25519Sign { message } => {
                 ("-sign -rawin -in /dev/stdin", message, String::new())
             }
             Operation::RsaSign { hash, digest, pss_salt_len } => {
-                let pss =
-                    pss_salt_len.map(|len| format!("rsa_padding_mode:pss rsa_pss_saltlen:{len}"));
-                ("-sign", digest, format!("digest:{hash:?} {}", pss.unwrap_or_default()))
+                ("-sign", digest, format!("digest:{hash:?} {}", pss(pss_salt_len)))
+            }
+            Operation::HashAndSign { hash, message, pss_salt_len } => {
+                hashing = format!("-sign -rawin -in /dev/stdin -digest {hash:?}");
+                (&*hashing, message, pss(pss_salt_len))
             }
             Operation::RsaDecrypt {
                 padding: DecryptPadding::Oaep { hash, mgf_hash, label },
@@ -145,6 +152,17 @@ impl State {
         }
         Ok(if is_ecdsa { r_and_s(&output.stdout) } else { output.stdout }.into())
     }
+
+    fn has_ec_key(&self) -> bool {
+        let mut command = Command::new(&self.openssl);
+        command.args(["pkey", "-noout", "-text_pub", "-in"]).arg(&self.key);
+        let output = command.env("OPENSSL_CONF", "/dev/null").output().unwrap();
+        !String::from_utf8_lossy(&output.stdout).contains("Modulus")
+    }
+}
+
+fn pss(salt_len: Option<usize>) -> String {
+    salt_len.map(|len| format!("rsa_padding_mode:pss rsa_pss_saltlen:{len}")).unwrap_or_default()
 }
 
 fn r_and_s(der: &[u8]) -> Vec<u8> {

@@ -19,7 +19,9 @@ pub(crate) fn same(site: &Site, arguments: &str) {
 
 fn last_salt_len(agent: &Agent) -> Option<usize> {
     match agent.operations().pop() {
-        Some(Operation::RsaSign { pss_salt_len, .. }) => pss_salt_len,
+        Some(
+            Operation::RsaSign { pss_salt_len, .. } | Operation::HashAndSign { pss_salt_len, .. },
+        ) => pss_salt_len,
         other => panic!("unexpected {other:?}"),
     }
 }

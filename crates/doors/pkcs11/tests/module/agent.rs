@@ -78,6 +78,7 @@ pub(crate) fn answer(key: &str, operation: &Operation) -> Vec<u8> {
     let field_len = if key.ends_with("384") { 48 } else { 32 };
     let len = match operation {
         Operation::RsaSign { .. } => keys::MODULUS.len(),
+        Operation::HashAndSign { .. } if !key.starts_with("ecdsa") => keys::MODULUS.len(),
         Operation::RsaDecrypt { .. } => PLAINTEXT_LEN,
         Operation::Derive { .. } => field_len,
         _ => 2 * field_len,

@@ -31,8 +31,8 @@ fn assert_delivers(expected: &[u8], bound: usize, call: impl Fn(*mut u8, &mut CK
 fn asking_for_a_signatures_length_neither_signs_nor_hashes() {
     let (host, agent) = Host::logged_in();
     let (session, key, mut how) = (host.session, host.key("rsa"), plain(CKM_SHA256_RSA_PKCS));
-    let digest = Sha256::digest("hello").to_vec();
-    let request = Operation::RsaSign { hash: Hash::Sha256, digest, pss_salt_len: None };
+    let message = b"hello".into();
+    let request = Operation::HashAndSign { hash: Hash::Sha256, message, pss_salt_len: None };
     agent.state().operations.clear();
 
     assert_eq!(call!(host, C_SignInit(session, &mut how, key)), CKR_OK);

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use cryptoki_sys::*;
-use quorate_agent_proto::{DecryptPadding, Hash, Operation};
+use quorate_agent_proto::{DecryptPadding, Hash, MAX_MESSAGE_LEN, Operation};
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use crate::agent::answer;
@@ -36,7 +36,7 @@ fn assert_asks(host: &Host, name: &str, mut how: CK_MECHANISM, input: &[u8], req
 }
 
 #[test]
-fn every_signature_is_asked_for_by_its_hash_and_digest() {
+fn every_signature_is_asked_for_by_its_hash_and_its_message_or_digest() {
     let (host, _agent) = Host::logged_in();
     let digests = [
         (Hash::Sha1, sha1::Sha1::digest(MESSAGE).to_vec(), "3021300906052b0e03021a05000414"),
@@ -80,10 +80,12 @@ fn every_signature_is_asked_for_by_its_hash_and_digest() {
         digests.into_iter().zip(ids)
     {
         let rsa = |pss_salt_len| Operation::RsaSign { hash, digest: digest.clone(), pss_salt_len };
+        let whole =
+            |pss_salt_len| Operation::HashAndSign { hash, message: MESSAGE.into(), pss_salt_len };
         let info = [hex::decode(header).unwrap(), digest.clone()].concat();
-        assert_asks(&host, "rsa", plain(pkcs1), MESSAGE, &rsa(None));
+        assert_asks(&host, "rsa", plain(pkcs1), MESSAGE, &whole(None));
         assert_asks(&host, "rsa", plain(CKM_RSA_PKCS), &info, &rsa(None));
-        assert_asks(&host, "rsa", with(hashing_pss, &pss(id, mgf, 0)), MESSAGE, &rsa(Some(0)));
+        assert_asks(&host, "rsa", with(hashing_pss, &pss(id, mgf, 0)), MESSAGE, &whole(Some(0)));
         assert_asks(
             &host,
             "rsa",
@@ -94,10 +96,13 @@ fn every_signature_is_asked_for_by_its_hash_and_digest() {
 
         let request = Operation::EcdsaSign { digest: digest.clone() };
         for name in ["ecdsa", "ecdsa384"] {
-            assert_asks(&host, name, plain(ecdsa), MESSAGE, &request);
+            assert_asks(&host, name, plain(ecdsa), MESSAGE, &whole(None));
             assert_asks(&host, name, plain(CKM_ECDSA), &digest, &request);
         }
     }
+    let long = vec![7; 5000];
+    let request = Operation::EcdsaSign { digest: Sha256::digest(&long).to_vec() };
+    assert_asks(&host, "ecdsa", plain(CKM_ECDSA_SHA256), &long, &request);
     for message in [MESSAGE, b""] {
         let request = Operation::Ed25519Sign { message: message.into() };
         assert_asks(&host, "ed25519", plain(CKM_EDDSA), message, &request);
@@ -144,7 +149,7 @@ fn what_cannot_be_signed_never_reaches_the_agent() {
             digest,
             CKR_MECHANISM_PARAM_INVALID,
         ),
-        (plain(CKM_EDDSA), ed25519, &vec![1; 65_537], CKR_DATA_LEN_RANGE),
+        (plain(CKM_EDDSA), ed25519, &vec![1; MAX_MESSAGE_LEN + 1], CKR_DATA_LEN_RANGE),
     ]
     .into_iter()
     .enumerate()

@@ -1,6 +1,8 @@
 //! The links that both doors share: the agent, the token, the key and the nodes.
 
-use quorate_agent_proto::{Client, Error, KeyInfo, KeyQuery, Operation, Pin, Refusal, RefusalKind};
+use quorate_agent_proto::{
+    Client, Error, KeyInfo, KeyQuery, Operation, Pin, Refusal, RefusalKind, Whole, sign,
+};
 use quorate_wire::printable;
 use zeroize::Zeroizing;
 
@@ -11,8 +13,7 @@ use crate::signature::Algorithm;
 /// A message to sign, and the key to verify it with.
 pub(super) struct Challenge {
     pub(super) algorithm: Algorithm,
-    /// Fresh, and of no use to anyone once it is signed.
-    pub(super) message: String,
+    pub(super) message: Vec<u8>,
     public_key: Vec<u8>,
 }
 
@@ -83,11 +84,12 @@ fn is_not_enrolled(refusal: &Refusal) -> bool {
     refusal.message.starts_with(&quorate_client::Error::NotEnrolled.to_string())
 }
 
-/// Has the nodes sign through `call`. Gives `None` for a key that does not sign.
+/// Has the nodes sign through `call`. Gives `None` for a key that does not sign, or whose grant
+/// allows no test message.
 pub(super) fn try_nodes(
     report: &mut Report,
     key: &KeyInfo,
-    call: impl FnOnce(Operation) -> Result<Zeroizing<Vec<u8>>, Error>,
+    call: impl Fn(Operation) -> Result<Zeroizing<Vec<u8>>, Error>,
 ) -> Outcome<Option<Challenge>> {
     let uses =
         [(key.uses.sign, "sign"), (key.uses.decrypt, "decrypt"), (key.uses.derive, "derive")];
@@ -97,22 +99,34 @@ pub(super) fn try_nodes(
         report.skip("nodes", "only signing is tried");
         return Ok(None);
     };
-    let message = format!("quorate doctor {:032x}", rand::random::<u128>());
-    let challenge = Challenge { algorithm, message, public_key: key.public_key.clone() };
-    let signature = call(algorithm.operation(challenge.message.as_bytes()));
-    let signature = signature.map_err(|error| match error {
-        Error::Refused(refusal) => blame_refusal(report, &refusal),
-        other => report.blame("agent", unreachable(other)),
-    })?;
+    let challenge =
+        Challenge { algorithm, message: test_message(), public_key: key.public_key.clone() };
+    let whole = Whole { hash: algorithm.hash(), message: &challenge.message };
+    let signature = match sign(algorithm.operation(whole.message), Some(whole), call) {
+        Ok(signature) => signature,
+        Err(Error::Refused(refusal)) if refusal.is_by_restricted_grant() => {
+            report.skip("nodes", "they answer, but the restricted grant allows no test message");
+            return Ok(None);
+        }
+        Err(Error::Refused(refusal)) => return Err(blame_refusal(report, &refusal)),
+        Err(other) => return Err(report.blame("agent", unreachable(other))),
+    };
     report.check("nodes", challenge.verify(&algorithm.encode(&signature)))?;
     report.pass("nodes", "made a signature that verifies");
     Ok(Some(challenge))
 }
 
+/// A TLS 1.2 key exchange (RFC 8422, section 5.4), so that a grant for TLS alone can be tested too.
+/// No handshake has these random values, so its signature is of no use to anyone.
+fn test_message() -> Vec<u8> {
+    const NAMED_CURVE_X25519: [u8; 4] = [3, 0, 29, 32];
+    let [client_random, server_random, point]: [[u8; 32]; 3] = rand::random();
+    [&client_random[..], &server_random, &NAMED_CURVE_X25519, &point].concat()
+}
+
 impl Challenge {
     pub(super) fn verify(&self, signature: &[u8]) -> Outcome {
-        let is_valid =
-            self.algorithm.verifies(&self.public_key, self.message.as_bytes(), signature);
+        let is_valid = self.algorithm.verifies(&self.public_key, &self.message, signature);
         let hint = "check that the agent and the libraries are from one release";
         is_valid.then_some(()).ok_or_else(|| Failure::new("the signature does not verify", hint))
     }

@@ -62,7 +62,7 @@ fn try_module(
     let session = Module::load(path)?.log_in(pin)?;
     let key = session.private_key(name)?;
     let Some(challenge) = challenge else { return Ok("lists the key") };
-    let signature = session.sign(key, challenge.algorithm, challenge.message.as_bytes())?;
+    let signature = session.sign(key, challenge.algorithm, &challenge.message)?;
     challenge.verify(&challenge.algorithm.encode(&signature))?;
     Ok("gave a signature that verifies")
 }

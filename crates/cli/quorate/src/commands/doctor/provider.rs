@@ -63,7 +63,7 @@ fn not_loaded() -> Failure {
 fn sign_with_openssl(file: &Path, challenge: &Challenge) -> Outcome {
     // For Ed25519, OpenSSL wants an input whose length it can tell.
     let mut message = tempfile::NamedTempFile::new()?;
-    message.write_all(challenge.message.as_bytes())?;
+    message.write_all(&challenge.message)?;
     let mut command = Command::new("openssl");
     command.args(["pkeyutl", "-sign", "-rawin", "-in"]).arg(message.path());
     command.arg("-inkey").arg(std::path::absolute(file)?);

@@ -10,9 +10,15 @@ use super::{Failure, Outcome};
 
 /// What is signed, and how.
 pub(super) enum Signed {
-    Rsa { public: rsa::PublicKey, hash: Hash, digest: Vec<u8>, padding: Padding },
-    Ecdsa { hash: Hash, digest: Vec<u8> },
+    Rsa { public: rsa::PublicKey, hash: Hash, input: Input, padding: Padding },
+    Ecdsa { hash: Hash, input: Input },
     Ed25519 { message: Bytes },
+}
+
+/// A message, or with `prehashed` its digest.
+pub(super) struct Input {
+    bytes: Bytes,
+    is_digest: bool,
 }
 
 pub(super) enum Padding {
@@ -27,16 +33,16 @@ pub(super) async fn sign(key: &Key, hash: Option<Hash>, fields: Fields<'_>) -> O
     let (key, is_jws) = (fields.key_version(key).await?, is_jws(fields)?);
     let signed = Signed::read(&key, hash, fields)?;
     let (input, hash, padding) = match &signed {
-        Signed::Rsa { public, hash, digest, padding } => {
+        Signed::Rsa { public, hash, input, padding } => {
             let padding = match padding {
                 Padding::Pkcs1 => SignPadding::Pkcs1,
                 Padding::Pss { salt_len } => {
                     SignPadding::Pss { salt_len: salt_len.unwrap_or(public.max_salt_len(*hash)) }
                 }
             };
-            (SignInput::Digest(digest), *hash, padding)
+            (input.to_sign(), *hash, padding)
         }
-        Signed::Ecdsa { hash, digest } => (SignInput::Digest(digest), *hash, SignPadding::Pkcs1),
+        Signed::Ecdsa { hash, input } => (input.to_sign(), *hash, SignPadding::Pkcs1),
         Signed::Ed25519 { message } => {
             (SignInput::Message(message), Hash::Sha512, SignPadding::Pkcs1)
         }
@@ -50,28 +56,38 @@ pub(super) async fn sign(key: &Key, hash: Option<Hash>, fields: Fields<'_>) -> O
 impl Signed {
     /// `key` is for signing. A hash in the path outranks one among the parameters.
     pub(super) fn read(key: &Key, hash: Option<Hash>, fields: Fields<'_>) -> Outcome<Self> {
-        let (input, is_digest) = (fields.bytes("input")?, fields.flag("prehashed")?);
-        let digest = || -> Outcome<_> {
+        let input = Input { bytes: fields.bytes("input")?, is_digest: fields.flag("prehashed")? };
+        let hash = || {
             let name = fields.setting("hash_algorithm").or_else(|| fields.setting("algorithm"));
-            let hash =
-                hash.map_or_else(|| hash_named(name.as_deref().unwrap_or("sha2-256")), Ok)?;
-            Ok((hash, if is_digest { input.to_vec() } else { hash.digest(&input) }))
+            hash.map_or_else(|| hash_named(name.as_deref().unwrap_or("sha2-256")), Ok)
         };
         match key.key_type().signature_algorithm() {
-            Some(SignatureAlgorithm::Ed25519) if is_digest => {
+            Some(SignatureAlgorithm::Ed25519) if input.is_digest => {
                 Err(Failure::invalid("`prehashed` is unsupported for Ed25519"))
             }
-            Some(SignatureAlgorithm::Ed25519) => Ok(Self::Ed25519 { message: input }),
-            Some(SignatureAlgorithm::Ecdsa) => {
-                digest().map(|(hash, digest)| Self::Ecdsa { hash, digest })
-            }
+            Some(SignatureAlgorithm::Ed25519) => Ok(Self::Ed25519 { message: input.bytes }),
+            Some(SignatureAlgorithm::Ecdsa) => Ok(Self::Ecdsa { hash: hash()?, input }),
             None => Err(Failure::invalid("the key does not sign")),
             Some(SignatureAlgorithm::Rsa) => {
                 let public = rsa::PublicKey::from_spki(&key.public_key().unwrap_or_default());
-                let (public, (hash, digest)) = (public.map_err(Error::from)?, digest()?);
-                Ok(Self::Rsa { public, hash, digest, padding: Padding::read(hash, fields)? })
+                let (public, hash) = (public.map_err(Error::from)?, hash()?);
+                Ok(Self::Rsa { public, hash, input, padding: Padding::read(hash, fields)? })
             }
         }
+    }
+}
+
+impl Input {
+    fn to_sign(&self) -> SignInput<'_> {
+        if self.is_digest {
+            SignInput::Digest(&self.bytes)
+        } else {
+            SignInput::Message(&self.bytes)
+        }
+    }
+
+    pub(super) fn digest(&self, hash: Hash) -> Vec<u8> {
+        if self.is_digest { self.bytes.to_vec() } else { hash.digest(&self.bytes) }
     }
 }
 

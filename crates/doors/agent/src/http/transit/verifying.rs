@@ -21,8 +21,8 @@ pub(super) async fn verify(key: &Key, hash: Option<Hash>, fields: Fields<'_>) ->
     }
     let point = key.public_point().unwrap_or_default();
     let valid = match Signed::read(key, hash, fields)? {
-        Signed::Rsa { public, hash, digest, padding } => {
-            match (padding, public.padding_of(hash, &digest, &signature)) {
+        Signed::Rsa { public, hash, input, padding } => {
+            match (padding, public.padding_of(hash, &input.digest(hash), &signature)) {
                 (Padding::Pkcs1, Some(SignPadding::Pkcs1)) => true,
                 (Padding::Pss { salt_len }, Some(SignPadding::Pss { salt })) => {
                     salt_len.is_none_or(|len| len == salt.len())
@@ -30,13 +30,13 @@ pub(super) async fn verify(key: &Key, hash: Option<Hash>, fields: Fields<'_>) ->
                 _ => false,
             }
         }
-        Signed::Ecdsa { digest, .. } => {
+        Signed::Ecdsa { hash, input } => {
             let raw = if is_jws {
                 Some(signature.to_vec())
             } else {
                 ecdsa_from_der(&signature, point.len() / 2)
             };
-            raw.is_some_and(|raw| key.verifies(&digest, &raw))
+            raw.is_some_and(|raw| key.verifies(&input.digest(hash), &raw))
         }
         Signed::Ed25519 { message } => key.verifies(&message, &signature),
     };

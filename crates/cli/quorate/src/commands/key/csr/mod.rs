@@ -4,7 +4,7 @@ mod names;
 
 use std::path::PathBuf;
 
-use quorate_client::{Operations, SignInput};
+use quorate_client::{Error, Operations, SignInput};
 use x509_cert::der::asn1::{BitString, OctetString};
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::der::{self, Decode, Encode};
@@ -50,7 +50,14 @@ pub(super) async fn run(context: &Context, args: Args) -> Outcome {
     let info = describe(args.subject, &public_key, args.san).map_err(unencodable)?;
     let message = info.to_der().map_err(unencodable)?;
     let signature =
-        key.sign_any(SignInput::Message(&message), algorithm.hash(), algorithm.padding()).await?;
+        key.sign_any(SignInput::Message(&message), algorithm.hash(), algorithm.padding()).await;
+    let signature = signature.map_err(|error| match error {
+        Error::Forbidden { .. } => Failure::new(
+            error,
+            "no restricted grant signs a request: make it as a client whose grant has no --only",
+        ),
+        other => other.into(),
+    })?;
     let signature = BitString::from_bytes(&signature.into_x509()).map_err(unencodable)?;
     let request = CertReq { info, algorithm: algorithm.identifier(), signature };
     let text = to_pem("CERTIFICATE REQUEST", &request.to_der().map_err(unencodable)?);
