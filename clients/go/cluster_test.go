@@ -14,11 +14,14 @@ import (
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
+	"math/big"
 	"net"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func site(file string) string { return filepath.Join(os.Getenv("QUORATE_TEST_SITES"), file) }
@@ -54,12 +57,46 @@ func TestCurvesSignAnyLength(t *testing.T) {
 		}
 	}
 	key := must(LoadKey(site("ed25519.key")))
-	for _, length := range []int{0, 200, 511 << 10} {
+	for _, length := range []int{0, 200, 1 << 20} {
 		whole := make([]byte, length)
 		if !ed25519.Verify(key.Public().(ed25519.PublicKey), whole, must(key.Sign(nil, whole, crypto.Hash(0)))) {
 			t.Errorf("a message of %d bytes does not verify", length)
 		}
 	}
+}
+
+func TestAMessageOfAnyLengthIsSignedAsItsDigestIs(t *testing.T) {
+	key, pss := must(LoadKey(site("rsa2048.key"))), &rsa.PSSOptions{Hash: crypto.SHA384}
+	for _, length := range []int{0, shortLen, shortLen + 1, maxMessageLen + 1} {
+		whole, hasher := make([]byte, length), pss.Hash.New()
+		hasher.Write(whole)
+		check(t, rsa.VerifyPSS(key.Public().(*rsa.PublicKey), pss.Hash, hasher.Sum(nil), must(key.SignMessage(nil, whole, pss)), pss))
+	}
+}
+
+func TestARestrictedCAIssuesOnlyWithinItsGrant(t *testing.T) {
+	now, leaf := time.Now(), must(LoadKey(site("p256.key"))).Public()
+	for _, name := range []string{"rsa2048", "p256", "ed25519"} {
+		key := must(LoadKey(site("ca-" + name + ".key")))
+		ca := &x509.Certificate{Subject: pkix.Name{CommonName: "CA"}, KeyUsage: x509.KeyUsageCRLSign, SubjectKeyId: []byte{1}}
+		// The standard library verifies each signature before it returns it.
+		issue := func(host string) error {
+			template := &x509.Certificate{SerialNumber: big.NewInt(1), DNSNames: []string{host}, NotBefore: now, NotAfter: now.Add(time.Hour)}
+			_, err := x509.CreateCertificate(rand.Reader, template, ca, leaf, key)
+			return err
+		}
+		check(t, issue("www.example.com"))
+		wantError(t, issue("www.example.org"), ErrDenied, "--names")
+
+		list := &x509.RevocationList{Number: big.NewInt(1), ThisUpdate: now, NextUpdate: now.Add(time.Hour)}
+		for serial := range int64(shortLen / 10) {
+			entry := x509.RevocationListEntry{SerialNumber: big.NewInt(serial + 1), RevocationTime: now}
+			list.RevokedCertificateEntries = append(list.RevokedCertificateEntries, entry)
+		}
+		must(x509.CreateRevocationList(rand.Reader, list, ca, key))
+	}
+	_, err := must(LoadKey(site("ca-p256.key"))).Sign(nil, digestOf(crypto.SHA256), crypto.SHA256)
+	wantError(t, err, ErrDenied, "no bare digest")
 }
 
 func TestRSADecrypts(t *testing.T) {

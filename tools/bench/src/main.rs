@@ -33,6 +33,7 @@ mod peers;
 mod pkcs11;
 mod programs;
 mod refresh;
+mod restricted;
 mod rig;
 mod scale;
 mod sign;
@@ -137,6 +138,8 @@ enum Group {
     Go,
     /// What the audit log costs a busy node
     Audit,
+    /// What a grant that is restricted to TLS costs the nodes
+    Restricted,
     /// The WireGuard gateway, beside wireguard-go
     Wireguard,
     /// Apache and Dovecot with up to ten nodes and 1,000 clients, as in the HERMES paper
@@ -230,6 +233,7 @@ impl Group {
             Self::Named => bulk::named::measure(effort).await,
             Self::Door => door::measure(effort).await,
             Self::Audit => audit::measure(effort).await,
+            Self::Restricted => restricted::measure(effort).await,
             Self::Transit => door::transit::measure(effort).await,
             Self::Aws => door::aws::measure(effort).await,
             Self::Pkcs11 => pkcs11::measure(effort).await,

@@ -37,6 +37,7 @@ const GROUPS: [(&str, [usize; 3]); 35] = [
     ("tang", [1, 1, 1]),
     ("go", [4, 4, 4]),
     ("audit", [2, 0, 2]),
+    ("restricted", [2, 2, 2]),
     ("wireguard", [5, 4, 5]),
     ("hermes", [10, 10, 0]),
     ("committees", [5, 5, 0]),

@@ -4,6 +4,7 @@ mod age;
 mod aws;
 mod floods;
 mod kubernetes;
+mod restricted;
 mod rotation;
 mod ssh;
 mod tang;

@@ -46,7 +46,14 @@ fn the_recipes_work_with_each_type_of_key() {
         user.run("cp deploy.pub /etc/ssh/authorized_keys");
         assert_eq!(user.run(log_in), "hello");
 
-        user.run(blocks::<1>(PAGE, "A certificate authority")[0]);
+        let [grant, certify] = blocks(PAGE, "A certificate authority");
+        user.run(&grant.replace("add ca-host", "add agent"));
+        user.run(certify);
+        for (flags, rule) in [("-n nobody -V +1h", "--names"), ("-n root -V +2d", "--max-life")] {
+            user.run(": > agent.0.log");
+            user.refuses(&format!("ssh-keygen -Us ca.pub -I x {flags} ca.pub"), "agent refused");
+            eventually(rule, || user.run("cat agent.0.log").contains(rule));
+        }
         user.run("rm /etc/ssh/authorized_keys deploy-cert.pub; cp ca.pub /etc/ssh");
         assert_eq!(user.run("ssh $SERVER echo certified"), "certified");
         eventually("sshd names the certificate", || sshd.log().contains("ID deploy"));

@@ -37,7 +37,12 @@ fn the_modules_tests_pass_with_a_real_cluster() {
         "quorate key reference p256 --out revoked.key --timeout 60s
         printf 'sixteen bytes...' | openssl pkeyutl -encrypt -certin -inkey rsa2048.crt \
             -pkeyopt rsa_padding_mode:oaep -pkeyopt rsa_oaep_md:sha256 -pkeyopt rsa_mgf1_md:sha1 \
-            -out two-hashes.enc",
+            -out two-hashes.enc
+        for name in rsa2048 p256 ed25519; do
+            quorate key create ca-$name --type $name
+            quorate key reference ca-$name --out ca-$name.key --timeout 60s
+            quorate grant add agent sign --key ca-$name --only x509,crl --names '*.example.com' --max-life 1d
+        done",
     );
     revoke(&cluster, "revoked.key");
     go.args(["test", "-count=1", "-vet=off", "-tags=cluster", "."]);

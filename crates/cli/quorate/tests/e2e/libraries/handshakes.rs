@@ -13,7 +13,7 @@ use crate::harness::{Shell, eventually, free_port};
 type Site = (&'static str, u16);
 
 #[test]
-fn none_fails_through_a_refresh_a_dead_node_and_an_agent_restart() {
+fn none_fails_through_a_refresh_a_restricted_grant_a_dead_node_and_an_agent_restart() {
     let Some(mut cluster) = cluster_with_sites(&Shell::new()) else { return };
     let Some(()) = go::build("clients/go/examples/https", &cluster.path("https")) else { return };
     let shell = Shell::clone(&cluster);
@@ -42,6 +42,13 @@ fn none_fails_through_a_refresh_a_dead_node_and_an_agent_restart() {
     without_pause(fetch_all, || {
         fetch_all();
         cluster.run("quorate key refresh p256");
+        fetch_all();
+        cluster.run(&format!(
+            "for client in agent admin; do for key in {}; do
+                quorate grant add $client sign --key $key --only tls
+            done; done",
+            KEY_TYPES.join(" ")
+        ));
         fetch_all();
         cluster.kill("node-1");
         fetch_all();

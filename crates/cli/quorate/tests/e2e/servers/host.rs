@@ -36,6 +36,12 @@ impl Host {
         ));
     }
 
+    /// Lets the agent sign nothing but handshakes with the key of this type.
+    pub(super) fn restrict_key(&self, key_type: &str) {
+        let grant = recipe::block("Signing only handshakes");
+        self.cluster.run(&grant.replace("add web", "add agent").replace("www", key_type));
+    }
+
     /// `attempt` must wait while the agent is down, and succeed once it is back.
     pub(super) fn assert_follows_agent(&mut self, attempt: impl Fn() -> Result<(), String> + Sync) {
         attempt().unwrap();

@@ -37,6 +37,7 @@ pub(super) struct Server {
 
 impl Server {
     /// Serves each type of key in turn, moving to the next by a reload, and calls `also` for each.
+    /// Each key's grant is restricted to TLS while the server runs.
     pub(super) fn exercise(
         host: &mut Host,
         program: &'static Program,
@@ -48,6 +49,8 @@ impl Server {
             running.iter().for_each(Self::reload);
             let server = running.get_or_insert_with(|| Self::start(&host.shell, program));
             server.assert_confined();
+            server.ask("-tls1_2").unwrap();
+            host.restrict_key(key_type);
             server.ask("-tls1_2").unwrap();
             host.assert_follows_agent(|| server.ask("-tls1_3"));
             also(host, server);

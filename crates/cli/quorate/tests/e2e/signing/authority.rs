@@ -52,24 +52,32 @@ fn a_p384_root_issues_a_chain_with_one_node_dead() {
     }
 
     // A request gets neither a foreign name nor the right to issue.
-    for (name, words) in [("DNS:example.org", "permitted subtree"), ("IP:::1", "excluded subtree")]
-    {
+    for name in ["DNS:example.org", "IP:::1", "DNS:other.example.com"] {
         cluster.run(&format!(
             "{STOCK} req -new -newkey ec -pkeyopt ec_paramgen_curve:P-384 -nodes -keyout other.key \
-                -subj /CN=other -addext subjectAltName={name} -addext basicConstraints=CA:TRUE -out other.csr"
+                -subj /CN=other.example.com -addext subjectAltName={name} \
+                -addext basicConstraints=CA:TRUE -out other.csr"
         ));
-        host.run(&issue.replace("www", "other"));
-        cluster.refuses(&format!("{verify} -untrusted issuer.crt other.crt"), words);
-        assert!(cluster.run(&format!("{STOCK} x509 -in other.crt -text")).contains("CA:FALSE"));
+        match name.ends_with(".com") {
+            true => drop(host.run(&issue.replace("www", "other"))),
+            false => host.refuses(&issue.replace("www", "other"), "--names"),
+        }
     }
+    assert!(cluster.run(&format!("{STOCK} x509 -in other.crt -text")).contains("CA:FALSE"));
 
     let check = format!(
         "cat root.crl issuer.crl > all.crl
         {STOCK} verify -CAfile root.crt -untrusted issuer.crt -CRLfile all.crl -crl_check_all www.crt"
     );
-    let [revoke] = blocks(PAGE, "Revoking");
+    let [revoke, respond] = blocks(PAGE, "Revoking");
     host.run(revoke.lines().last().unwrap());
     cluster.run(&check);
     host.run(revoke);
     cluster.refuses(&check, "certificate revoked");
+    cluster.run(&format!("{STOCK} ocsp -issuer issuer.crt -cert www.crt -reqout request.der"));
+    host.run(respond);
+    let status = cluster.run(&format!(
+        "{STOCK} ocsp -respin response.der -issuer issuer.crt -cert www.crt -no_nonce -CAfile root.crt"
+    ));
+    assert!(status.starts_with("www.crt: revoked"), "{status}");
 }

@@ -122,6 +122,27 @@ fn a_caller_that_breaks_a_rule_of_the_fast_path_gets_no_part() {
 }
 
 #[test]
+fn a_step_whose_digest_is_not_that_of_its_message_is_refused() {
+    let Some(cluster) = cluster("") else { return };
+    cluster.create_signer("www", "--type p256");
+    let mut stream = Stream::open(&cluster, "dev/agent", "node-1");
+    let digest: [u8; 32] = quorate_client::Hash::Sha512.digest(b"this")[..32].try_into().unwrap();
+    let (signer_set, slot) = (SIGNER_SET, Slot { batch: 1, index: 0 });
+    for (session, step) in (1..).zip([
+        Step::Offer(digest.to_vec().into()),
+        Step::Bind { signer_set, slot, digest },
+        Step::BindWide { signer_set, slot, digest: digest.to_vec().into() },
+    ]) {
+        let step = Request { session, step, messages: Vec::new() }.to_bytes();
+        for (shown, refusal) in [("that", Some(pb::Refusal::Malformed)), ("this", None)] {
+            let message = pb::WholeMessage { bytes: shown.into(), hash: pb::Hash::Sha512.into() };
+            stream.send_with(step.clone(), Some(message));
+            assert_eq!(stream.receive().err(), refusal);
+        }
+    }
+}
+
+#[test]
 fn every_step_needs_a_grant_and_a_key_for_signing() {
     let Some(cluster) = cluster("") else { return };
     cluster.create_signer("www", "--type p256");
