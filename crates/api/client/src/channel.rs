@@ -138,8 +138,10 @@ impl NodeChannel {
         state.last_asked = Some(Instant::now());
         let id = state.next_id;
         request.id = id;
-        // The longest message must neither wait for an empty queue nor shut out all others.
-        let len = request.encoded_len().min(MAX_QUEUED_LEN / 3) as u32;
+        // All channels share one copy of a whole message. It counts for less, so that the longest
+        // neither waits for an empty queue nor shuts out the other requests.
+        let shared = request.message.as_ref().map_or(0, |message| message.bytes.len());
+        let len = (request.encoded_len() - shared / 3 * 2).min(MAX_QUEUED_LEN) as u32;
         let room = self.room.clone().try_acquire_many_owned(len).ok();
         if room.is_none() || state.waiting.len() >= MAX_WAITING {
             return waiter.answer(Err(ChannelError::Overloaded));

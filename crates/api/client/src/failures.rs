@@ -67,16 +67,18 @@ impl NodeFailures {
     /// The call's error, once so many nodes cite a rule that one of them is good, or that the rest
     /// are too few. Until then a bad node could be making it up.
     pub(crate) fn forbidden(&self, key: &Key) -> Option<Error> {
-        let rules = self.0.values().filter_map(|failure| match failure {
-            NodeFailure::Forbidden(rule) => Some(rule),
+        let mut rules = Vec::from_iter(self.0.values().filter_map(|failure| match failure {
+            NodeFailure::Forbidden(rule) => Some(&**rule),
             _ => None,
-        });
-        let rule =
-            rules.clone().max_by_key(|rule| rules.clone().filter(|it| it == rule).count())?;
+        }));
         let shapes = key.placements.iter().map(|at| at.committee.shape());
         let enough = shapes.map(|it| it.threshold().min(it.nodes() - it.threshold() + 1)).max()?;
-        (rules.count() >= enough.into())
-            .then(|| Error::Forbidden { key: key.name.clone(), rule: rule.clone() })
+        (rules.len() >= enough.into()).then(|| {
+            // Every wording is shown, so that a bad node cannot hide the true one.
+            rules.sort_unstable();
+            rules.dedup();
+            Error::Forbidden { key: key.name.clone(), rule: rules.join("; another node says: ") }
+        })
     }
 
     pub(crate) fn describe(&self, node: NodeId) -> Option<String> {
@@ -85,10 +87,11 @@ impl NodeFailures {
 }
 
 impl NodeFailure {
-    /// Reads a refusal's code, and the rule that may come with it.
-    pub(crate) fn refusal(code: i32, rule: &str) -> Self {
+    /// Reads a refusal's code, and the rule that may come with it. The rule of a node whose catalog
+    /// `is_older` than the caller's may no longer be in force, and is not taken for one.
+    pub(crate) fn refusal(code: i32, rule: &str, is_older: bool) -> Self {
         match code.try_into().unwrap_or_default() {
-            Refusal::Forbidden => Self::Forbidden(quorate_wire::printable(rule)),
+            Refusal::Forbidden if !is_older => Self::Forbidden(quorate_wire::printable(rule)),
             refusal => Self::Refused(refusal),
         }
     }
@@ -108,6 +111,7 @@ impl fmt::Display for NodeFailure {
             Refused(Refusal::NoEngine) => "its engine or HSM is out of service",
             Refused(Refusal::Limited) => "the grant's rate is used up",
             Refused(Refusal::Retired) => "it takes this version to be retired",
+            Refused(Refusal::Forbidden) => "it forbids this, but its catalog is behind",
             Refused(_) => "it refused the request",
             Forbidden(rule) => return write!(f, "it says that the grant forbids this: {rule}"),
             Declined(why) => return why.fmt(f),

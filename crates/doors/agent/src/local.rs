@@ -41,8 +41,10 @@ const BUFFER_LEN: usize = 1024;
 const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bytes of memory for each of a frame, where a batch spends two on a peer and gets its refusal.
 const EXPANSION: usize = 50;
-/// What a longer frame counts as: it is one message to sign, which is held twice at most.
-const MAX_FRAME_MEMORY: usize = 2 * frame::MAX_SIGNING_BODY_LEN;
+/// The same for a longer frame, which is one message to sign: here, and on its way to two nodes.
+const MESSAGE_EXPANSION: usize = 6;
+/// The most that one frame counts as, since a larger lease might never be granted.
+const MAX_FRAME_MEMORY: usize = 32 << 20;
 const _: () = assert!(quorate_agent_proto::MAX_MESSAGE_LEN == client::MAX_WHOLE_MESSAGE_LEN);
 const LIMITS: Limits = Limits { strangers: 2048, all: 8192 };
 
@@ -165,7 +167,8 @@ impl Door {
                 tokio::io::copy_buf(&mut rest, &mut tokio::io::sink()).await?;
                 return Ok(Err(explain_token(error)));
             }
-            let memory = MAX_FRAME_MEMORY.min(len * EXPANSION);
+            let expansion = if len > frame::MAX_BODY_LEN { MESSAGE_EXPANSION } else { EXPANSION };
+            let memory = MAX_FRAME_MEMORY.min(len * expansion);
             lease = Some(budget::request(tokens::holder(&token), memory).await);
             let start = std::mem::replace(&mut body, Zeroizing::new(vec![0; len]));
             body[..BUFFER_LEN].copy_from_slice(&start);

@@ -144,6 +144,7 @@ impl<'a, P: Problem> Attempt<'a, P> {
     }
 
     fn note(&mut self, question: &Question, answer: Answer) {
+        let is_older = answer.as_ref().is_ok_and(|it| it.catalog_sequence < self.catalog.sequence);
         let outcome = answer.map(|reply| {
             self.catalog_is_behind |= reply.catalog_sequence > self.catalog.sequence;
             (reply.outcome, reply.rule)
@@ -153,7 +154,7 @@ impl<'a, P: Problem> Attempt<'a, P> {
                 Some(()) => return,
                 None => NodeFailure::Refused(Refusal::NoShare),
             },
-            Ok((Some(Outcome::Refusal(code)), rule)) => NodeFailure::refusal(code, &rule),
+            Ok((Some(Outcome::Refusal(code)), rule)) => NodeFailure::refusal(code, &rule, is_older),
             Ok((None, _)) => NodeFailure::Refused(Refusal::Unspecified),
             Err(channel_error) => NodeFailure::Failed(channel_error),
         };
@@ -240,8 +241,9 @@ impl<'a, P: Problem> Attempt<'a, P> {
         } else {
             self.too_few_nodes()
         };
-        let is_retryable =
-            self.straddles() || failures.any_failed(|why| matches!(why, ChannelError::Lost(_)));
+        let is_retryable = self.straddles()
+            || failures.any_refused(Refusal::Forbidden)
+            || failures.any_failed(|why| matches!(why, ChannelError::Lost(_)));
         CallError { error, is_retryable, catalog_is_behind: self.catalog_is_behind }
     }
 

@@ -114,8 +114,8 @@ impl FastPath {
         }
     }
 
-    /// Forms the signer set if need be, and discards it if anything fails. A forbidden message does not
-    /// count, or whoever sends such messages would cost the other keys their triples.
+    /// Forms the signer set if need be, and discards it if anything fails. A forbidden message seldom
+    /// does, or whoever sends such messages would cost the other keys their triples.
     async fn with_signer_set<T, Work: Future<Output = Result<T, AttemptError>>>(
         &self,
         job: &Job,
@@ -124,7 +124,11 @@ impl FastPath {
     ) -> Result<T, AttemptError> {
         let task = self.signer_set(job, members);
         let outcome = async { work(task.clone().await?).await }.await;
-        if outcome.as_ref().is_err_and(|error| error.failures.forbidden(&job.facts).is_none()) {
+        let outlasts = |error: &AttemptError| {
+            error.failures.forbidden(&job.facts).is_some()
+                && matches!(task.peek(), Some(Ok(signer_set)) if signer_set.outlasts_refusal())
+        };
+        if outcome.as_ref().is_err_and(|error| !outlasts(error)) {
             self.lock().signer_sets.retain(|(_, other)| !other.ptr_eq(&task));
         }
         outcome

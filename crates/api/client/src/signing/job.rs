@@ -116,7 +116,7 @@ impl NodeFailure {
         matches!(
             self,
             Self::Failed(ChannelError::Lost(_))
-                | Self::Refused(Refusal::NoShare | Refusal::UnknownKey)
+                | Self::Refused(Refusal::NoShare | Refusal::UnknownKey | Refusal::Forbidden)
                 | Self::Declined(
                     Declined::Gone | Declined::Unverified | Declined::Unpaired(_) | Declined::Busy
                 )

@@ -190,7 +190,7 @@ pub(super) async fn round(
     let mut errors = None::<AttemptError>;
     for _ in members {
         let (position, answer) = answers.recv().await.expect("this holds a sender");
-        match read(members[position].node, answer) {
+        match read(job, members[position].node, answer) {
             Ok(reply) => replies[position] = Some(reply),
             Err(error) => {
                 let cites_rule =
@@ -206,7 +206,7 @@ pub(super) async fn round(
     errors.map_or_else(|| Ok(replies.into_iter().flatten().collect()), Err)
 }
 
-fn read(node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
+fn read(job: &Job, node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
     let catalog_sequence = answer.as_ref().map_or(0, |reply| reply.catalog_sequence);
     let failure = match answer.map(|reply| (reply.outcome, reply.rule)) {
         Ok((Some(Outcome::Partial(pb::Partial { sharing, placement, value, .. })), _)) => {
@@ -217,7 +217,9 @@ fn read(node: NodeId, answer: Answer) -> Result<StepReply, AttemptError> {
                 Err(refusal) => NodeFailure::Declined(refusal),
             }
         }
-        Ok((Some(Outcome::Refusal(code)), rule)) => NodeFailure::refusal(code, &rule),
+        Ok((Some(Outcome::Refusal(code)), rule)) => {
+            NodeFailure::refusal(code, &rule, catalog_sequence < job.catalog.sequence)
+        }
         Ok((None, _)) => NodeFailure::Refused(pb::Refusal::Unspecified),
         Err(channel_error) => NodeFailure::Failed(channel_error),
     };

@@ -1,5 +1,6 @@
 //! The fast path: `2k-1` nodes that prepare triples for this caller, and sign with them.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use quorate_protocol::Shape;
@@ -10,12 +11,17 @@ use super::participants::{Member, Participants, RoundMessages, Session, value};
 use super::triple_pool::TriplePool;
 use crate::Verdict;
 
+/// The nodes keep the triples of a forbidden signature, within the caller's quota, until the signer
+/// set ends. It ends after this many.
+const MAX_STRANDED_SLOTS: u32 = 256;
+
 /// The `2k-1` nodes that make triples and sign together, until any step fails, as all do when an
 /// epoch ends.
 pub(super) struct SignerSet {
     participants: Participants,
     session: Session,
     pub(super) pool: Mutex<TriplePool>,
+    stranded_slots: AtomicU32,
 }
 
 impl SignerSet {
@@ -29,7 +35,17 @@ impl SignerSet {
             .exchange(&job, &session, Step::Join(participants.nodes()), RoundMessages::new())
             .await?;
         participants.round(&job, &session, Step::Continue, round_messages).await?;
-        Ok(Arc::new(Self { participants, session, pool: Mutex::default() }))
+        Ok(Arc::new(Self {
+            participants,
+            session,
+            pool: Mutex::default(),
+            stranded_slots: 0.into(),
+        }))
+    }
+
+    /// Counts a forbidden signature, and says whether the set may go on.
+    pub(super) fn outlasts_refusal(&self) -> bool {
+        self.stranded_slots.fetch_add(1, Ordering::Relaxed) < MAX_STRANDED_SLOTS
     }
 
     pub(super) async fn make_batch(

@@ -4,10 +4,10 @@ use quorate_client::{Client, Error, Hash, Home, SignInput, SignPadding};
 use quorate_protocol::curve::signing::{Request, Step};
 use quorate_wire::pb::use_reply::Outcome;
 use quorate_wire::pb::use_request::Input;
-use quorate_wire::pb::{Refusal, UseRequest};
+use quorate_wire::pb::{Refusal, UseRequest, WholeMessage};
 
 use super::DIGEST;
-use crate::harness::Cluster;
+use crate::harness::{Cluster, eventually};
 use crate::keys::raw::RUNTIME;
 use crate::keys::relay::{Conduct, Relay};
 
@@ -68,13 +68,30 @@ fn nodes_see_a_message_only_if_the_grant_needs_it_and_one_of_them_cannot_forbid_
         let report = host.run(&format!("quorate doctor {name}.ref"));
         assert!(report.contains("gave OpenSSL a signature that verifies"), "{report}");
 
-        // A refusal does not cost the fast path its signer set.
-        relay.take_traffic();
-        for _ in 0..3 {
-            assert!(matches!(sign(NOT_TLS), Err(Error::Forbidden { .. })));
+        assert!(matches!(sign(NOT_TLS), Err(Error::Forbidden { .. })));
+
+        // The signer set that is asked to sign a message on the fast path.
+        let set_for = |message: &[u8]| {
+            let (mut found, is_about) = (None, |it: &WholeMessage| it.bytes == message);
+            relay.take_traffic();
+            eventually("the fast path is taken", || {
+                assert_eq!(sign(message).is_ok(), message == handshake);
+                let requests = relay.take_traffic().requests;
+                let own = requests.iter().filter(|it| it.message.as_ref().is_some_and(is_about));
+                found = own.rev().find_map(|request| match step(request) {
+                    Some(Step::Bind { signer_set, .. }) => Some(signer_set),
+                    _ => None,
+                });
+                found.is_some()
+            });
+            found
+        };
+        if name == "p256" {
+            eventually("a set outlasts a refusal", || set_for(NOT_TLS) == set_for(&handshake));
+            let first = set_for(NOT_TLS);
+            (0..256).for_each(|_| drop(sign(NOT_TLS)));
+            assert_ne!(set_for(&handshake), first);
         }
-        let requests = relay.take_traffic().requests;
-        assert!(!requests.iter().any(|it| matches!(step(it), Some(Step::Join(_)))));
 
         relay.behave(Conduct::Alters(|reply| {
             reply.outcome = Some(Outcome::Refusal(Refusal::Forbidden.into()));
@@ -85,5 +102,21 @@ fn nodes_see_a_message_only_if_the_grant_needs_it_and_one_of_them_cannot_forbid_
         // A digest is signed again as soon as the restriction ends.
         cluster.run(&format!("quorate grant add agent sign --key {name}"));
         host.run(&sign_long[0]);
+    }
+
+    // Where one node is trusted to sign, it is not trusted to forbid by a catalog that is out of date.
+    for key_type in ["rsa2048", "p256"] {
+        let name = format!("alone-{key_type}");
+        cluster.run(&format!("quorate key create {name} --type {key_type} --threshold 1"));
+        relay.behave(Conduct::Alters(|reply| {
+            reply.outcome = Some(Outcome::Refusal(Refusal::Forbidden.into()));
+            reply.catalog_sequence = 1;
+        }));
+        relay.take_traffic();
+        eventually("the node that lags is asked", || {
+            host.run(&format!("quorate sign --key {name} --out signature"));
+            relay.was_asked()
+        });
+        relay.behave(Conduct::Faithful);
     }
 }
