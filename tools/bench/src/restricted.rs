@@ -2,7 +2,7 @@
 
 use quorate::failure::Outcome;
 use quorate_agent_proto::{Hash, Operation};
-use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256};
 use tokio::process::Command;
 
 use super::report::{Figure, Section, Target};
@@ -12,17 +12,18 @@ use super::{Effort, broken};
 
 pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
     let (rig, window) = (Rig::start().await?, effort.window(1000));
-    let p256 = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(broken)?;
     let signers: [(_, _, Request); 2] = [
-        ("RSA-2048", &rig.whole_key, |transcript| handshake(&transcript, Some(32))),
-        ("fast ECDSA", &p256, |transcript| handshake(&transcript, None)),
+        ("RSA-2048", &PKCS_RSA_SHA256, |transcript| handshake(&transcript, Some(32))),
+        ("fast ECDSA", &PKCS_ECDSA_P256_SHA256, |transcript| handshake(&transcript, None)),
     ];
     let mut figures = Vec::new();
-    for (number, (name, key, request)) in signers.into_iter().enumerate() {
+    for (number, (name, algorithm, request)) in signers.into_iter().enumerate() {
         let [restricted, open] = ["tls", "any"].map(|kind| format!("{kind}-{number}"));
-        let shape = (NODES, THRESHOLD);
-        let keys =
-            [rig.import(&restricted, key, shape).await?, rig.import(&open, key, shape).await?];
+        let mut keys = Vec::new();
+        for name in [&restricted, &open] {
+            let key = KeyPair::generate_for(algorithm).map_err(broken)?;
+            keys.push(rig.import(name, &key, (NODES, THRESHOLD)).await?);
+        }
         restrict(&rig, &restricted).await?;
         for key in &keys {
             rig.sign_with(key, request, CROWD, window / 4).await?;
@@ -40,8 +41,8 @@ pub(super) async fn measure(effort: Effort) -> Outcome<Section> {
         figures.push(figure.target(Target::AtMost(1.03)));
     }
     let notes = vec![format!(
-        "All nodes' CPU for one TLS 1.3 CertificateVerify, with {CROWD} callers. The baseline is the \
-         same key under a grant with no restriction."
+        "All nodes' CPU for one TLS 1.3 CertificateVerify, with {CROWD} callers. The baseline is \
+         another key of that type, under a grant with no restriction."
     )];
     Ok(Section { figures, notes })
 }
