@@ -4,4 +4,5 @@ mod issuing;
 mod traffic;
 
 const NAMES: &str = "--names";
-const DIGEST: &str = "no bare digest";
+/// In the words of both the agent and the nodes, either of which may be the first to refuse one.
+const DIGEST: &str = "digest";
