@@ -81,6 +81,9 @@ struct Args {
     /// Makes this process the one in which the peers group loads SoftHSM2.
     #[arg(long, hide = true)]
     time_softhsm: bool,
+    /// Makes this process one of those in which the hsm group loads SoftHSM2.
+    #[arg(long, hide = true)]
+    sign_in_token: bool,
     /// Makes this process one of those that the pkcs11 group starts, with so many threads.
     #[arg(long, hide = true)]
     signing_threads: Option<usize>,
@@ -98,6 +101,8 @@ enum Group {
     Sign,
     /// The key server, the cost of the network, a second worker, and a web host's CPU
     Engines,
+    /// A saturated PKCS#11 token with a whole key, through a node
+    Hsm,
     /// A full TLS 1.3 handshake with nginx
     Handshake,
     /// HAProxy, Apache, the ssh-agent door, commands that sign once, and larger RSA keys
@@ -177,6 +182,9 @@ fn run(args: Args) -> Outcome {
     if let Some(threads) = args.signing_threads {
         return pkcs11::serve_as_signer(threads);
     }
+    if args.sign_in_token {
+        return engines::token::serve_as_signer();
+    }
     if args.time_softhsm {
         return peers::softhsm::print_times(args.options.effort());
     }
@@ -218,6 +226,7 @@ impl Group {
             Self::Modexp => modexp::measure(effort).await,
             Self::Sign => sign::measure(effort).await,
             Self::Engines => engines::measure(effort).await,
+            Self::Hsm => engines::token::measure(effort).await,
             Self::Handshake => handshake::measure(effort).await,
             Self::Programs => programs::measure(effort).await,
             Self::Ecdsa => ecdsa::measure(effort).await,

@@ -102,12 +102,14 @@ impl Client {
         }
         let mut keys: Vec<_> =
             catalog.keys.values().filter(|key| key.state != KeyState::Pending).collect();
-        for Key { name, version, .. } in
+        for Key { name, version, hsm_label, .. } in
             keys.extract_if(.., |it| it.placement().is_final()).map(Arc::as_ref)
         {
-            warn!(
-                "the backup leaves out version {version} of {name}: too few of its shares are outside HSMs"
-            );
+            let why = match hsm_label {
+                Some(_) => "it lives whole in HSMs, so only their own backup can hold it",
+                None => "too few of its shares are outside HSMs",
+            };
+            warn!("the backup leaves out version {version} of {name}: {why}");
         }
         let me = self.cluster.identity.key();
         if let Some(key) = keys

@@ -109,6 +109,7 @@ impl fmt::Display for NodeFailure {
             Refused(Refusal::UnknownKey) => "it does not know the key",
             Refused(Refusal::NoShare) => "it has no current share",
             Refused(Refusal::NoEngine) => "its engine or HSM is out of service",
+            Refused(Refusal::NoHsmKey) => "its HSM lacks the key, or holds another under its label",
             Refused(Refusal::Limited) => "the grant's rate is used up",
             Refused(Refusal::Retired) => "it takes this version to be retired",
             Refused(Refusal::Forbidden) => "it forbids this, but its catalog is behind",

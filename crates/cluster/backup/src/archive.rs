@@ -120,6 +120,13 @@ impl Archive {
         versions_to_back_up(self.catalog())
     }
 
+    /// The versions in use that it has no shares of, since HSMs hold them.
+    pub fn left_out(&self) -> impl Iterator<Item = &Key> {
+        let catalog = self.catalog();
+        let versions = catalog.keys_by_name().flat_map(|key| catalog.pinned_versions(key.family));
+        versions.filter(|key| key.placement().is_final()).map(|key| &**key)
+    }
+
     /// How many shares the backup holds of one of its [`Self::versions`], and how many it should.
     pub fn count(&self, key: &Key) -> Count {
         let Sharing { threshold, wanted, ref places } = self.sharings[&key.id];
@@ -145,10 +152,8 @@ impl Archive {
     pub fn require_key(&self, name: &str) -> Result<(), Error> {
         let catalog = self.catalog();
         let key = catalog.key_named(name).filter(|key| key.state != KeyState::Pending);
-        match key.ok_or_else(|| Error::UnknownKey(printable(name)))?.placement().is_final() {
-            true => Err(Error::Confined(name.into())),
-            false => Ok(()),
-        }
+        let key = key.ok_or_else(|| Error::UnknownKey(printable(name)))?;
+        if key.placement().is_final() { Err(Error::left_out(key)) } else { Ok(()) }
     }
 
     /// Decrypts and checks every share, and puts no key together.

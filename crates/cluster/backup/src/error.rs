@@ -28,6 +28,10 @@ pub enum Error {
     UnknownKey(String),
     #[error("the backup has no shares of {0}, which were in HSMs")]
     Confined(String),
+    #[error(
+        "the backup lacks version {version} of {name}, which lives whole in HSMs under the label `{label}`"
+    )]
+    Resident { name: String, version: u32, label: String },
     #[error("the backup has no version {version} of {key}")]
     UnknownVersion { key: String, version: u32 },
     #[error(
@@ -41,6 +45,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// Why a backup has no shares of a key that HSMs hold.
+    pub fn left_out(key: &quorate_catalog::Key) -> Self {
+        match &key.hsm_label {
+            Some(label) => Self::Resident {
+                name: key.name.clone(),
+                version: key.version,
+                label: quorate_wire::printable(label),
+            },
+            None => Self::Confined(key.name.clone()),
+        }
+    }
+
     /// What to try.
     pub fn hint(&self) -> &'static str {
         match self {
@@ -58,6 +74,9 @@ impl Error {
             }
             Self::UnknownKey(_) => "`quorate backup check` lists its keys",
             Self::Confined(_) => "use a backup from before they were confined",
+            Self::Resident { .. } => {
+                "`quorate key adopt` serves it from a token that has it; if this cluster made it, first give it another label"
+            }
             Self::UnknownVersion { .. } => {
                 "`quorate backup check` lists its versions, and --token adds later ones"
             }
@@ -67,7 +86,7 @@ impl Error {
             Self::RivalToken { .. } => {
                 "nothing was changed; leave out the token of a rehearsal, or of a rotation that was abandoned"
             }
-            Self::NoKeys => "make a backup once the cluster has a key",
+            Self::NoKeys => "make a backup once the cluster has a key outside HSMs",
             Self::NotAFingerprint => {
                 "give the one that `quorate backup` printed when it made the file"
             }

@@ -136,6 +136,9 @@ impl Names<'_> {
                     it.recipients.join(", ")
                 )
             }
+            Action::BeginKey(it) if it.residence.is_some() => {
+                format!("serve the key {}", self.new_key(it))
+            }
             Action::BeginKey(it) if it.public_key.is_empty() => {
                 format!("have the nodes generate the key {}", self.new_key(it))
             }
@@ -278,6 +281,9 @@ impl Names<'_> {
         let is_final = members.len() < action.confined.len() + threshold as usize;
         let id = KeyId::try_from(&action.id[..]).ok();
         let keys = self.0.iter().filter_map(|catalog| catalog.keys.get(&id?));
+        if keys.clone().any(|key| key.is_resident()) {
+            return ", whole in their HSMs".into();
+        }
         let was_confined = keys.flat_map(|key| &key.placements).any(|it| !it.confined.is_empty());
         match &action.confined[..] {
             [] if was_confined => ", with no share in an HSM any more".into(),
@@ -299,7 +305,17 @@ impl Names<'_> {
             key.name,
             self.committee(&key.committee)
         );
-        if !key.public_key.is_empty() {
+        let is_generated_in_hsm = key.provenance() == pb::Provenance::GeneratedInHsm;
+        if let Some(pb::Residence { label }) = &key.residence {
+            text += &match key.provenance() {
+                pb::Provenance::Adopted => {
+                    format!(", adopted from their HSMs by the label `{label}`")
+                }
+                _ if is_generated_in_hsm => ", generated whole in their HSM, with no backup".into(),
+                _ => ", imported whole into their HSMs, with no backup".into(),
+            };
+        }
+        if !key.public_key.is_empty() && !is_generated_in_hsm {
             let der = public.and_then(|public| public.to_spki()).unwrap_or(key.public_key.clone());
             text += &format!(", with the public key {}", hashes(&[der]));
         }

@@ -40,6 +40,8 @@ pub struct Key {
     pub provenance: Provenance,
     /// Whether it has had a threshold of 1, at which each node holds the whole key.
     pub was_whole_on_nodes: bool,
+    /// Its label in its nodes' HSMs, if it lives whole in those and has no shares.
+    pub hsm_label: Option<String>,
     /// The only client for which the nodes generate it, or the one that its dealer works from.
     pub relay: Option<IdentityKey>,
     /// The admin who may deal it again alone, until it is pinned.
@@ -128,6 +130,11 @@ impl Key {
     pub fn is_for_ecdsa(&self) -> bool {
         self.uses == Operations::SIGN
             && matches!(self.public.curve(), Some(Curve::P256 | Curve::P384))
+    }
+
+    /// Whether it lives whole in its nodes' HSMs.
+    pub fn is_resident(&self) -> bool {
+        self.hsm_label.is_some()
     }
 
     /// Whether its shares can be used through `CKM_ECDH1_DERIVE`.

@@ -112,6 +112,8 @@ pub struct Catalog {
     family_of: OrdMap<KeyId, KeyId>,
     twins: Twins,
     erased: OrdSet<KeyId>,
+    /// For each version that is or was resident, the nodes that are to destroy it once it is erased.
+    keepers: OrdMap<KeyId, BTreeSet<NodeId>>,
     quorums: OrdMap<CommitteeId, u8>,
 }
 
@@ -274,7 +276,9 @@ impl Catalog {
 
     /// The highest threshold in use. Of so many nodes, one is good.
     pub fn highest_threshold(&self) -> u8 {
-        let placements = self.keys.values().flat_map(|key| &key.placements);
+        // A resident key says nothing of the nodes that do not reach its token.
+        let shared = self.keys.values().filter(|key| !key.is_resident());
+        let placements = shared.flat_map(|key| &key.placements);
         let thresholds = placements.map(|placement| placement.committee.shape().threshold());
         thresholds.max().unwrap_or(self.default_threshold)
     }
@@ -289,11 +293,12 @@ impl Catalog {
             placements: key.placements.clone(),
             succession: key.succession,
         };
+        let shared = self.keys.values().filter(|key| !key.is_resident());
         Roster {
             cluster: self.cluster,
             interval: self.refresh_interval,
             nodes: self.nodes.values().map(|node| (node.id, node.admission.clone())).collect(),
-            keys: self.keys.values().map(|key| (key.id, plan(key))).collect(),
+            keys: shared.map(|key| (key.id, plan(key))).collect(),
             erased: self.erased.iter().copied().collect(),
             quorums: self.quorums.iter().map(|(id, quorum)| (*id, *quorum)).collect(),
         }

@@ -21,7 +21,7 @@ pub enum PublicKey {
 
 impl PublicKey {
     /// The inverse of [`Self::wire_type`] and [`Self::to_bytes`].
-    pub(super) fn from_bytes(key_type: pb::KeyType, bytes: &[u8]) -> Result<Self, ChangeError> {
+    pub fn from_bytes(key_type: pb::KeyType, bytes: &[u8]) -> Result<Self, ChangeError> {
         let curve = match key_type {
             pb::KeyType::Rsa => {
                 return rsa::PublicKey::from_spki(bytes)
@@ -87,6 +87,15 @@ impl PublicKey {
     /// What an RSA-PSS key is held to. Other keys have no restriction.
     pub fn restriction(&self) -> RsaRestriction {
         self.as_rsa().map_or(RsaRestriction::None, rsa::PublicKey::restriction)
+    }
+
+    /// The same numbers, held to the restriction of `other`.
+    #[must_use]
+    pub fn restricted_like(self, other: &Self) -> Self {
+        match self {
+            Self::Rsa(key) => Self::Rsa(key.restricted_to(other.restriction())),
+            Self::Curve(_) | Self::Unborn(_) => self,
+        }
     }
 
     /// The key's type.

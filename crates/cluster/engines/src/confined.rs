@@ -30,19 +30,36 @@ impl Job<Hsm> for Derivation<'_> {
     const SLICE: usize = 4;
 
     fn run(hsm: &Hsm, jobs: &[Self]) -> Result<Vec<Point>, Fault> {
+        if !hsm.config.shares {
+            return Err(Fault::Incapable);
+        }
         Ok(hsm.multiply(jobs[0].anchor, jobs.iter().map(|job| job.point))?)
     }
 }
 
 impl Pool {
-    /// The threads that it takes to keep the HSMs busy.
+    /// The calls that the HSMs serve at once.
     pub fn hsm_sessions(&self) -> usize {
         self.hsms.width
     }
 
+    /// Whether any HSM is for confined shares.
+    pub fn confines(&self) -> bool {
+        self.share_hsms().next().is_some()
+    }
+
+    /// Whether there are such HSMs, and a new share could go into all of them.
+    pub fn can_confine(&self) -> bool {
+        self.confines() && self.share_hsms().all(Member::is_in_service)
+    }
+
+    fn share_hsms(&self) -> impl Iterator<Item = &Member<Hsm>> {
+        self.hsms.members.iter().filter(|member| member.engine.config.shares)
+    }
+
     /// Whether an HSM that is in service has the key, as far as is known.
     pub fn can_serve(&self, anchor: &[u8; 65]) -> bool {
-        self.hsms.members.iter().any(|it| it.is_in_service() && !it.engine.lacks(anchor))
+        self.share_hsms().any(|it| it.is_in_service() && !it.engine.lacks(anchor))
     }
 
     /// The points times a confined share, one after another. `offsets` are their products with the
@@ -75,15 +92,15 @@ impl Pool {
 
     /// Puts a private key into every HSM, or into none. The error is for people.
     pub fn store(&self, label: &str, private: &Secret) -> Result<(), String> {
-        if self.hsms.members.is_empty() {
+        if !self.confines() {
             return Err("node.toml names no HSM for shares".into());
         }
-        for member in &self.hsms.members {
+        for member in self.share_hsms() {
             if let State::Failed(why) | State::Disabled(why) = member.report().state {
                 return Err(format!("{}: {why}", member.name));
             }
         }
-        for (at, member) in self.hsms.members.iter().enumerate() {
+        for (at, member) in self.share_hsms().enumerate() {
             let Err(error) = member.engine.store(label, private) else { continue };
             let why = format!("{}: {error}", member.name);
             // A token that is full can still use the keys that it has.
@@ -91,7 +108,7 @@ impl Pool {
                 member.take_out(error.into());
             }
             // The next try brings another key. A sweep takes this one if it stays.
-            for earlier in &self.hsms.members[..at] {
+            for earlier in self.share_hsms().take(at) {
                 let _ = earlier.engine.discard(label, private);
             }
             return Err(why);

@@ -14,13 +14,15 @@ mod hsm;
 mod member;
 mod pool;
 mod reference;
+mod resident;
 mod scheduler;
 mod self_test;
 #[cfg(test)]
 mod tests;
 
 pub use cross_check::{Fraction, Scrutiny};
-pub use hsm::{Hsm, HsmConfig, HsmError};
+pub use hsm::{Hsm, HsmConfig, HsmError, Unfit};
 pub use member::{Report, State};
 pub use pool::{Pool, Settings, StartError};
+pub use resident::{HsmTask, Unserved};
 pub use scheduler::Withheld;

@@ -69,7 +69,7 @@ impl Pool {
         &Settings { workers, cross_check, hsms, .. }: &Settings<'_>,
     ) -> Result<Arc<Self>, StartError> {
         let cpus = engines.into_iter().map(|(name, engine)| Member::new(name, engine, workers));
-        let hsms = hsms.iter().filter(|hsm| hsm.config.shares);
+        let hsms = hsms.iter().filter(|hsm| hsm.config.shares || hsm.config.holds_keys());
         let hsms =
             Vec::from_iter(hsms.map(|hsm| Member::new(&hsm.name(), hsm.clone(), hsm.sessions())));
         let pool = Arc::new(Self {

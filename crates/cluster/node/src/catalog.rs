@@ -8,6 +8,7 @@ use quorate_audit::Log;
 use quorate_catalog::{
     Catalog, ChangeError, ChangeHash, Evidence, Ledger, LedgerFile, OwnShares, Received,
 };
+use quorate_engines::Pool;
 use quorate_fs::FileError;
 use quorate_protocol::NodeId;
 use quorate_wire::pb::SignedChange;
@@ -18,6 +19,7 @@ use tracing::{info, warn};
 
 use crate::blocking;
 use crate::epochs::Snapshot;
+use crate::resident::Holdings;
 
 /// How long a peer's word on its head counts. Without a limit, a thief could collect the word of
 /// `k` nodes, one break-in at a time.
@@ -31,8 +33,8 @@ pub(crate) struct SharedCatalog {
     unsaved: Mutex<Option<String>>,
     /// What each other node last signed for, and when.
     heads: Mutex<BTreeMap<NodeId, (ChangeHash, Instant)>>,
-    /// The audit log and the epochs' snapshots. Both start from the catalog, and so come later.
-    attached: OnceLock<(Arc<Log>, watch::Receiver<Snapshot>)>,
+    /// The audit log, the epochs' snapshots and the HSMs, which come after the catalog.
+    attached: OnceLock<(Arc<Log>, watch::Receiver<Snapshot>, Arc<Pool>)>,
 }
 
 /// What became of changes that the node was given.
@@ -70,9 +72,14 @@ impl SharedCatalog {
         }
     }
 
-    /// Connects the audit log and the epochs. It must come before any change is accepted.
-    pub(crate) fn attach(&self, audit: Arc<Log>, snapshots: watch::Receiver<Snapshot>) {
-        let _ = self.attached.set((audit, snapshots));
+    /// Connects the audit log, the epochs and the HSMs. It must come before any change is accepted.
+    pub(crate) fn attach(
+        &self,
+        audit: Arc<Log>,
+        snapshots: watch::Receiver<Snapshot>,
+        pool: Arc<Pool>,
+    ) {
+        let _ = self.attached.set((audit, snapshots, pool));
     }
 
     pub(crate) fn current(&self) -> Arc<Catalog> {
@@ -116,10 +123,10 @@ impl SharedCatalog {
     }
 
     pub(crate) fn accept_blocking(&self, changes: Vec<SignedChange>) -> Accepted {
-        let (audit, snapshots) = self.attached.get().expect("the node has started");
+        let (audit, snapshots, pool) = self.attached.get().expect("the node has started");
         let (ledger, file) = &mut *self.lock();
         let (heads, shares) = (self.recent_heads(), snapshots.borrow().shares.clone());
-        let shares: Option<&dyn OwnShares> = Some(&*shares);
+        let shares: Option<&dyn OwnShares> = Some(&Holdings(&shares, pool));
         let evidence = Evidence { heads: &heads, shares, ..Evidence::at(unix_time()) };
         let (revision, count, earlier) =
             (ledger.revision(), ledger.changes().len(), ledger.catalog().clone());

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use quorate_catalog::Catalog;
 use quorate_protocol::epoch::{self, EpochManager, Holding, Keyring, Output, Report};
-use quorate_protocol::{KeyId, NodeId};
+use quorate_protocol::{KeyId, NodeId, Secret};
 use rand::TryRng;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tonic::Status;
@@ -176,6 +176,23 @@ impl Epochs {
     pub(crate) async fn generate(&self, request: Vec<u8>) -> Result<Vec<u8>, Status> {
         check_creation_message(&request)?;
         self.answer(move |manager, now| manager.generate(&request, now)).await
+    }
+
+    pub(crate) async fn renew_idle_link(&self) -> Result<(), Status> {
+        self.answer(|manager, now| {
+            manager.renew_idle_link(now);
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) async fn open_whole_key(
+        &self,
+        key: KeyId,
+        sealed: Vec<u8>,
+    ) -> Result<Secret, Status> {
+        check_creation_message(&sealed)?;
+        self.answer(move |manager, _| manager.open_whole_key(key, &sealed)).await
     }
 
     /// Answers an admin who is making keys, once any new share is on disk and ready to serve.

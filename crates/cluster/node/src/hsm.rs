@@ -1,4 +1,4 @@
-//! The keys that stand for this node's confined shares: naming them, and destroying them.
+//! Naming the keys that stand for this node's confined shares, and destroying those and resident keys.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -59,8 +59,9 @@ fn sweep(node: &Node) {
     let live = shares.all().filter(|(key, share)| !has_ended(&catalog, *key, share.placement));
     let anchors = live.filter_map(|(_, share)| share.anchor().copied());
     node.pool.sweep(&anchors.collect(), |label| {
-        let own = read_label(node.me, label);
-        own.is_some_and(|(key, placement)| has_ended(&node.catalog.current(), key, placement))
+        let (catalog, own) = (node.catalog.current(), read_label(node.me, label));
+        own.is_some_and(|(key, placement)| has_ended(&catalog, key, placement))
+            || catalog.dooms_label(label, node.me)
     });
 }
 

@@ -25,6 +25,7 @@ mod queue;
 mod reload;
 mod renewals;
 mod reply;
+mod resident;
 mod seal;
 mod server;
 mod service;
@@ -148,7 +149,7 @@ async fn serve(
     // Only now, so that a folder that is refused stays as it was.
     let audit_folder = quorate_audit::folder_of(dir);
     let audit = Arc::new(Log::start(audit_folder.clone(), identity.clone(), config.audit_len()));
-    catalog.attach(audit.clone(), epochs.snapshots());
+    catalog.attach(audit.clone(), epochs.snapshots(), pool.clone());
     let ordering = Arc::new(Ordering::new(me, folder.raft_file(), catalog.clone(), peers.clone()));
     let node = monitor.node.get_or_init(|| {
         Arc::new(Node {
@@ -180,6 +181,8 @@ async fn serve(
         never = audit::seek_witnesses(&node.audit, &peers) => Ok(never),
         never = signing::keep_paired(node, &peers) => Ok(never),
         never = hsm::keep_swept(node) => Ok(never),
+        never = resident::keep_reviewed(node) => Ok(never),
+        never = resident::keep_link_fresh(node) => Ok(never),
         never = ordering.supervise() => Ok(never),
         error = watch_own_identity(folder, me, &catalog) => Err(error),
         _ = manager_stopped => Err(Error::ManagerStopped),

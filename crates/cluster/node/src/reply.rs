@@ -139,5 +139,6 @@ pub(crate) fn word(refusal: Refusal) -> &'static str {
         Refusal::Limited => "limited",
         Refusal::NoEngine => "no-engine",
         Refusal::Forbidden => "forbidden",
+        Refusal::NoHsmKey => "no-hsm-key",
     }
 }

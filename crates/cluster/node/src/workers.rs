@@ -35,6 +35,8 @@ pub(crate) enum JobKind {
     /// A partial result, which can share the engine's lanes with others.
     Partial(Work),
     Alone(Box<dyn FnOnce(Reply) + Send>),
+    /// As [`Self::Alone`], and it waits for an HSM.
+    InHsm(Box<dyn FnOnce(Reply) + Send>),
 }
 
 impl Workers {
@@ -48,10 +50,11 @@ impl Workers {
             }
             queue
         };
-        let sessions = Some(pool.hsm_sessions()).filter(|sessions| *sessions > 0);
+        // Two for each session, so that it has its next call while a result is being verified.
+        let hsm_threads = Some(2 * pool.hsm_sessions()).filter(|threads| *threads > 0);
         Self {
             queue: start("worker", threads, Pool::share_widths),
-            hsm_queue: sessions.map(|sessions| start("hsm-worker", sessions, |_| &[1])),
+            hsm_queue: hsm_threads.map(|threads| start("hsm-worker", threads, |_| &[1])),
         }
     }
 
@@ -63,7 +66,11 @@ impl Workers {
 
     /// Queues the job. If there is no room, the caller with most jobs hears "busy" at once.
     pub(crate) fn submit(&self, job: Job) {
-        let needs_hsm = matches!(&job.kind, JobKind::Partial(work) if work.needs_hsm());
+        let needs_hsm = match &job.kind {
+            JobKind::Partial(work) => work.needs_hsm(),
+            JobKind::Alone(_) => false,
+            JobKind::InHsm(_) => true,
+        };
         let queue = self.hsm_queue.as_ref().filter(|_| needs_hsm).unwrap_or(&self.queue);
         let refused = queue.0.lock().unwrap().push(job.reply.charge.account().caller, job);
         match refused {
@@ -82,7 +89,7 @@ fn take(widths: &[usize], (queue, wake): &Queue) -> Vec<Job> {
     let more = match &first.kind {
         JobKind::Partial(Work { task: Task::Rsa(..), .. }) => filled - 1,
         JobKind::Partial(_) => widths[0] - 1,
-        JobKind::Alone(_) => 0,
+        JobKind::Alone(_) | JobKind::InHsm(_) => 0,
     };
     [first].into_iter().chain(std::iter::from_fn(|| queue.pop()).take(more)).collect()
 }
@@ -96,7 +103,7 @@ fn work(pool: &Pool, widths: Widths, queue: &Queue) {
             match kind {
                 _ if now >= deadline => reply.refuse(Refusal::Busy),
                 JobKind::Partial(work) => batch.push((work, reply)),
-                JobKind::Alone(step) => others.push((step, reply)),
+                JobKind::Alone(step) | JobKind::InHsm(step) => others.push((step, reply)),
             }
         }
 

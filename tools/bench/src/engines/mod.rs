@@ -1,6 +1,7 @@
 //! A node as a shared accelerator: the key server, what the network costs, and what a host saves.
 
 mod flood;
+pub(super) mod token;
 
 use quorate::failure::Outcome;
 use quorate_client::{Hash, SignPadding};

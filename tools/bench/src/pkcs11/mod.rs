@@ -1,6 +1,6 @@
 //! What the PKCS#11 module adds to a signature, and how it copes with many keys and many threads.
 
-mod signers;
+pub(crate) mod signers;
 
 use std::ops::Range;
 use std::time::Instant;

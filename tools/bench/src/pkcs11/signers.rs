@@ -81,8 +81,7 @@ pub(crate) fn serve_as_signer(threads: usize) -> Outcome {
     let module = Module::load(&libraries::path(libraries::PKCS11)?)?;
     let login = module.log_in(&Pin::from_text(pin.as_bytes()).map_err(broken)?)?;
     let key = login.private_key(&key_name(0))?;
-    for line in lines {
-        let end = Instant::now() + Duration::from_millis(line?.parse().map_err(broken)?);
+    answer_orders(lines, |end| {
         let sign = || {
             let (session, mut count) = (module.session()?, 0);
             while count == 0 || Instant::now() < end {
@@ -91,11 +90,21 @@ pub(crate) fn serve_as_signer(threads: usize) -> Outcome {
             }
             Ok(count)
         };
-        let count: Outcome<u64> = std::thread::scope(|scope| {
+        std::thread::scope(|scope| {
             let running: Vec<_> = (0..threads).map(|_| scope.spawn(sign)).collect();
             running.into_iter().map(|thread| thread.join().expect("signing does not panic")).sum()
-        });
-        streams::print(format!("{}\n", count?))?;
+        })
+    })
+}
+
+/// For each line, has `sign_until` sign for so many milliseconds, and writes its count.
+pub(crate) fn answer_orders(
+    lines: impl Iterator<Item = std::io::Result<String>>,
+    sign_until: impl Fn(Instant) -> Outcome<u64>,
+) -> Outcome {
+    for line in lines {
+        let end = Instant::now() + Duration::from_millis(line?.parse().map_err(broken)?);
+        streams::print(format!("{}\n", sign_until(end)?))?;
     }
     Ok(())
 }

@@ -110,6 +110,9 @@ impl Admin {
                     self.obtain_consent(&risks)?;
                     agreed = risks;
                 }
+                if race == 1 {
+                    super::resident::warn_of_leftovers(&base, &change);
+                }
                 if !Box::pin(self.suffices_alone(&base, &mut change)).await {
                     let waiting = Box::pin(self.find_waiting(&change, &base)).await?;
                     // The last approval of an earlier run's proposal may have come just now.

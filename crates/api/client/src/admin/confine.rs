@@ -6,7 +6,6 @@ use std::time::Duration;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::epoch::Placement;
 use quorate_protocol::{Committee, KeyId, NodeId};
-use quorate_wire::pb::engine::State;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
@@ -56,6 +55,9 @@ pub(super) fn target(
     committee: &Committee,
     confining: Option<&Confining>,
 ) -> Result<Placement, Error> {
+    if key.is_resident() {
+        return super::resident::target(key, committee, confining.is_some());
+    }
     let confined: BTreeSet<_> = match confining {
         Some(confining) => node_ids(catalog, &confining.nodes)?.into_iter().collect(),
         None => {
@@ -89,11 +91,8 @@ pub(super) fn check_move(
 
 /// A quorum could go ahead without a node whose HSM is out, and that node would be left with no share.
 pub(super) fn require_hsms(survey: &Survey, key: &Key, target: &Placement) -> Result<(), Error> {
-    let lacks_hsm = |node: &&NodeId| {
-        let engines = survey.answers.get(node).into_iter().flat_map(|it| &it.status.engines);
-        let states = Vec::from_iter(engines.filter(|it| it.is_hsm).map(|it| it.state()));
-        states.is_empty() || states.iter().any(|state| *state != State::InService)
-    };
+    let lacks_hsm =
+        |node: &&NodeId| survey.answers.get(node).is_none_or(|it| !it.status.can_confine);
     match target.confined.iter().find(lacks_hsm) {
         Some(node) if key.suits_hsm() && target.committee.contains(*node) => {
             Err(Error::Refused(Reason::NoHsm { node: survey.catalog.node_name(*node) }))

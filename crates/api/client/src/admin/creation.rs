@@ -31,6 +31,8 @@ pub(super) struct Announcement {
     pub(super) origin: Option<SharingId>,
     /// The SSH key of the admin who may deal it again with no approval, if one may.
     pub(super) dealer: Option<String>,
+    /// Set if it is to live whole in HSMs.
+    pub(super) residence: Option<pb::Residence>,
     /// What it was in a backup, if it comes from one.
     former: Option<Key>,
     pub(super) rotation: Option<Rotation>,
@@ -63,6 +65,7 @@ impl Announcement {
             certificates: Vec::new(),
             origin: None,
             dealer: None,
+            residence: None,
             former: None,
             rotation: None,
         }
@@ -87,8 +90,10 @@ impl Announcement {
         }
     }
 
-    pub(super) fn pin(&self, public: &PublicKey, origin: SharingId) -> Action {
-        let (public_key, sharing) = (public.to_bytes(), origin.to_vec());
+    /// A resident key has no `origin`.
+    pub(super) fn pin(&self, public: &PublicKey, origin: impl Into<Option<SharingId>>) -> Action {
+        let sharing = origin.into().map(SharingId::to_vec).unwrap_or_default();
+        let public_key = public.to_bytes();
         let signs_from = match self.rotation.filter(|rotation| rotation.delay > 0) {
             Some(it) => quorate_wire::unix_time().saturating_add(it.lag).saturating_add(it.delay),
             None => self.former.as_ref().map_or(0, |former| former.signs_from),
@@ -148,6 +153,7 @@ impl Announcement {
                 _ => relay.to_vec(),
             },
             dealer: self.dealer.clone().unwrap_or_default(),
+            residence: self.residence.clone(),
         };
         if let Some(Rotation { family, number, delay, .. }) = self.rotation {
             let (begin, key) = (Some(begin), family.to_vec());

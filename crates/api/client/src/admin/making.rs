@@ -11,7 +11,7 @@ use std::sync::Arc;
 use quorate_catalog::{Action, Catalog, Key, KeyState, Operations, PublicKey};
 use quorate_protocol::epoch::dealer;
 use quorate_protocol::scheme::Dealt;
-use quorate_protocol::{Committee, NodeId, rsa};
+use quorate_protocol::{Committee, NodeId, Secret, rsa};
 use quorate_types::KeyType;
 use quorate_wire::IdentityKey;
 use quorate_wire::pb::{self, Provenance};
@@ -32,8 +32,10 @@ pub(super) struct Making {
     pub(super) committee: Committee,
     /// Its shares, if it has been whole in this process. Otherwise the nodes generate it.
     pub(super) dealt: Option<Dealt>,
+    /// The whole key, if that is on its way into HSMs.
+    pub(super) private: Option<Secret>,
     /// Whether any key of its type will do, since nobody has asked for a particular one.
-    is_fresh: bool,
+    pub(super) is_fresh: bool,
 }
 
 /// Pins, by the nodes that signed for their shares. A node attests to a change only if it holds
@@ -101,10 +103,12 @@ impl Admin {
         let mut open = BTreeMap::<Committee, Vec<&Making>>::new();
         let mut made = Vec::new();
         for making in keys {
-            if making.take_up(&survey.catalog, self.cluster.identity.key())? {
-                open.entry(making.committee.clone()).or_default().push(making);
-            } else {
+            if !making.take_up(&survey.catalog, self.cluster.identity.key())? {
                 made.push(survey.catalog.keys[&making.key.id].clone());
+            } else if making.key.residence.is_some() {
+                Box::pin(self.finish_resident(making)).await?;
+            } else {
+                open.entry(making.committee.clone()).or_default().push(making);
             }
         }
         Box::pin(self.cluster.confirm_pins(&made)).await?;
@@ -145,7 +149,7 @@ impl Admin {
         }
     }
 
-    async fn pin(
+    pub(super) async fn pin(
         &self,
         pins: &[Action],
         committee: &Committee,
@@ -199,7 +203,17 @@ impl Making {
 
     /// A key from [`Self::announce`].
     pub(super) fn fresh(key: Announcement, committee: Committee) -> Self {
-        Self { key, committee, dealt: None, is_fresh: true }
+        Self { key, committee, dealt: None, private: None, is_fresh: true }
+    }
+
+    /// A key that is to live whole in HSMs.
+    pub(super) fn resident(
+        key: Announcement,
+        committee: Committee,
+        private: Option<Secret>,
+    ) -> Self {
+        let is_fresh = key.provenance == Provenance::GeneratedInHsm;
+        Self { key, committee, dealt: None, private, is_fresh }
     }
 
     /// A whole key that has been split.
@@ -208,8 +222,13 @@ impl Making {
         catalog: &Catalog,
         committee: &Committee,
     ) -> Self {
-        let mut making =
-            Self { key, committee: committee.clone(), dealt: Some(dealt), is_fresh: false };
+        let mut making = Self {
+            key,
+            committee: committee.clone(),
+            dealt: Some(dealt),
+            private: None,
+            is_fresh: false,
+        };
         making.name_sharing(catalog);
         making
     }
@@ -261,7 +280,7 @@ impl Making {
             && match (is_pending(key), &key.public) {
                 (false, _) => true,
                 (true, PublicKey::Unborn(_)) => key.relay == Some(relay),
-                (true, _) if key.dealer.is_some() => {
+                (true, _) if key.dealer.is_some() || key.is_resident() => {
                     key.relay == Some(relay) && key.provenance == self.key.provenance
                 }
                 (true, _) => key.origin == self.key.origin,
@@ -319,9 +338,16 @@ pub(super) fn find_made(
 
 /// How `key` differs from the one that is `wanted`, in words.
 fn difference(key: &Key, wanted: &Announcement, is_fresh: bool) -> Option<String> {
-    let key_type = key.public.key_type();
+    let (key_type, is_adopted) = (key.public.key_type(), key.provenance == Provenance::Adopted);
     if (key_type, key.uses) != (wanted.public.key_type(), wanted.uses) {
         Some(format!("is of type {key_type}, for {}", key.uses))
+    } else if key.is_resident() != wanted.residence.is_some() {
+        Some(if key.is_resident() { "lives whole in HSMs" } else { "has shares" }.into())
+    } else if is_adopted != (wanted.provenance == Provenance::Adopted) {
+        Some(if is_adopted { "was adopted" } else { "was not adopted" }.into())
+    } else if is_adopted && key.hsm_label.as_ref() != wanted.residence.as_ref().map(|it| &it.label)
+    {
+        Some("has another label".into())
     } else if is_fresh {
         (key.provenance == Provenance::Imported).then(|| "was imported".into())
     } else {

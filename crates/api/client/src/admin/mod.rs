@@ -23,6 +23,7 @@ mod proposals;
 mod refresh;
 mod repair;
 mod repeat;
+mod resident;
 mod restore;
 mod retire;
 mod review;

@@ -92,11 +92,13 @@ impl Admin {
         };
         let mut due = moves.clone();
         due.retain(|each| is_due(&catalog, each) || is_renewal(each));
+        Box::pin(self.check_resident_moves(&due)).await?;
         let ids: Vec<_> = moves.iter().map(|(id, _)| *id).collect();
         let survey = Survey::take(&self.cluster, about(&ids)).await?;
         for batch in begin_moves(&survey, &due, confining)?.chunks(BATCH_LEN) {
             let _ = self.commit_to_majority(|_| Ok(batch.to_vec())).await?;
         }
+        due.retain(|(id, _)| !catalog.keys[id].is_resident());
         due.sort_by(|(_, a), (_, b)| a.committee.cmp(&b.committee));
         due.dedup_by(|(_, a), (_, b)| a == b);
         for (id, target) in &due {
@@ -215,7 +217,9 @@ fn check_move(
     placement: &Placement,
     confining: Option<&Confining>,
 ) -> Result<(), Error> {
-    let Some(key) = survey.catalog.keys.get(&id) else { return Ok(()) };
+    let Some(key) = survey.catalog.keys.get(&id).filter(|key| !key.is_resident()) else {
+        return Ok(());
+    };
     let target = &placement.committee;
     survey.require(target, survey.catalog.quorum(target))?;
     confine::check_move(survey, key, placement, confining)?;

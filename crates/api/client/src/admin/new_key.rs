@@ -14,7 +14,7 @@ use crate::Error;
 /// A whole key, on its way into the cluster.
 pub struct NewKey {
     pub(super) announcement: Announcement,
-    private: Secret,
+    pub(super) private: Secret,
 }
 
 impl NewKey {

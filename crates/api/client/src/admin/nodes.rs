@@ -159,6 +159,7 @@ impl Admin {
             let mut others = survey.certified(key.id, placement);
             others.retain(|(other, _)| *other != node);
             key.state != KeyState::Pending
+                && !key.is_resident()
                 && placement.committee.contains(node)
                 && others.len() < placement.committee.shape().threshold().into()
         };

@@ -72,6 +72,12 @@ fn risk(catalog: &Catalog, action: &Action) -> Option<String> {
     };
     let in_words = |key: &Key| format!("version {} of {}", key.version, key.name);
     match action {
+        Action::EraseKey(key) if latest(&key.id)?.provenance == pb::Provenance::Adopted => {
+            Some(format!(
+                "drop the key {} from the cluster, and leave it in its HSMs",
+                latest(&key.id)?.name
+            ))
+        }
         Action::EraseKey(key) => {
             Some(format!("destroy the key {} for good", latest(&key.id)?.name))
         }
@@ -95,7 +101,9 @@ fn risk(catalog: &Catalog, action: &Action) -> Option<String> {
             };
             Some(format!("stop all use of {what} from {time}{loss}"))
         }
-        Action::MoveKey(target) => risk_of_move(catalog, version(&target.id)?, target),
+        Action::MoveKey(target) => {
+            risk_of_move(catalog, version(&target.id).filter(|key| !key.is_resident())?, target)
+        }
         Action::Configure(settings) => {
             let (from, to) = (catalog.default_threshold, settings.default_threshold?);
             lower_threshold("each new key", from, to)

@@ -17,6 +17,7 @@ use super::confine::risk_of_stranding;
 use super::{Admin, POLL_INTERVAL, key_named};
 use crate::channel::reason;
 use crate::cluster::Cluster;
+use crate::error::Reason;
 use crate::gather::{CALL_TIMEOUT, Needed};
 use crate::survey::{About, Survey};
 use crate::{Error, Key};
@@ -37,6 +38,12 @@ impl Key {
     /// returns this key's. It needs a grant to refresh, and no admin.
     pub async fn refresh(&self) -> Result<u64, Error> {
         let (cluster, id) = (&self.cluster, self.facts.id);
+        if self.facts.is_resident() {
+            return Err(Error::Refused(Reason::NoShares {
+                name: self.name().into(),
+                operation: "refresh",
+            }));
+        }
         let usual = Needed::Quorum(&self.facts.placement().committee);
         let mut survey = Survey::take_from(cluster, usual, About::AllKeys).await?;
         let catalog = survey.catalog.clone();
@@ -98,7 +105,10 @@ struct Request {
 
 impl<'a> Refresh<'a> {
     fn new(catalog: &'a Catalog, named: KeyId, committee: &'a Committee, survey: &Survey) -> Self {
-        let pinned = catalog.keys.values().filter(|key| key.state != KeyState::Pending);
+        let pinned = catalog
+            .keys
+            .values()
+            .filter(|key| key.state != KeyState::Pending && !key.is_resident());
         let keys = pinned.filter(|key| key.placement().committee == *committee).map(|key| {
             let before = survey.latest(key.id, key.placement()).map_or(0, |latest| latest.epoch);
             (key.id, key.placement(), before)

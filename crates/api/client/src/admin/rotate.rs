@@ -154,6 +154,9 @@ fn check_rotatable(key: &Key) -> Result<&quorate_protocol::curve::PublicKey, Err
         (_, None) => {
             Err(Error::Refused(Reason::DoesNotRotate { name: name.into(), uses: key.uses }))
         }
+        _ if key.is_resident() => {
+            Err(Error::Refused(Reason::NoShares { name: name.into(), operation: "rotate" }))
+        }
         _ if key.is_moving() => Err(Error::Refused(Reason::MoveUnfinished { name: name.into() })),
         _ if shape.nodes() < shape.multipliers() => Err(Error::Refused(Reason::TooFewToRotate {
             threshold: shape.threshold(),

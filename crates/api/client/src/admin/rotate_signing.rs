@@ -54,8 +54,14 @@ impl Admin {
         let mut key = Making::announce(name, key_type, Some(parent.uses))?;
         key.rotation = Some(Rotation { family, number, delay, lag });
         let committee = &parent.placement().committee;
-        let mut making = [Making::fresh(key, committee.clone())];
-        making[0].generate_if_rsa(&catalog)?;
+        let mut making = if parent.is_resident() {
+            self.require_key_hsms(committee).await?;
+            [Making::resident(key.generated_in_hsm(), committee.clone(), None)]
+        } else {
+            let mut making = Making::fresh(key, committee.clone());
+            making.generate_if_rsa(&catalog)?;
+            [making]
+        };
         if let quorate_catalog::PublicKey::Rsa(new) = &mut making[0].key.public {
             *new = new.clone().restricted_to(parent.public.restriction());
         }
@@ -79,7 +85,9 @@ fn check_rotatable(key: &Key) -> Result<(), Error> {
         }
         _ if key.is_moving() => Err(Error::Refused(Reason::MoveUnfinished { name })),
         // A new key is generated in software, so its shares would leave their HSMs unasked.
-        _ if !key.placement().confined.is_empty() => Err(Error::Refused(Reason::Confined { name })),
+        _ if !key.placement().confined.is_empty() && !key.is_resident() => {
+            Err(Error::Refused(Reason::Confined { name }))
+        }
         KeyState::Active => Ok(()),
     }
 }

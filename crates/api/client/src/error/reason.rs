@@ -37,6 +37,12 @@ pub enum Reason {
     CouldStrand { safe: usize, name: String },
     #[error("{node} has no HSM, or one that is out of service")]
     NoHsm { node: String },
+    #[error("{node} cannot serve the key from an HSM: {why}")]
+    NotInHsm { node: String, why: String },
+    #[error("{name} lives whole in HSMs and cannot leave them, so it cannot be split")]
+    CannotLeaveHsms { name: String },
+    #[error("{name} lives whole in HSMs, and has no shares to {operation}")]
+    NoShares { name: String, operation: &'static str },
     #[error("another admin has just changed {key}")]
     KeyChanged { key: String },
     #[error("that names no single branch")]
@@ -177,6 +183,12 @@ impl Reason {
                 "add an [[hsm]] to its node.toml, or see `quorate status`; `quorate key reshare \
                  --no-hsm` confines no share"
             }
+            Self::NotInHsm { .. } => {
+                "see `quorate status`; a key that is generated or adopted must be in a token that the \
+                 node reaches, and only `quorate key import --hsm` puts one into separate tokens"
+            }
+            Self::CannotLeaveHsms { .. } => "--nodes alone changes the nodes that serve it",
+            Self::NoShares { .. } => "change to a new key, or `quorate key rotate` one that signs",
             Self::NoSuchBranch => "copy the hash of a tip",
             Self::MergeKeepsLostVersion { .. } | Self::MergeLosesVersion { .. } => {
                 "keep the other branch"

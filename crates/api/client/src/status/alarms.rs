@@ -108,16 +108,18 @@ fn of_keys(keys: &[KeyStatus]) -> Vec<Alarm> {
             _ => Some(names.join(", ")),
         }
     };
-    let unusable =
-        named(|key| key.state != KeyPhase::Pending && key.spare_nodes < 0).map(|names| {
-            let advice =
-                "bring back the nodes that are down, with their folders; wipe none of them";
-            alarm(
-                AlarmKind::KeyUnusable,
-                format!("too few nodes hold current shares of {names}"),
-                advice,
-            )
-        });
+    let unserved = named(|key| is_unusable(key) && key.resident.is_some()).map(|names| {
+        let advice = "bring back its nodes, or mend their HSMs as the other alarms say";
+        alarm(AlarmKind::KeyUnusable, format!("no node can serve {names} from an HSM"), advice)
+    });
+    let unusable = named(|key| is_unusable(key) && key.resident.is_none()).map(|names| {
+        let advice = "bring back the nodes that are down, with their folders; wipe none of them";
+        alarm(
+            AlarmKind::KeyUnusable,
+            format!("too few nodes hold current shares of {names}"),
+            advice,
+        )
+    });
     let moving = named(|key| key.state == KeyPhase::Moving).map(|names| {
         let advice =
             "repeat the command that began it, with --write-off if a departing node is gone";
@@ -131,7 +133,11 @@ fn of_keys(keys: &[KeyStatus]) -> Vec<Alarm> {
         let advice = "repeat the import, or run `quorate key delete NAME --now`";
         alarm(AlarmKind::KeyPending, format!("the dealing of {names} is not complete"), advice)
     });
-    [unusable, moving, pending].into_iter().flatten().collect()
+    [unusable, unserved, moving, pending].into_iter().flatten().collect()
+}
+
+fn is_unusable(key: &KeyStatus) -> bool {
+    key.state != KeyPhase::Pending && key.spare_nodes < 0
 }
 
 /// The alarms for what waits to be erased, and for the versions that are not their key's latest.
@@ -230,7 +236,7 @@ fn refresh_goes_on_without(node: NodeId, survey: &Survey) -> bool {
         let answer = survey.answers.get(member);
         answer.is_some_and(|it| it.status.alarms.iter().all(|it| it.kind() != Kind::RefreshPaused))
     };
-    let keys = survey.catalog.keys.values();
+    let keys = survey.catalog.keys.values().filter(|key| !key.is_resident());
     let committees = keys.map(|key| &key.placement().committee).filter(|it| it.contains(node));
     let has_quorum = |it: &Committee| {
         it.members().iter().filter(sees_no_pause).count() >= survey.catalog.quorum(it).into()
@@ -309,7 +315,8 @@ fn explain(catalog: &Catalog, reporter: &str, raised: &pb::Alarm) -> Alarm {
         Kind::HsmKeyMissing => alarm(
             AlarmKind::HsmKeyMissing,
             format!("on {reporter}, {detail}"),
-            "put the right token back, or give it new shares with `quorate key reshare --hsm`",
+            "put the right token back, repeat `quorate key import --hsm` for a whole key, or give it new \
+             shares with `quorate key reshare --hsm`",
         ),
         Kind::Unspecified => alarm(
             AlarmKind::Unknown,

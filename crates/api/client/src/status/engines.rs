@@ -53,7 +53,8 @@ impl EngineStatus {
 
 impl HsmStatus {
     pub(super) fn new(survey: &Survey, key: &Key) -> Option<Self> {
-        let placement = Some(key.placement()).filter(|it| !it.confined.is_empty())?;
+        let placement =
+            Some(key.placement()).filter(|it| !it.confined.is_empty() && !key.is_resident())?;
         let (dealers, shape) = (placement.dealers().count(), placement.committee.shape());
         let is_free = !placement.is_final() && !survey.is_stranded(key.id, survey.serving(key));
         Some(Self {

@@ -7,7 +7,7 @@ use quorate_wire::{printable, unix_time};
 use serde::Serialize;
 
 use super::words::{KeyPhase, Origin, VersionPhase};
-use super::{HsmStatus, SigningStatus};
+use super::{HsmStatus, ResidentStatus, SigningStatus};
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
 use crate::{Client, Error, KeyType};
@@ -40,6 +40,8 @@ pub struct KeyStatus {
     pub signing: Option<SigningStatus>,
     /// What its shares in HSMs allow. `None` if it has none there.
     pub hsm: Option<HsmStatus>,
+    /// Where it is, if it lives whole in HSMs.
+    pub resident: Option<ResidentStatus>,
 }
 
 /// All that `quorate key show` says of a key.
@@ -140,6 +142,7 @@ impl VersionStatus {
 
 fn was_whole(key: &Key) -> bool {
     key.was_whole_on_nodes
+        || key.is_resident()
         || matches!(
             key.provenance,
             Provenance::Imported | Provenance::GeneratedByAdmin | Provenance::Restored
@@ -163,10 +166,11 @@ impl KeyStatus {
             threshold: target.shape().threshold(),
             nodes: survey.catalog.node_names(target.members().iter().copied()),
             version: key.version,
-            epoch: survey.latest(key.id, serving).map(|latest| latest.epoch),
+            epoch: survey.latest(key.id, serving).filter(|_| !key.is_resident()).map(|it| it.epoch),
             spare_nodes: holders as i32 - i32::from(serving.committee.shape().threshold()),
             signing: key.is_for_ecdsa().then(|| SigningStatus::new(survey, key, holders)),
             hsm: HsmStatus::new(survey, key),
+            resident: ResidentStatus::new(survey, key),
         }
     }
 }
@@ -208,6 +212,7 @@ impl Client {
             origin: match versions().next().unwrap_or(key).provenance {
                 Provenance::Imported => Origin::Imported,
                 Provenance::Restored => Origin::Restored,
+                Provenance::Adopted => Origin::Adopted,
                 _ => Origin::Generated,
             },
             was_whole_on_nodes: versions().any(|it| it.was_whole_on_nodes),

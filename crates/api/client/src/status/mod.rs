@@ -8,6 +8,7 @@ mod engines;
 mod expiry;
 mod keys;
 mod reach;
+mod resident;
 mod signing;
 mod words;
 
@@ -25,6 +26,7 @@ pub use self::alarms::Alarm;
 pub use self::engines::{EngineStatus, HsmStatus};
 pub use self::keys::{CertificateStatus, KeyDetails, KeyStatus, VersionStatus};
 pub use self::reach::{NodeReach, Reach};
+pub use self::resident::ResidentStatus;
 pub use self::signing::SigningStatus;
 pub use self::words::{AlarmKind, EngineState, KeyPhase, Origin, SigningPath, VersionPhase};
 use crate::gather::Needed;
@@ -192,7 +194,7 @@ fn leader(survey: &Survey) -> Option<NodeId> {
 
 fn committees(survey: &Survey) -> Vec<CommitteeStatus> {
     let mut all = BTreeMap::<&Committee, CommitteeStatus>::new();
-    for key in survey.catalog.keys.values() {
+    for key in survey.catalog.keys.values().filter(|key| !key.is_resident()) {
         let placement = survey.serving(key);
         let committee = &placement.committee;
         let status = all.entry(committee).or_insert_with(|| CommitteeStatus {

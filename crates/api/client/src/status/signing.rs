@@ -35,8 +35,12 @@ impl SigningStatus {
             up.iter().all(|(peer, _)| peer == node || lists(&status.paired, peer.0))
         };
 
-        let (engine, reason) = if holders < k {
+        let (engine, reason) = if holders < k && key.is_resident() {
+            (SigningPath::None, "no HSM with the key is in service".into())
+        } else if holders < k {
             (SigningPath::None, format!("fewer than {k} of its nodes are up"))
+        } else if key.is_resident() {
+            (SigningPath::Local, "an HSM holds the whole key".into())
         } else if k == 1 {
             (SigningPath::Local, "each node holds the whole key".into())
         } else if n < signer_set {

@@ -58,7 +58,9 @@ words! {
     Origin {
         /// From a key file.
         Imported = "imported",
-        /// Made by an admin or by the nodes.
+        /// From the HSMs that it was already in.
+        Adopted = "adopted",
+        /// Made by an admin, by the nodes or by an HSM.
         Generated = "generated",
         /// From a backup.
         Restored = "restored",
@@ -146,7 +148,7 @@ words! {
         EngineFailed = "engine-failed",
         /// An engine gave a wrong result and is disabled, or two disagreed.
         EngineWrong = "engine-wrong",
-        /// A node lacks the HSM's part of a share.
+        /// A node's HSM lacks a resident key, or its part of a share.
         HsmKeyMissing = "hsm-key-missing",
         /// A node cannot write its shares, catalog or audit log.
         DiskFailed = "disk-failed",

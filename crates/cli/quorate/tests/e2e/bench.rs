@@ -12,11 +12,12 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 36] = [
+const GROUPS: [(&str, [usize; 3]); 37] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
     ("engines", [6, 6, 5]),
+    ("hsm", [2, 2, 1]),
     ("handshake", [1, 1, 1]),
     ("programs", [7, 7, 0]),
     ("ecdsa", [15, 12, 6]),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quorate_protocol::KeyId;
 use quorate_protocol::epoch::Placement;
 
-use super::{claim_name, require};
+use super::{claim_name, require, resident};
 use crate::change::{node_ids, ssh_key};
 use crate::pb;
 use crate::{Catalog, ChangeError, Key, KeyState, MAX_CHAIN_LEN, MAX_KEYS, Operations, PublicKey};
@@ -28,7 +28,11 @@ impl Catalog {
         let public = PublicKey::from_bytes(key_type, &action.public_key)?;
         let uses = Operations::from_wire(&action.uses)?;
         let committee = self.committee(action.committee.as_ref())?;
-        public.check_shape(committee.shape())?;
+        let hsm_label = self.hsm_label(action, &public, &committee)?;
+        let is_resident = hsm_label.is_some();
+        if !is_resident {
+            public.check_shape(committee.shape())?;
+        }
         if !public.possible_uses().contains(&uses) {
             let possible: Vec<_> =
                 public.possible_uses().iter().map(|each| format!("`{each}`")).collect();
@@ -39,6 +43,7 @@ impl Catalog {
         }
         let origin = match public {
             PublicKey::Unborn(_) => None,
+            _ if is_resident => None,
             _ => Some(action.sharing[..].try_into()?),
         };
         let was_whole = action.provenance() != pb::Provenance::GeneratedByNodes;
@@ -61,12 +66,16 @@ impl Catalog {
             public,
             state: KeyState::Pending,
             provenance: action.provenance.try_into().map_err(|_| ChangeError::Newer)?,
-            was_whole_on_nodes: committee.shape().threshold() == 1,
+            was_whole_on_nodes: committee.shape().threshold() == 1
+                && (!is_resident || action.provenance() == pb::Provenance::Imported),
+            hsm_label,
             relay: action.relay[..].try_into().ok(),
             dealer: dealer.map(Arc::new),
             origin,
             first_placement: 0,
-            placements: vec![Placement::new(0, committee)],
+            placements: vec![if is_resident { resident::in_hsms } else { Placement::new }(
+                0, committee,
+            )],
             written_off: Vec::new(),
             certificates: action.certificates.clone(),
             attached_in: self.head,
@@ -85,6 +94,7 @@ impl Catalog {
         let at = versions.iter().position(is_later).filter(|_| is_restored);
         versions.insert(at.unwrap_or(versions.len()), key.id);
         self.family_of.insert(key.id, key.family);
+        self.note_keepers(&key);
         self.keys.insert(key.id, Arc::new(key));
         Ok(())
     }
@@ -109,7 +119,9 @@ impl Catalog {
         let sibling = self.pinned_versions(family).next().map(|it| (it.state, it.erasable_at));
         let key = self.key_mut(&action.id)?;
         require(key.state == KeyState::Pending, "the key is already pinned")?;
-        if key.origin.is_none() {
+        if key.is_resident() {
+            resident::pin(key, action)?;
+        } else if key.origin.is_none() {
             key.public = PublicKey::from_bytes(key.public.wire_type(), &action.public_key)?;
             key.origin = Some(action.sharing[..].try_into()?);
         }
@@ -177,6 +189,11 @@ impl Catalog {
     pub(super) fn abort_key(&mut self, action: &pb::KeyAction) -> Result<(), ChangeError> {
         let &mut Key { id, family, state, .. } = self.key_mut(&action.id)?;
         require(state == KeyState::Pending, "the key is already pinned")?;
+        // Any one admin can show this to a node that has missed the pin, and that may reach the only
+        // copy of a key in use.
+        if self.approvals > 1 {
+            self.keepers.remove(&id);
+        }
         if self.versions(family).all(|version| version.id == id) {
             return self.erase_key(&pb::KeyAction { id: family.to_vec() });
         }
@@ -190,6 +207,9 @@ impl Catalog {
         let committee = self.committee(action.committee.as_ref())?;
         self.check_placement(action.placement)?;
         let key = self.pinned_key_mut(&action.id)?;
+        if key.is_resident() {
+            return self.move_resident_key(action, committee);
+        }
         key.public.check_shape(committee.shape())?;
         let (number, confined) = (action.placement, node_ids(&action.confined)?);
         let rule = "only a P-256 key for derive, oprf or storage can have shares in an HSM";

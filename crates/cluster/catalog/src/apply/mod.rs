@@ -5,6 +5,7 @@
 mod access;
 mod keys;
 mod nodes;
+mod resident;
 mod restore;
 mod restrict;
 mod versions;
@@ -52,6 +53,7 @@ impl Catalog {
             family_of: Default::default(),
             twins: Default::default(),
             erased: Default::default(),
+            keepers: Default::default(),
             quorums: Default::default(),
         };
         let catalog = blank.after(change)?;

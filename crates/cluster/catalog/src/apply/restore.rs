@@ -65,7 +65,10 @@ impl Catalog {
             Some(other) => {
                 let is_alike = (&other.name, other.uses, other.public.wire_type())
                     == (&key.name, key.uses, key.public.wire_type());
-                require(is_alike, "the version does not fit the key that is here")?;
+                require(
+                    is_alike && !other.is_resident(),
+                    "the version does not fit the key that is here",
+                )?;
             }
             None => {
                 let name = claim_name("a key", &key.name, self.key_named(&key.name).is_some())?;

@@ -17,6 +17,7 @@ impl Catalog {
         let latest = latest.ok_or(ChangeError::Unknown("a key"))?;
         let parent = KeyId::try_from(&action.parent[..])?;
         require(latest.uses == Operations::STORAGE, "only a storage key rotates with a token")?;
+        require(!latest.is_resident(), "a key in HSMs has no shares to multiply")?;
         require(self.has_pinned(latest.family, parent), "the parent is not a version of the key")?;
         let shape = committee.shape();
         require(shape.nodes() >= shape.multipliers(), "a rotation takes 2k-1 nodes")?;
@@ -52,8 +53,13 @@ impl Catalog {
         require(is_alike, "a version has the type and the uses of its key")?;
         let keeps_restriction = new.public.restriction() == latest.public.restriction();
         require(keeps_restriction, "a version has the restriction of its key")?;
-        let is_new =
-            matches!(new.provenance, Provenance::GeneratedByAdmin | Provenance::GeneratedByNodes);
+        require(new.is_resident() == latest.is_resident(), "a version is in HSMs if its key is")?;
+        let is_new = matches!(
+            new.provenance,
+            Provenance::GeneratedByAdmin
+                | Provenance::GeneratedByNodes
+                | Provenance::GeneratedInHsm
+        );
         require(is_new && action.number > 1, "a rotation generates a later version")?;
         let (family, name) = (latest.family, latest.name.clone());
         let is_free = self.versions(family).all(|other| other.version != action.number);

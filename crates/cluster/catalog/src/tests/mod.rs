@@ -7,6 +7,7 @@ mod grants;
 mod merges;
 pub(super) mod model;
 mod proposals;
+mod resident;
 mod restricted;
 mod rules;
 mod storage;

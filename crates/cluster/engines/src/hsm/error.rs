@@ -27,17 +27,43 @@ pub enum HsmError {
     #[error("its PIN is locked, or one more wrong try would lock it")]
     LastTry,
     #[error("it did not answer within {0} ms")]
-    Hung(u16),
+    Hung(u128),
+    #[error("it is busy, and did not answer in time")]
+    Busy,
     #[error("{function} failed with {code}")]
     Call { function: String, code: String },
     #[error("it does not hold the key")]
     NoKey,
+    #[error(transparent)]
+    Unfit(#[from] Unfit),
     #[error("it would let a key be read out")]
     Extractable,
     #[error("it returned a wrong value")]
     Wrong,
     #[error("the file that it sealed is damaged, or in a newer format")]
     BadSeal,
+}
+
+/// Why what has a resident key's label cannot serve. The token's other keys are unharmed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unfit {
+    #[error("it holds another key under the label")]
+    OtherKey,
+    #[error("several private keys have the label")]
+    Ambiguous,
+    #[error("the key is not RSA of 2048 to 4096 bits, P-256 or P-384")]
+    Unsupported,
+    #[error("it has no single public key with the id of the private one")]
+    NoPublicKey,
+    #[error("the key is extractable, or not sensitive")]
+    Extractable,
+    #[error("the key wants the PIN at each use")]
+    WantsPin,
+    #[error("it refuses the key for {0}")]
+    Refused(String),
+    #[error("what it computes with the key does not fit the public half")]
+    Mismatch,
 }
 
 impl HsmError {
@@ -51,8 +77,8 @@ impl HsmError {
             Self::WrongPin(_) => "correct `pin_file` first",
             Self::Unrecorded { .. } => "mend the node's disk",
             Self::LastTry => "log in once with the token's own tool, or have the PIN reset",
-            Self::Hung(_) => "check the token, or raise `timeout_ms` in node.toml",
-            Self::Call { .. } | Self::Wrong => "check the token with its own tool",
+            Self::Hung(_) | Self::Busy => "check the token, or raise `timeout_ms` in node.toml",
+            Self::Call { .. } | Self::Wrong | Self::Unfit(_) => "check the token with its own tool",
             Self::NoKey => "connect the token that was in use before, or restore its keys",
             Self::BadSeal => "upgrade quorate if the file is newer; otherwise restore it",
         }
@@ -74,7 +100,7 @@ impl From<cryptoki::error::Error> for HsmError {
 impl From<HsmError> for Fault {
     fn from(error: HsmError) -> Self {
         match error {
-            HsmError::NoKey => Self::Incapable,
+            HsmError::NoKey | HsmError::Unfit(_) | HsmError::Busy => Self::Incapable,
             HsmError::Wrong => Self::Wrong(error.to_string()),
             _ => Self::Failed(format!("{error}; {}", error.hint())),
         }

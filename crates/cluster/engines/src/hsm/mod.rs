@@ -1,8 +1,11 @@
 //! A PKCS#11 token, behind threads that may hang in its place.
 
+mod activity;
+mod ecdh;
 mod error;
 mod login;
 mod module;
+pub(crate) mod resident;
 mod seal;
 mod shares;
 mod sign_of_y;
@@ -16,10 +19,13 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use cryptoki::object::{Attribute, ObjectClass, ObjectHandle};
 use cryptoki::session::Session;
+use quorate_types::{Curve, oid};
 use serde::{Deserialize, Serialize};
 
-pub use self::error::HsmError;
+use self::activity::Activity;
+pub use self::error::{HsmError, Unfit};
 use self::login::Login;
+use self::resident::Inventory;
 
 const MAX_HSMS: usize = 8;
 const SESSIONS: u8 = 2;
@@ -36,6 +42,8 @@ pub struct HsmConfig {
     /// Whether it holds confined shares.
     #[serde(default = "yes")]
     pub(crate) shares: bool,
+    /// Whether it holds whole keys.
+    keys: Option<bool>,
     /// Whether it seals the node's folder.
     #[serde(default)]
     seal: bool,
@@ -49,6 +57,8 @@ pub struct Hsm {
     calls: Sender<Call>,
     /// The ids of keys that it should hold, and does not.
     missing: Mutex<BTreeSet<Vec<u8>>>,
+    inventory: Inventory,
+    activity: Activity,
 }
 
 type Call = Box<dyn FnOnce(&mut HsmWorker) + Send>;
@@ -83,7 +93,13 @@ impl Hsm {
     fn new(config: &HsmConfig, dir: &Path) -> Arc<Self> {
         let (calls, inbox) = crossbeam_channel::bounded(0);
         let (login, missing) = (Arc::new(Login::new(config, dir)), Mutex::default());
-        let hsm = Self { config: config.clone(), calls, missing };
+        let hsm = Self {
+            config: config.clone(),
+            calls,
+            missing,
+            inventory: Inventory::default(),
+            activity: Activity::default(),
+        };
         for _ in 0..hsm.sessions() {
             let (login, inbox) = (login.clone(), inbox.clone());
             let thread = std::thread::Builder::new().name("hsm".into());
@@ -111,7 +127,7 @@ impl Hsm {
         &self,
         work: impl Fn(&mut Connection) -> Result<T, HsmError> + Send + 'static,
     ) -> Result<T, HsmError> {
-        self.on_thread(move |worker| worker.attempt(&work))
+        self.on_thread(self.timeout(), move |worker| worker.attempt(&work))
     }
 
     /// As [`Self::call`], but if the token is absent or fails, restarts the module and tries again.
@@ -119,7 +135,7 @@ impl Hsm {
         &self,
         work: impl Fn(&mut Connection) -> Result<T, HsmError> + Send + 'static,
     ) -> Result<T, HsmError> {
-        self.on_thread(move |worker| match worker.attempt(&work) {
+        self.on_thread(self.timeout(), move |worker| match worker.attempt(&work) {
             Err(HsmError::Absent | HsmError::Call { .. }) => {
                 worker.login.module()?.restart();
                 worker.attempt(&work)
@@ -128,20 +144,37 @@ impl Hsm {
         })
     }
 
+    fn timeout(&self) -> Duration {
+        Duration::from_millis(self.config.timeout_ms.map_or(TIMEOUT_MS, NonZeroU16::get).into())
+    }
+
+    /// `limit` holds for the wait for a free session, and again for the call.
     fn on_thread<T: Send + 'static>(
         &self,
+        limit: Duration,
         work: impl FnOnce(&mut HsmWorker) -> Result<T, HsmError> + Send + 'static,
     ) -> Result<T, HsmError> {
-        let millis = self.config.timeout_ms.map_or(TIMEOUT_MS, NonZeroU16::get);
-        let deadline = Instant::now() + Duration::from_millis(millis.into());
         let (reply, outcome) = crossbeam_channel::bounded(1);
         let call = move |worker: &mut HsmWorker| drop(reply.send(work(worker)));
-        self.calls.send_deadline(Box::new(call), deadline).map_err(|_| HsmError::Hung(millis))?;
-        outcome.recv_deadline(deadline).unwrap_or(Err(HsmError::Hung(millis)))
+        let (activity, started) = (&self.activity, Instant::now());
+        let late = |is_busy: bool| match is_busy || activity.has_generated_since(started) {
+            true => HsmError::Busy,
+            false => HsmError::Hung(limit.as_millis()),
+        };
+        let sent = self.calls.send_timeout(Box::new(call), limit);
+        sent.map_err(|_| late(activity.has_answered_since(started)))?;
+        let outcome = outcome.recv_timeout(limit).map_err(|_| late(false))?;
+        activity.note_answer();
+        outcome
     }
 }
 
 impl HsmConfig {
+    /// By default, any token does but one that is only there to seal.
+    pub(crate) fn holds_keys(&self) -> bool {
+        self.keys.unwrap_or(self.shares || !self.seal)
+    }
+
     /// The token's label in a form that is safe in file names and metrics.
     fn safe_label(&self) -> String {
         self.token.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
@@ -203,4 +236,10 @@ fn guarded(id: &[u8], label: &str) -> [Attribute; 5] {
         Attribute::Sensitive(true),
         Attribute::Extractable(false),
     ]
+}
+
+/// Names P-256 or P-384, in DER.
+fn ec_parameters(curve: Curve) -> Attribute {
+    let name = if curve == Curve::P384 { oid::P384 } else { oid::P256 };
+    Attribute::EcParams([&[6, name.as_bytes().len() as u8], name.as_bytes()].concat())
 }

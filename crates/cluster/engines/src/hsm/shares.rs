@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use cryptoki::mechanism::Mechanism;
-use cryptoki::mechanism::elliptic_curve::{EcKdf, Ecdh1DeriveParams};
+use cryptoki::error::{Error, RvError};
 use cryptoki::object::{Attribute, AttributeType, KeyType, ObjectClass, ObjectHandle};
 use cryptoki::session::Session;
 use quorate_math::p256::Point;
 use quorate_protocol::Secret;
-use quorate_types::oid;
+use quorate_types::Curve;
+use tracing::info;
 use zeroize::Zeroizing;
 
-use super::{Hsm, HsmError, guarded, sign_of_y};
+use super::{Hsm, HsmError, ec_parameters, ecdh, guarded, sign_of_y};
 use crate::member::Fault;
 
 /// Keys that one call of a sweep looks at.
@@ -50,6 +50,9 @@ impl Hsm {
 
     /// Stores and uses a fresh key, which ends with the session.
     pub(crate) fn self_test(&self) -> Result<(), Fault> {
+        if !self.config.shares {
+            return Ok(self.ping()?);
+        }
         let mut private: [u8; 32] = rand::random();
         private[0] &= 0x7f;
         Ok(self.call_or_restart(move |connection| {
@@ -68,7 +71,8 @@ impl Hsm {
         let (generation, handles) = self.call(move |connection| {
             Ok((connection.generation, connection.session.find_objects(&template)?))
         })?;
-        let mut missing: BTreeSet<_> = anchors.iter().map(|it| it[1..33].to_vec()).collect();
+        let anchors = anchors.iter().filter(|_| self.config.shares);
+        let mut missing: BTreeSet<_> = anchors.map(|it| it[1..33].to_vec()).collect();
         for slice in handles.chunks(SWEEP_SLICE).map(<[_]>::to_vec) {
             let names = self.call(move |connection| {
                 let names = slice.iter().map(|key| name_of(&connection.session, *key));
@@ -79,8 +83,13 @@ impl Hsm {
             let Some(names) = names else { return Ok(()) };
             for (id, label) in names {
                 missing.remove(&id);
-                if is_doomed(&String::from_utf8_lossy(&label)) {
+                let text = String::from_utf8_lossy(&label).into_owned();
+                if is_doomed(&text) {
                     self.destroy(id, label)?;
+                    info!(
+                        "destroyed the key `{text}` in {}, as the catalog has ended it",
+                        self.name()
+                    );
                 }
             }
         }
@@ -96,16 +105,21 @@ impl Hsm {
         self.missing.lock().unwrap().len()
     }
 
-    /// Destroys a key, found by name since a handle may mean another object in a later session.
+    /// Destroys a key and any public half, found by name since a handle may mean another object in a
+    /// later session.
     fn destroy(&self, id: Vec<u8>, label: Vec<u8>) -> Result<(), HsmError> {
-        let template = [
-            Attribute::Class(ObjectClass::PRIVATE_KEY),
-            Attribute::Id(id),
-            Attribute::Label(label),
-        ];
+        let template = [Attribute::Id(id), Attribute::Label(label)];
         self.call(move |connection| {
-            let found = connection.session.find_objects(&template)?;
-            Ok(found.into_iter().try_for_each(|key| connection.session.destroy_object(key))?)
+            let (session, mut outcome) = (&connection.session, Ok(()));
+            for object in session.find_objects(&template)? {
+                outcome = outcome.and(session.destroy_object(object));
+            }
+            // A node that shares the token may have come first.
+            Ok(if outcome.is_err() && session.find_objects(&template)?.is_empty() {
+                Ok(())
+            } else {
+                outcome
+            }?)
         })
     }
 }
@@ -119,7 +133,12 @@ fn id_of(anchor: &Point) -> Vec<u8> {
 }
 
 fn name_of(session: &Session, key: ObjectHandle) -> Result<(Vec<u8>, Vec<u8>), HsmError> {
-    match &session.get_attributes(key, &[AttributeType::Id, AttributeType::Label])?[..] {
+    let names = match session.get_attributes(key, &[AttributeType::Id, AttributeType::Label]) {
+        // A node that shares the token has just destroyed it.
+        Err(Error::Pkcs11(RvError::ObjectHandleInvalid, _)) => Vec::new(),
+        names => names?,
+    };
+    match &names[..] {
         [Attribute::Id(id), Attribute::Label(label)] => Ok((id.clone(), label.clone())),
         _ => Ok(Default::default()),
     }
@@ -135,9 +154,7 @@ fn import(
     let own = [
         Attribute::Class(ObjectClass::PRIVATE_KEY),
         Attribute::KeyType(KeyType::EC),
-        Attribute::EcParams(
-            [&[6, oid::P256.as_bytes().len() as u8], oid::P256.as_bytes()].concat(),
-        ),
+        ec_parameters(Curve::P256),
         Attribute::Value(private.into()),
         Attribute::Token(is_lasting),
         Attribute::Derive(true),
@@ -165,22 +182,8 @@ fn product(
     anchor: &Point,
     point: &Point,
 ) -> Result<Point, HsmError> {
-    let template = [
-        Attribute::Class(ObjectClass::SECRET_KEY),
-        Attribute::KeyType(KeyType::GENERIC_SECRET),
-        Attribute::ValueLen(32.into()),
-        Attribute::Token(false),
-        Attribute::Sensitive(false),
-        Attribute::Extractable(true),
-    ];
+    let unreadable = || HsmError::Mechanism("CKM_ECDH1_DERIVE with a readable result".into());
     sign_of_y::multiply(anchor, point, |encoded| {
-        let mechanism = Mechanism::Ecdh1Derive(Ecdh1DeriveParams::new(EcKdf::null(), encoded));
-        let secret = session.derive_key(&mechanism, key, &template)?;
-        let value = session.get_attributes(secret, &[AttributeType::Value]);
-        session.destroy_object(secret)?;
-        match value?.pop() {
-            Some(Attribute::Value(x)) => Ok(x),
-            _ => Err(HsmError::Mechanism("CKM_ECDH1_DERIVE with a readable result".into())),
-        }
+        ecdh::x_of_product(session, key, encoded)?.ok_or_else(unreadable)
     })
 }

@@ -93,6 +93,23 @@ impl pb::control_server::Control for Service {
         Ok(pb::Bytes { bytes }.into())
     }
 
+    async fn hold_key(
+        &self,
+        request: Request<pb::HoldRequest>,
+    ) -> Result<Response<pb::FoundKey>, Status> {
+        Ok(super::resident::hold(&self.node, self.account.caller, request.into_inner())
+            .await?
+            .into())
+    }
+
+    async fn find_key(
+        &self,
+        request: Request<pb::Residence>,
+    ) -> Result<Response<pb::FoundKey>, Status> {
+        let label = request.into_inner().label;
+        Ok(super::resident::find(&self.node, self.account.caller, label).await?.into())
+    }
+
     async fn refresh(
         &self,
         request: Request<pb::RefreshRequest>,

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 use quorate_catalog::{Catalog, Key, KeyState, PublicKey, Reach, Terms};
+use quorate_engines::HsmTask;
 use quorate_protocol::{KeyId, SharingId, rsa};
 use quorate_wire::pb::use_request::Input;
 use quorate_wire::pb::{self, Operation, Refusal};
@@ -22,7 +23,7 @@ use crate::shares::{Loaded, Share, Shares};
 use crate::signing::SigningHandler;
 use crate::work::{Task, Work};
 use crate::workers::{Job, JobKind};
-use crate::{DRAIN, Node, audit, signed};
+use crate::{DRAIN, Node, audit, resident, signed};
 
 /// What a request is charged beside its own length.
 const REQUEST_BYTES: usize = 1 << 10;
@@ -65,6 +66,9 @@ impl pb::keys_server::Keys for Service {
                 _ => Some(reply),
             };
             let Some(reply) = checked else { return };
+            if key.is_resident() {
+                return serve_resident(&node, key, request.input, deadline, reply);
+            }
             match work(key, &node.epochs.shares(), request) {
                 Ok(work) => {
                     if let Some(reply) = reply.count(uses(key, &work.task)) {
@@ -224,10 +228,34 @@ fn admit<'a>(
     Ok((key, reach, terms))
 }
 
+fn serve_resident(
+    node: &Node,
+    key: &Arc<Key>,
+    input: Option<Input>,
+    deadline: Instant,
+    reply: Reply,
+) {
+    let task = input.and_then(|input| match (key.public.as_rsa(), input) {
+        (Some(public), input @ Input::RsaDecrypt(_)) => {
+            Some((1, HsmTask::Decrypt(rsa_block(public, input)?)))
+        }
+        (Some(public), input) => Some((1, HsmTask::Sign(rsa_block(public, input)?))),
+        (None, input) => points(input).map(|it| (uses_of_points(key, &it), HsmTask::Multiply(it))),
+    });
+    let Some((uses, task)) = task else { return reply.refuse(Refusal::Malformed) };
+    if let Some(reply) = reply.count(uses) {
+        resident::submit(node, key, task, deadline, reply);
+    }
+}
+
+fn uses(key: &Key, task: &Task) -> u32 {
+    if let Task::Curve(_, points) = task { uses_of_points(key, points) } else { 1 }
+}
+
 /// A node cannot tell the point that checks a batch from the others, so it lets one go uncounted.
 /// Unwrapping sends none.
-fn uses(key: &Key, task: &Task) -> u32 {
-    let (Task::Curve(_, points), Some(curve)) = (task, key.public.curve()) else { return 1 };
+fn uses_of_points(key: &Key, points: &[u8]) -> u32 {
+    let Some(curve) = key.public.curve() else { return 1 };
     let checks = usize::from(!key.uses.contains(Operation::Storage));
     (points.len() / curve.point_len()).saturating_sub(checks).max(1) as u32
 }
@@ -250,14 +278,17 @@ fn task(key: &PublicKey, share: &Share, input: Input, prove: bool) -> Option<Tas
                 None => Task::Rsa(secret.clone(), block),
             })
         }
-        (
-            Loaded::Curve(share),
-            Input::Derive(points)
-            | Input::Oprf(points)
-            | Input::Storage(points)
-            | Input::Unlock(points),
-        ) => Some(Task::Curve(share.clone(), points)),
-        _ => None,
+        (Loaded::Curve(share), input) => Some(Task::Curve(share.clone(), points(input)?)),
+    }
+}
+
+fn points(input: Input) -> Option<Vec<u8>> {
+    match input {
+        Input::Derive(points)
+        | Input::Oprf(points)
+        | Input::Storage(points)
+        | Input::Unlock(points) => Some(points),
+        Input::RsaSign(_) | Input::RsaDecrypt(_) | Input::Signing(_) => None,
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) async fn search(
 
 /// The log shows what every client does, so no grant opens it. Suspension shuts a stolen home out
 /// at one admin's word.
-fn may_read(catalog: &Catalog, caller: IdentityKey) -> bool {
+pub(super) fn may_read(catalog: &Catalog, caller: IdentityKey) -> bool {
     let mut homes = catalog.admins.keys().flat_map(|admin| catalog.homes_of(admin));
     homes.any(|home| home == caller) && !catalog.clients[&caller].is_suspended
 }

@@ -10,6 +10,7 @@ mod log;
 mod meter;
 mod peer;
 mod renewals;
+mod resident;
 pub(crate) mod status;
 mod strangers;
 mod upkeep;

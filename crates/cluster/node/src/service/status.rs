@@ -10,7 +10,7 @@ use quorate_wire::pb;
 use quorate_wire::pb::alarm::Kind;
 use quorate_wire::pb::status_request::Keys;
 
-use crate::Node;
+use crate::{Node, resident};
 
 const MAX_TIPS: usize = 64;
 
@@ -45,7 +45,13 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
     };
     let backup = node.coverage.last(&node.catalog.current());
     let backup = backup.filter(|_| matches!(wanted, Some(Keys::AllKeys(_))));
-    let keys = match wanted {
+    let catalog = node.catalog.current();
+    let residents = resident::served(node, &catalog).filter(|key| match &wanted {
+        Some(Keys::Key(id)) => *id == key.id.0,
+        other => other.is_some(),
+    });
+    let residents = Vec::from_iter(residents.map(|key| resident::held(node, key)));
+    let mut keys: Vec<_> = match wanted {
         None => Vec::new(),
         Some(Keys::AllKeys(_)) => report.keys.iter().map(held).collect(),
         Some(Keys::Key(id)) => {
@@ -54,17 +60,21 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         }
     };
 
+    keys.extend(residents);
+
     let own_alarms = [
         node.catalog.unsaved().map(|why| alarm(Kind::DiskFailed, &[], why)),
         node.ordering.failure().map(|why| alarm(Kind::RaftStopped, &[], why)),
         node.audit.failure().map(|why| alarm(Kind::DiskFailed, &[], why)),
         node.signing.bars.unsaved().map(|why| alarm(Kind::DiskFailed, &[], why)),
-        (node.pool.hsm_sessions() == 0 && shares.all().any(|(_, it)| it.anchor().is_some())).then(
-            || alarm(Kind::HsmKeyMissing, &[], "node.toml names no HSM for its confined shares"),
-        ),
+        (!node.pool.confines() && shares.all().any(|(_, it)| it.anchor().is_some())).then(|| {
+            alarm(Kind::HsmKeyMissing, &[], "node.toml names no HSM for its confined shares")
+        }),
     ];
     let bars = node.signing.pairs.barred().into_iter().map(|peer| alarm(Kind::Barred, &[peer], ""));
     let alarms = report.alarms.iter().map(to_wire).chain(own_alarms.into_iter().flatten());
+    let troubles = resident::troubles(node, &catalog).into_iter();
+    let alarms = alarms.chain(troubles.map(|why| alarm(Kind::HsmKeyMissing, &[], why)));
     let paired = node.signing.pairs.peers(node.epochs.snapshot().keyring.as_deref());
     let engines = node.pool.reports();
     let links = report.links.iter();
@@ -84,6 +94,8 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         backed_up: backup.iter().flat_map(|it| &it.versions).map(|id| id.to_vec()).collect(),
         alarms: alarms.chain(bars).chain(engines.iter().flat_map(engine_alarms)).collect(),
         engines: engines.iter().map(engine).collect(),
+        hsms_for_keys: Some(node.pool.hsms_for_keys() as u32),
+        can_confine: node.pool.can_confine(),
         lent_keys: Arc::strong_count(&node.loans) as u32 - 1,
         paired: paired.into_iter().map(NodeId::to_vec).collect(),
         general_keys: node.signing.general_keys().into_iter().map(KeyId::to_vec).collect(),

@@ -18,7 +18,7 @@ use super::use_ids::{Allowed, UseIds};
 use crate::reply::Reply;
 use crate::shares::Loaded;
 use crate::workers::{Job, JobKind};
-use crate::{Node, signed};
+use crate::{Node, resident, signed};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// About the most that the record of one message takes.
@@ -68,7 +68,9 @@ impl SigningHandler {
         }
         let counted = if is_use(key, &request.step) { reply.count(1) } else { Some(reply) };
         let Some(reply) = counted else { return };
-        if request.step.is_quick(key.placement().committee.shape()) {
+        if key.is_resident() {
+            return resident::sign(&self.node, key, (&request.step, &salt), deadline, reply);
+        } else if request.step.is_quick(key.placement().committee.shape()) {
             return self.answer(key, request, &salt, reply);
         }
         let Ok(charge) = self.quota.charge(step.len()) else {

@@ -122,6 +122,16 @@ impl PublicKey {
         })
     }
 
+    /// Reads a point as it travels between callers and nodes: uncompressed, on NIST's curves.
+    pub fn from_point(curve: Curve, point: &[u8]) -> Result<Self, Error> {
+        Self::from_bytes(curve, &[&[VERSION, in_group!(curve, G => G::TAG)], point].concat())
+    }
+
+    /// What [`Self::combine`] needs to know of any sharing of this shape.
+    pub fn header(&self, shape: Shape) -> Vec<u8> {
+        in_group!(self.curve, G => write_public::<G>(shape, &[]))
+    }
+
     /// The stored form: a version, the group and the point. Unlike X25519's `u`, it keeps the sign
     /// that verifying needs.
     pub fn to_bytes(&self) -> Vec<u8> {

@@ -177,6 +177,20 @@ impl EpochManager {
         dealer::accept(&mut self.state, sealed_shares)
     }
 
+    /// Replaces the link key of a node that is in no committee, for which no epoch does so.
+    pub fn renew_idle_link(&mut self, now: Duration) {
+        self.advance_to(now);
+        let state = &mut self.state;
+        if !state.view.groups.values().any(|group| group.committee.contains(state.me)) {
+            state.replace_link();
+        }
+    }
+
+    /// Opens what [`seal_whole_key`](super::seal_whole_key) sealed to this node.
+    pub fn open_whole_key(&self, key: KeyId, sealed: &[u8]) -> Result<crate::Secret, Error> {
+        super::handover::open(&self.state, key, sealed)
+    }
+
     /// Answers one request of a [`generation::Relay`](super::generation::Relay).
     pub fn generate(&mut self, request: &[u8], now: Duration) -> Result<Vec<u8>, Error> {
         self.advance_to(now);

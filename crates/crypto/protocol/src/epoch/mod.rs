@@ -10,6 +10,7 @@ mod folder;
 mod freshness;
 pub mod generation;
 mod gossip;
+mod handover;
 mod hsm;
 mod keyring;
 mod link;
@@ -32,6 +33,7 @@ mod witness;
 
 pub use disk::Disk;
 pub use error::Error;
+pub use handover::seal_whole_key;
 pub use hsm::Hsm;
 pub use keyring::Keyring;
 pub use link::{LinkPublic, reset_link};

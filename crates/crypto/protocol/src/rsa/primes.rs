@@ -49,7 +49,11 @@ impl PublicKey {
         public: &[u8],
         shares: &[(u8, &Secret)],
     ) -> Result<PrivateNumbers, Error> {
-        let exponent = self.assemble(public, shares)?;
+        self.numbers_of(self.assemble(public, shares)?)
+    }
+
+    /// Checks that the exponent belongs to the key, and finds every prime.
+    pub fn numbers_of(&self, exponent: Secret) -> Result<PrivateNumbers, Error> {
         self.check_private(&exponent)?;
         let primes = factorise(self, exponent.expose()).ok_or(Error::PrivateExponent)?;
         Ok(PrivateNumbers { exponent, primes })

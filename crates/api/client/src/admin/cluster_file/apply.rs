@@ -83,6 +83,7 @@ impl Admin {
         if has_moves_due(plan) {
             let mut due = aim(&plan.before, &plan.moves, None)?;
             due.retain(|each| is_due(&plan.before, each));
+            Box::pin(self.check_resident_moves(&due)).await?;
             actions.extend(begin_moves(
                 &Survey::take(&self.cluster, About::AllKeys).await?,
                 &due,

@@ -84,6 +84,9 @@ impl Text {
                 self.bare("nodes", toml::Value::from(names));
             }
         }
+        if key.is_resident() {
+            self.bare("hsm", true);
+        }
         if matches!(key.provenance, Provenance::Imported | Provenance::Restored) {
             self.bare("imported", true);
         }

@@ -77,6 +77,8 @@ struct KeyEntry {
     nodes: Option<At<Vec<String>>>,
     /// Whether it comes from a file or a backup, so that no new key can stand in for it.
     imported: Option<At<bool>>,
+    /// Whether it lives whole in HSMs.
+    hsm: Option<At<bool>>,
 }
 
 #[derive(Debug)]

@@ -23,7 +23,7 @@ const SETTINGS: &[&str] = &["threshold", "refresh", "approvals"];
 const RECOVERY: &[&str] = &["threshold", "recipients"];
 const ADMIN: &[&str] = &["name", "key"];
 const CLIENT: &[&str] = &["name", "identity", "admin", "suspended"];
-const KEY: &[&str] = &["name", "type", "use", "threshold", "nodes", "imported"];
+const KEY: &[&str] = &["name", "type", "use", "threshold", "nodes", "imported", "hsm"];
 const GRANT: &[&str] = &["client", "operations", "key", "pattern", "expires", "rate"];
 
 impl ClusterFile {
@@ -144,6 +144,7 @@ fn key(table: Table<'_>) -> Result<KeyEntry, Error> {
         threshold: table.optional("threshold", number)?,
         nodes: table.optional("nodes", nodes)?,
         imported: table.optional("imported", flag)?,
+        hsm: table.optional("hsm", flag)?,
     })
 }
 

@@ -130,9 +130,8 @@ impl<'a> Selection<'a> {
 
     fn check_names(&self) -> Result<(), Error> {
         self.what.keys.iter().try_for_each(|name| self.backup.require_key(name))?;
-        let confined = self.backup.catalog().keys_by_name().filter(|it| it.placement().is_final());
-        for key in confined.filter(|_| self.what.keys.is_empty()) {
-            warn!("{}", quorate_backup::Error::Confined(key.name.clone()));
+        for key in self.backup.left_out().filter(|_| self.what.keys.is_empty()) {
+            warn!("{}", quorate_backup::Error::left_out(key));
         }
         Ok(())
     }

@@ -132,6 +132,16 @@ struct Report {
     /// Whether some version has fewer than `min(n, 2k-1)` shares.
     partial: bool,
     versions: Vec<Version>,
+    left_out: Vec<LeftOut>,
+}
+
+/// A version that the backup lacks, since HSMs hold it.
+#[derive(Serialize)]
+struct LeftOut {
+    name: String,
+    version: u32,
+    /// Only a whole key has one.
+    label: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -261,6 +271,11 @@ fn check(source: &Source) -> Outcome<Report> {
             threshold,
         }
     });
+    let left_out = archive.left_out().map(|key| LeftOut {
+        name: key.name.clone(),
+        version: key.version,
+        label: key.hsm_label.clone(),
+    });
     let recovery = catalog.recovery.as_deref().cloned().unwrap_or_default();
     Ok(Report {
         cluster: catalog.cluster.to_string(),
@@ -271,6 +286,7 @@ fn check(source: &Source) -> Outcome<Report> {
         opened,
         partial: archive.short_versions().next().is_some(),
         versions: versions.collect(),
+        left_out: left_out.collect(),
     })
 }
 
@@ -291,8 +307,17 @@ fn describe(report: &Report) -> String {
             shares,
         ]
     };
+    let lack = |LeftOut { name, version, label }: &LeftOut| {
+        let label =
+            label.as_ref().map(|it| format!(" under the label `{}`", quorate_wire::printable(it)));
+        format!(
+            "it lacks version {version} of {name}, which is in HSMs{}\n",
+            label.unwrap_or_default()
+        )
+    };
+    let lacks: String = report.left_out.iter().map(lack).collect();
     format!(
-        "cluster {}, backed up at {}{}\nfingerprint {}\n{}\n{}\n{}\n",
+        "cluster {}, backed up at {}{}\nfingerprint {}\n{}\n{}\n{lacks}{}\n",
         report.cluster,
         timestamp(report.made_at),
         if report.partial { ", from too few nodes to survive a wrong share" } else { "" },

@@ -24,6 +24,8 @@ pub(crate) enum Command {
     Create(new::Create),
     /// Split an existing key among the nodes
     Import(new::Import),
+    /// Serve a key that is already in the nodes' HSMs
+    Adopt(new::Adopt),
     /// List the keys
     List(Format),
     /// Describe a key
@@ -119,6 +121,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Outcome {
     match command {
         Command::Create(args) => new::create(context, args).await?,
         Command::Import(args) => new::import(context, args).await?,
+        Command::Adopt(args) => new::adopt(context, args).await?,
         Command::List(format) => report::list(context, format).await?,
         Command::Show { name, format } => report::show(context, &name, format).await?,
         Command::Public(args) => public::public(context, args).await?,

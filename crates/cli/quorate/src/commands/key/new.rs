@@ -1,4 +1,4 @@
-//! `key create` and `key import`.
+//! `key create`, `key import` and `key adopt`.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -40,6 +40,23 @@ pub(crate) struct Import {
     common: Common,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Adopt {
+    /// What to call the key
+    name: String,
+    /// The label of its private key in the tokens
+    #[arg(long)]
+    label: String,
+    /// The nodes whose HSMs have it
+    #[arg(long, required = true, value_delimiter = ',', value_name = "NODE,...")]
+    hsm: Vec<String>,
+    /// As for `key create`
+    #[arg(long = "use", value_name = "USE")]
+    uses: Option<Operations>,
+    #[command(flatten)]
+    format: Format,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Group {
     P256,
@@ -56,6 +73,10 @@ struct Common {
     uses: Option<Operations>,
     #[command(flatten)]
     placing: PlacingFlags,
+    /// Keep an RSA, p256 or p384 key whole in the HSMs of these nodes, instead of splitting it
+    #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
+    #[arg(conflicts_with_all = ["threshold", "nodes"])]
+    hsm: Vec<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -89,16 +110,29 @@ pub(super) async fn create(
         TypeName::Ristretto255 => KeyType::Curve(Curve::Ristretto255),
         TypeName::Gost256 => KeyType::Curve(Curve::Gost256),
     };
-    let outcome = admin.create(&name, key_type, common.uses, &placing).await;
+    let outcome = match &common.hsm[..] {
+        [] => admin.create(&name, key_type, common.uses, &placing).await,
+        nodes => admin.create_in_hsm(&name, key_type, common.uses, nodes).await,
+    };
     common.format.conclude_saying(&admin, outcome, format!("created {name}"))
 }
 
 pub(super) async fn import(context: &Context, args: Import) -> Outcome {
     let admin = context.admin()?;
-    let outcome = admin.deal(vec![read_key(&args)?], &args.common.placing.into()).await;
+    let key = read_key(&args)?;
+    let outcome = match &args.common.hsm[..] {
+        [] => admin.deal(vec![key], &args.common.placing.into()).await,
+        nodes => admin.import_into_hsms(key, nodes).await,
+    };
     let message =
         format!("imported {}; the key is still whole in the file and in any copy of it", args.name);
     args.common.format.conclude_saying(&admin, outcome, message)
+}
+
+pub(super) async fn adopt(context: &Context, args: Adopt) -> Outcome {
+    let (Adopt { name, label, hsm, uses, format }, admin) = (args, context.admin()?);
+    let outcome = admin.adopt(&name, &label, uses, &hsm).await;
+    format.conclude_saying(&admin, outcome, format!("adopted {name}"))
 }
 
 fn read_key(args: &Import) -> Outcome<NewKey> {

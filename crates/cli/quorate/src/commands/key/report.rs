@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use quorate_client::Certificate;
 use quorate_client::status::SigningPath;
-use quorate_client::status::{HsmStatus, KeyDetails, KeyStatus, SigningStatus, VersionStatus};
+use quorate_client::status::{
+    HsmStatus, KeyDetails, KeyStatus, ResidentStatus, SigningStatus, VersionStatus,
+};
+use quorate_wire::printable;
 
 use crate::context::Context;
 use crate::failure::Outcome;
@@ -39,6 +42,9 @@ pub(crate) fn engines_of(keys: &[KeyStatus]) -> String {
     for key in keys {
         if let Some(signing) = &key.signing {
             alike.entry(("ECDSA engine", describe_engine(signing))).or_default().push(&key.name);
+        }
+        if let Some(resident) = &key.resident {
+            alike.entry(("HSM key", describe_resident(resident))).or_default().push(&key.name);
         }
         if let Some(hsm) = &key.hsm {
             alike.entry(("HSM shares", describe_hsm(hsm))).or_default().push(&key.name);
@@ -75,6 +81,18 @@ fn describe_hsm(hsm: &HsmStatus) -> String {
     format!("on {}{}{}", hsm.nodes.join(","), list("can", true), list("cannot", false))
 }
 
+fn describe_resident(
+    ResidentStatus { adopted, served_by, can_rotate, .. }: &ResidentStatus,
+) -> String {
+    let nodes = if served_by.is_empty() { "no node".into() } else { served_by.join(",") };
+    let (can, cannot) = if *can_rotate { (", rotate", "") } else { ("", ", rotate") };
+    let end = if *adopted { "leaves it in its tokens" } else { "destroys it" };
+    format!(
+        "served by {nodes}; can change nodes{can}; cannot refresh, split, back up, export{cannot}; \
+         erasing {end}"
+    )
+}
+
 fn failures_borne(key: &KeyStatus) -> String {
     match key.spare_nodes {
         ..0 => "(unusable)".into(),
@@ -86,7 +104,11 @@ fn failures_borne(key: &KeyStatus) -> String {
 
 fn describe(details: &KeyDetails) -> String {
     let key = &details.status;
-    let whole = if details.was_whole_on_nodes {
+    let whole = if key.resident.is_some() && details.was_whole_on_nodes {
+        "; it lives whole in HSMs, and passed through its nodes' memory"
+    } else if key.resident.is_some() {
+        "; it lives whole in HSMs"
+    } else if details.was_whole_on_nodes {
         "; it has been whole on its nodes, at a threshold of 1"
     } else if details.was_whole {
         "; it was whole until it was dealt"
@@ -120,12 +142,14 @@ fn describe(details: &KeyDetails) -> String {
         ("can bear", failures_borne(key)),
         ("engine", key.signing.as_ref().map(describe_engine).unwrap_or_default()),
         ("HSM shares", key.hsm.as_ref().map(describe_hsm).unwrap_or_default()),
+        ("HSM key", key.resident.as_ref().map(describe_resident).unwrap_or_default()),
+        ("HSM label", key.resident.as_ref().map(|it| printable(&it.label)).unwrap_or_default()),
         ("version", key.version.to_string()),
         ("signs from", takes_over.map(timestamp).unwrap_or_default()),
         ("signing now", signing.map(|version| format!("version {version}")).unwrap_or_default()),
         ("other versions", others.map(describe_version).collect::<Vec<_>>().join(", ")),
         ("epoch", or_dash(key.epoch)),
-        ("quorum", details.quorum.to_string()),
+        ("quorum", if key.resident.is_some() { String::new() } else { details.quorum.to_string() }),
         (
             "share size",
             or_dash(share_size.map(|(bits, cap)| format!("{bits} of at most {cap} bits"))),

@@ -75,7 +75,7 @@ impl Shell {
 
     /// Runs a command that needs exactly one approval, which Bob gives. Returns what he read.
     #[track_caller]
-    fn with_approval(&self, command: &str) -> String {
+    pub(crate) fn with_approval(&self, command: &str) -> String {
         let (proposer, id) = self.propose(command);
         let read = self.run(&format!("{AS_BOB} proposal approve {id} --yes 2>&1"));
         assert_eq!(proposer.end().0, Some(0));

@@ -6,7 +6,7 @@ use super::softhsm::{self, MODULE, assert_decrypts, cluster_with_data, key_count
 use crate::harness::{Cluster, Shell, eventually};
 
 /// Makes the token `flaky`, behind the module of `unreliable.c`.
-fn unreliable_token(shell: &Shell) -> String {
+pub(super) fn unreliable_token(shell: &Shell) -> String {
     shell.write("unreliable.c", include_str!("unreliable.c"));
     // A copy, so that it shares no state with the module of the other tokens.
     shell.run(&format!(
@@ -15,7 +15,7 @@ fn unreliable_token(shell: &Shell) -> String {
     token(shell, "flaky").replace(MODULE, "../../unreliable.so")
 }
 
-fn await_recovery(cluster: &Cluster) {
+pub(super) fn await_recovery(cluster: &Cluster) {
     eventually("the HSM is back", || !cluster.alarm_kinds().contains("engine-failed"));
 }
 

@@ -5,6 +5,7 @@ mod faults;
 mod key_server;
 mod lending;
 mod liars;
+mod resident;
 mod sealing;
 mod softhsm;
 

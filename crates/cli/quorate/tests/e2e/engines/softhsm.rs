@@ -6,7 +6,7 @@ use super::QUIET;
 use crate::harness::{Cluster, Shell};
 
 pub(super) const MODULE: &str = "/usr/lib/softhsm/libsofthsm2.so";
-const PIN: &str = "pin-of-the-test";
+pub(super) const PIN: &str = "pin-of-the-test";
 
 /// A shell with an empty folder of tokens, and their PIN in the file `pin`.
 pub(super) fn shell() -> Option<Shell> {

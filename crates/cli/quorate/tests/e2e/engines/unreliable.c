@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 typedef unsigned long word;
-/* No function that is replaced here takes more than six words. */
+/* Enough words for all but C_GenerateKeyPair. */
 typedef word (*function)(word, word, word, word, word, word);
 
 enum { INITIALIZE = 0, GET_TOKEN_INFO = 6, LOGIN = 18, CREATE_OBJECT = 20, GET_ATTRIBUTE_VALUE = 24 };
-enum { DERIVE_KEY = 62, FUNCTIONS = 68 };
+enum { FIND_OBJECTS_INIT = 26, SIGN = 43, GENERATE_KEY_PAIR = 59, DERIVE_KEY = 62, FUNCTIONS = 68 };
 enum { CKA_TOKEN = 1, CKA_VALUE = 0x11 };
 enum { CKR_GENERAL_ERROR = 5, CKR_DEVICE_ERROR = 0x30, CKR_DEVICE_MEMORY = 0x31, CKR_DEVICE_REMOVED = 0x32 };
 
@@ -59,6 +59,22 @@ REPLACE(get_attribute_value) {
     return code;
 }
 
+REPLACE(find_objects_init) { return is_gone() ? CKR_DEVICE_REMOVED : PASS(FIND_OBJECTS_INIT); }
+
+REPLACE(sign) {
+    while (ASKED("hang")) usleep(10000);
+    word code = is_gone() ? CKR_DEVICE_REMOVED : PASS(SIGN);
+    if (code == 0 && d && ASKED("lie")) ((unsigned char *)d)[31] ^= 1;
+    return code;
+}
+
+static word generate_key_pair(word a, word b, word c, word d, word e, word f, word g, word h) {
+    if (ASKED("ponder")) fclose(fopen("pondering", "w"));
+    while (ASKED("ponder")) usleep(10000);
+    word (*generate)(word, word, word, word, word, word, word, word) = (void *)real->at[GENERATE_KEY_PAIR];
+    return generate(a, b, c, d, e, f, g, h);
+}
+
 REPLACE(derive_key) {
     while (ASKED("hang")) usleep(10000);
     return is_gone() ? CKR_DEVICE_REMOVED : PASS(DERIVE_KEY);
@@ -73,6 +89,9 @@ word C_GetFunctionList(struct list **list) {
     ours.at[LOGIN] = login;
     ours.at[CREATE_OBJECT] = create_object;
     ours.at[GET_ATTRIBUTE_VALUE] = get_attribute_value;
+    ours.at[FIND_OBJECTS_INIT] = find_objects_init;
+    ours.at[SIGN] = sign;
+    ours.at[GENERATE_KEY_PAIR] = (void *)generate_key_pair;
     ours.at[DERIVE_KEY] = derive_key;
     *list = &ours;
     return code;

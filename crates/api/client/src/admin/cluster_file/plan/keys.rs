@@ -10,7 +10,7 @@ use super::super::KeyEntry;
 use super::Planner;
 use crate::Error;
 use crate::admin::making::Making;
-use crate::admin::{Placing, node_ids};
+use crate::admin::{Placing, node_ids, resident};
 
 const FOR_GOOD: &str = "a key keeps its type and use, so correct that line or choose another name";
 
@@ -47,8 +47,14 @@ impl Planner<'_, '_> {
     }
 
     fn make_key(&mut self, entry: &KeyEntry) -> Result<(), Error> {
-        let KeyEntry { name, key_type, uses, imported, .. } = entry;
-        if let Some(imported) = imported.as_ref().filter(|it| it.value) {
+        let KeyEntry { name, key_type, uses, imported, hsm, .. } = entry;
+        if let Some(hsm) = hsm.as_ref().filter(|it| it.value) {
+            let hint = "a file cannot tell what the HSMs hold, so first run `quorate key create`, \
+                `import` or `adopt` with --hsm";
+            return Err(hsm
+                .place
+                .misfit(format!("the cluster lacks the key {}", name.value), hint));
+        } else if let Some(imported) = imported.as_ref().filter(|it| it.value) {
             let hint = "bring it in with `quorate key import` or `quorate restore`, or delete that \
                 line to make a new key";
             let problem = format!("the cluster lacks the key {}", name.value);
@@ -80,13 +86,18 @@ impl Planner<'_, '_> {
     }
 
     fn keep_key(&mut self, entry: &KeyEntry, key: &Key) -> Result<(), Error> {
-        let KeyEntry { name, key_type, uses, threshold, nodes, .. } = entry;
+        let KeyEntry { name, key_type, uses, threshold, nodes, hsm, .. } = entry;
         if key_type.value != key.public.key_type() {
             let problem = format!("the key {} is of type {}", key.name, key.public.key_type());
             return Err(key_type.place.misfit(problem, FOR_GOOD));
         } else if uses.as_ref().map_or(key.public.possible_uses()[0], |it| it.value) != key.uses {
             let problem = format!("the key {} has `use = \"{}\"`", key.name, key.uses);
             return Err(uses.as_ref().map_or(name.place, |it| it.place).misfit(problem, FOR_GOOD));
+        } else if let Some(hsm) = hsm.as_ref().filter(|it| it.value != key.is_resident()) {
+            let problem = format!("the key {} has `hsm = {}`", key.name, key.is_resident());
+            return Err(hsm
+                .place
+                .misfit(problem, "a key keeps that, so correct the line or choose another name"));
         } else if key.state == KeyState::Disabled {
             self.add(
                 name.place,
@@ -106,7 +117,11 @@ impl Planner<'_, '_> {
             let problem = format!("a rotation of {} has not finished", key.name);
             return Err(place.misfit(problem, "repeat `quorate key rotate`, or give it --abandon"));
         }
-        key.public.check_shape(target.shape()).map_err(|error| place.mistake(error))?;
+        if key.is_resident() {
+            resident::target(key, &target, false).map_err(|error| place.mistake(error))?;
+        } else {
+            key.public.check_shape(target.shape()).map_err(|error| place.mistake(error))?;
+        }
         let revives = target != key.placement().committee
             && versions.iter().any(|version| self.past().had_committee(version.id, &target));
         let verb = if is_due { "reshare" } else { "finish resharing" };
