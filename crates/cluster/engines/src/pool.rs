@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use quorate_math::p256::Product;
 use quorate_math::{Engine, Power, Residue};
-use quorate_protocol::rsa::{Block, WholeKey};
+use quorate_protocol::rsa::{Block, Extraction, WholeKey};
 
 use crate::arithmetic::{Arithmetic, Encoded, Product25519};
 use crate::member::{Fault, Job, Member};
@@ -112,23 +112,28 @@ impl Pool {
             Vec::from_iter(jobs.iter().map(|(key, block)| key.begin(block, &mut rand::rng()).ok()));
         let powers: Vec<_> = begun.iter().flatten().flat_map(|it| it.powers()).collect();
         let verify = |member: &Member<dyn Arithmetic>, results: Vec<Residue>| {
-            let (mut roots, mut start) = (Vec::new(), 0);
-            for extraction in &begun {
-                let own = start..start + extraction.as_ref().map_or(0, |it| it.powers().len());
-                start = own.end;
-                let root = extraction.as_ref().and_then(|it| it.finish(&results[own.clone()]));
+            let mut end = 0;
+            let owns = Vec::from_iter(begun.iter().flatten().map(|extraction| {
+                let start = end;
+                end += extraction.powers().len();
+                (extraction, start..end)
+            }));
+            let jobs = Vec::from_iter(owns.iter().map(|(it, own)| (*it, &results[own.clone()])));
+            let mut finished = Extraction::finish_all(&jobs).into_iter().zip(owns);
+            let settle = |begun: &Option<_>| {
+                let (root, (extraction, own)) = begun.as_ref().and_then(|_| finished.next())?;
                 if root.is_some() {
                     member.note(|report| report.checked += own.len() as u64);
-                } else if let Some(extraction) = extraction {
+                } else {
                     self.cpus.cross_check(member, (&powers, &results), &Vec::from_iter(own));
                     // It may be the only engine in service.
                     if member.is_in_service() && extraction.can_succeed() {
                         member.take_out(Fault::Wrong("a root failed its verification".into()));
                     }
                 }
-                roots.push(root.ok_or(Withheld));
-            }
-            roots
+                root
+            };
+            Vec::from_iter(begun.iter().map(settle).map(|root| root.ok_or(Withheld)))
         };
         let roots = (!powers.is_empty()).then(|| self.cpus.run(&powers, verify).ok());
         roots.flatten().unwrap_or_else(|| vec![Err(Withheld); jobs.len()])

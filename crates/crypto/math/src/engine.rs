@@ -19,6 +19,9 @@ use crate::{
 /// Fewer do not repay the cost of building the tables for their point.
 const MIN_SCALARS_FOR_TABLES: usize = 64;
 
+/// Fewer do not repay the setting up of a pass for a short exponent. Only IFMA has lanes enough.
+const MIN_PUBLIC_POWERS: usize = 5;
+
 /// Names, with commas between them, of vector engines to treat as missing from the CPU.
 const MASK_VARIABLE: &str = "QUORATE_MASK_ENGINES";
 
@@ -146,17 +149,48 @@ impl Engine {
     ///
     /// If a base belongs to another modulus.
     pub fn product_public(self, modulus: &Modulus, terms: &[(&Residue, u64)]) -> Residue {
+        let (bases, exponents): (Vec<_>, Vec<_>) = terms.iter().copied().unzip();
+        self.products_public(modulus, 1, &[&bases], &exponents).remove(0)
+    }
+
+    /// Raises every base to one public exponent, in lanes if there are enough. Time never depends
+    /// on a base.
+    ///
+    /// # Panics
+    ///
+    /// If a base belongs to another modulus.
+    pub fn pow_public(self, modulus: &Modulus, bases: &[&Residue], exponent: u64) -> Vec<Residue> {
+        let bases = Vec::from_iter(bases.iter().map(std::slice::from_ref));
+        let pass = |bases: &[_]| {
+            let engine = if bases.len() < MIN_PUBLIC_POWERS { Self::portable() } else { self };
+            engine.products_public(modulus, self.lanes(), bases, &[exponent])
+        };
+        bases.chunks(self.lanes()).flat_map(pass).collect()
+    }
+
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    fn products_public(
+        self,
+        modulus: &Modulus,
+        width: usize,
+        bases: &[&[&Residue]],
+        exponents: &[u64],
+    ) -> Vec<Residue> {
+        #[cfg(target_arch = "x86_64")]
+        let powers = PublicPowers { modulus, bases, exponents };
         let on_vectors = match self.kind_for_this_thread() {
             Kind::Portable => None,
             #[cfg(target_arch = "x86_64")]
-            Kind::Ifma(cpu) => modexp::product(Ifma(cpu), PublicPowers { modulus, terms }),
+            Kind::Ifma(cpu) => modexp::products(Ifma(cpu), width, powers),
             #[cfg(target_arch = "x86_64")]
-            Kind::Fma(cpu) => modexp::product(Fma(cpu), PublicPowers { modulus, terms }),
+            Kind::Fma(cpu) => modexp::products(Fma(cpu), width, powers),
         };
-        on_vectors.unwrap_or_else(|| {
-            let powers = terms.iter().map(|(base, it)| modulus.pow_public(base, &it.to_be_bytes()));
+        let on_aws_lc = |bases: &&[&Residue]| {
+            let terms = bases.iter().zip(exponents);
+            let powers = terms.map(|(base, it)| modulus.pow_public(base, &it.to_be_bytes()));
             powers.reduce(|a, b| modulus.mul(&a, &b)).unwrap_or_else(|| modulus.one())
-        })
+        };
+        on_vectors.unwrap_or_else(|| bases.iter().map(on_aws_lc).collect())
     }
 
     /// Decodes, validates, multiplies and encodes every point, in the order given.

@@ -4,8 +4,6 @@
 //! Neither AWS-LC nor `crypto-bigint` has an inversion that is cheap beside a signature. This one
 //! lets the remainders shrink and the cofactors grow, and divides by the power of two only once.
 
-use std::hint::select_unpredictable;
-
 use zeroize::Zeroizing;
 
 use crate::words::{self, Words};
@@ -61,10 +59,10 @@ fn division_steps(delta: &mut i64, mut f: i64, mut g: i64) -> Matrix {
         if left == 0 {
             return [[u, v], [q, r]];
         }
-        let swaps = *delta > 0;
-        let either = |swapped, kept| select_unpredictable(swaps, swapped, kept);
-        (*delta, f, g) = (either(-*delta, *delta), either(g, f), either(f.wrapping_neg(), g));
-        (u, v, q, r) = (either(q, u), either(r, v), either(-u, q), either(-v, r));
+        if *delta > 0 {
+            (*delta, f, g) = (-*delta, g, f.wrapping_neg());
+            (u, v, q, r) = (q, r, -u, -v);
+        }
         // The next 1 - δ steps cannot swap, so one multiple of f does the additions of them all.
         // f·(f² - 2) is -1/f modulo 2^6.
         let steps = (1 - *delta).min(left).min(6);

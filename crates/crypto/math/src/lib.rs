@@ -38,7 +38,7 @@ mod words;
 
 pub use engine::{Engine, Power};
 pub use exponent::Exponent;
-pub use modulus::{Modulus, Residue};
+pub use modulus::{Factor, Modulus, Residue};
 
 /// A number that is outside the range of its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -34,6 +34,10 @@ pub struct Residue {
     words: Words,
 }
 
+/// A [`Residue`] in Montgomery form, by which it costs half as much to multiply.
+#[derive(Clone, Debug)]
+pub struct Factor(Residue);
+
 impl Modulus {
     /// The shortest modulus that is accepted.
     pub const MIN_BITS: u32 = 64;
@@ -101,7 +105,22 @@ impl Modulus {
 
     /// Multiplies in constant time.
     pub fn mul(&self, a: &Residue, b: &Residue) -> Residue {
-        self.wrap(self.montgomery().mul(self.words_of(a), self.words_of(b)))
+        self.mul_by(a, &self.factor(b))
+    }
+
+    /// Prepares a number for many multiplications.
+    pub fn factor(&self, a: &Residue) -> Factor {
+        Factor(self.wrap(self.montgomery().to_form(self.words_of(a))))
+    }
+
+    /// Multiplies in constant time.
+    pub fn mul_by(&self, a: &Residue, Factor(b): &Factor) -> Residue {
+        self.wrap(self.montgomery().mul_by_form(self.words_of(a), self.words_of(b)))
+    }
+
+    /// Squares in constant time.
+    pub fn square(&self, a: &Factor) -> Factor {
+        Factor(self.mul_by(&a.0, a))
     }
 
     /// Raises to a public power. Time depends on the exponent, never on the base.

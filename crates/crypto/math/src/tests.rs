@@ -219,3 +219,19 @@ fn products_of_public_powers_are_the_same_on_every_engine() {
         }
     });
 }
+
+#[test]
+fn public_powers_are_the_same_in_lanes_and_alone() {
+    for_each_modulus(|modulus, inputs| {
+        let mut bases = Vec::from_iter(inputs.edge_residues(modulus));
+        bases.resize_with(14, || inputs.residue(modulus));
+        let bases = Vec::from_iter(&bases);
+        for (count, exponent) in [(14, 65537u64), (9, 3), (8, 0), (0, 3)] {
+            let alone = |base: &&_| modulus.pow_public(base, &exponent.to_be_bytes());
+            let expected = Vec::from_iter(bases[..count].iter().map(alone));
+            for engine in Engine::available() {
+                assert_eq!(engine.pow_public(modulus, &bases[..count], exponent), expected);
+            }
+        }
+    });
+}

@@ -79,11 +79,16 @@ pub(crate) fn add_modulo(a: &[u64], b: &[u64], modulus: &[u64]) -> Words {
     for (word, (a, &b)) in sum.iter_mut().zip(a.iter().zip(b)) {
         (*word, carry) = a.carrying_add(b, carry);
     }
-    let (is_over, mut borrow) = (Choice::from(u8::from(carry)) | !is_below(&sum, modulus), false);
-    for (word, excess) in sum.iter_mut().zip(modulus) {
+    subtract_excess(&mut sum, carry, modulus);
+    sum
+}
+
+/// Reduces a number below twice the modulus. `carry` is its bit above these words.
+pub(crate) fn subtract_excess(number: &mut [u64], carry: bool, modulus: &[u64]) {
+    let (is_over, mut borrow) = (Choice::from(u8::from(carry)) | !is_below(number, modulus), false);
+    for (word, excess) in number.iter_mut().zip(modulus) {
         (*word, borrow) = word.borrowing_sub(u64::conditional_select(&0, excess, is_over), borrow);
     }
-    sum
 }
 
 /// The length of a public big-endian number. Time depends on the value.

@@ -45,11 +45,17 @@ impl Montgomery {
         Self { context: NonNull::new(context).expect(OUT_OF_MEMORY), width: modulus.len() }
     }
 
-    pub(crate) fn mul(&self, a: &[u64], b: &[u64]) -> Words {
-        let pool = Pool::new();
-        let (mut scaled, mut product) = (words::zero(self.width), words::zero(self.width));
-        self.times_r(&mut scaled, a, &pool);
-        self.product_over_r(&mut product, &scaled, b, &pool);
+    /// `a·R`.
+    pub(crate) fn to_form(&self, a: &[u64]) -> Words {
+        let mut scaled = words::zero(self.width);
+        self.times_r(&mut scaled, a, &Pool::new());
+        scaled
+    }
+
+    /// `a·b/R`.
+    pub(crate) fn mul_by_form(&self, a: &[u64], b: &[u64]) -> Words {
+        let mut product = words::zero(self.width);
+        self.product_over_r(&mut product, a, b, &Pool::new());
         product
     }
 

@@ -3,7 +3,8 @@
 
 use std::arch::asm;
 use std::arch::x86_64::*;
-use std::mem::transmute;
+use std::hint::black_box;
+use std::mem::{MaybeUninit, transmute};
 
 use super::simd::{LIMB_BITS, Line, Simd};
 use crate::vector::{Vectors, intrinsics};
@@ -27,6 +28,8 @@ impl Vectors for Avx512 {
     fn run(self, kernel: impl FnOnce()) {
         #[target_feature(enable = "avx512f,avx512ifma")]
         fn entry_point(kernel: impl FnOnce()) {
+            // Without an aligned local the stack is not aligned, and spills straddle cache lines.
+            black_box(&MaybeUninit::<Line>::uninit());
             kernel();
         }
         // SAFETY: `self` exists only if `detect` found the features.

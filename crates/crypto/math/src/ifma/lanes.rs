@@ -66,7 +66,12 @@ impl<S: Simd> Kernel for Lanes<S> {
     }
 
     fn decode(&self, modulus: &Modulus, limbs: impl Iterator<Item = u64>) -> Residue {
-        layout::join(modulus, limbs, LIMB_BITS)
+        // A result is below `2N`, so it needs no general reduction.
+        let len = modulus.words().len();
+        let mut result = words::pack(limbs, LIMB_BITS, len + 1);
+        let carry = result[len] != 0;
+        words::subtract_excess(&mut result[..len], carry, modulus.words());
+        modulus.wrap(Words::new(result[..len].into()))
     }
 
     fn multiply(&mut self, x: &mut [Line], y: &[Line]) {
@@ -171,16 +176,23 @@ fn square<S: Simd>(s: S, out: &mut [Tile], a: &[Tile]) {
 }
 
 /// Adds the multiple of `n` that makes the column zero, and carries into the next.
+///
+/// Each digit waits for the one before, and the CPU starts the oldest work first. So a row begins
+/// with what the next digit needs, and asks for that digit before the bulk of its own products.
 #[inline(always)]
 fn clear_column<S: Simd>(s: S, sums: &mut Sums<S>, quotient: &mut Tile, n: &Tile, factors: &Line) {
     let n = load_tile(s, n);
+    quotient[0] = s.store(s.add_low(s.splat(0), sums[0], s.load(factors)));
     unroll!(for row in 0..TILE => {
-        let digit = s.add_low(s.splat(0), sums[row], s.load(factors));
-        quotient[row] = s.store(digit);
+        let digit = s.load(&quotient[row]);
         // Adding digit·n[0] rounds this sum up to a multiple of 2^52, so its carry is known early.
         let carry = s.carry(s.add(sums[row], s.splat(LIMB_MASK)));
-        add_row(s, sums, &n, 1, digit, row);
-        sums[row + 1] = s.add(sums[row + 1], s.add_high(carry, n[0], digit));
+        sums[row + 1] = s.add(s.add_low(sums[row + 1], n[1], digit), s.add_high(carry, n[0], digit));
+        sums[row + 2] = s.add_high(sums[row + 2], n[1], digit);
+        if let Some(next) = quotient.get_mut(row + 1) {
+            *next = s.store(s.add_low(s.splat(0), sums[row + 1], s.load(factors)));
+        }
+        add_row(s, sums, &n, 2, digit, row);
     });
 }
 

@@ -3,6 +3,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod carries;
 mod field;
 mod lanes;
 #[cfg(test)]
@@ -56,7 +57,9 @@ impl<S: Simd> Kernels for Ifma<S> {
             (1, 9) => jobs.run_on(|moduli| Single::<S, 9>::new(s, moduli[0])),
             (1, 10) => jobs.run_on(|moduli| Single::<S, 10>::new(s, moduli[0])),
             (2, 3) => jobs.run_on(|moduli| Pair::<S, 3>::new(s, moduli)),
-            (2, 4) => jobs.run_on(|moduli| Pair::<S, 4>::new(s, moduli)),
+            (2, pair::MAX_VECTORS) => {
+                jobs.run_on(|moduli| Pair::<S, { pair::MAX_VECTORS }>::new(s, moduli))
+            }
             _ => jobs.run_on(|moduli| lanes::Lanes::new(s, moduli)),
         }
     }

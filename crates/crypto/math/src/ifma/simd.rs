@@ -1,6 +1,6 @@
 //! The vector operations that the kernels are written in.
 
-use crate::vector::{self, Vectors, vector_line};
+use crate::vector::{self, Vectors, unroll, vector_line};
 
 pub(crate) const LANES: usize = 8;
 /// The width of IFMA's multiplier.
@@ -33,4 +33,17 @@ pub(crate) trait Simd: Vectors<Line = Line> {
     fn greater(self, a: Self::Vector, b: Self::Vector) -> u8;
     /// The same value, about which the optimiser may assume nothing.
     fn opaque(self, a: Self::Vector) -> Self::Vector;
+}
+
+/// Moves `vector` up by `lanes`, filling in from the top of `below`.
+#[inline(always)]
+pub(super) fn shift_up<S: Simd>(
+    s: S,
+    below: S::Vector,
+    vector: S::Vector,
+    lanes: usize,
+) -> S::Vector {
+    let mut indexes = Line::default();
+    unroll!(for lane in 0..LANES => indexes.0[lane] = (LANES + lane - lanes) as u64);
+    s.permute(below, vector, s.load(&indexes))
 }

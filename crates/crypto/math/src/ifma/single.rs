@@ -11,9 +11,9 @@
 //! and two carries: less than `323·2^52 < 2^61`.
 
 use std::hint::black_box;
-use std::mem;
 
-use super::simd::{LANES, LIMB_BITS, LIMB_MASK, Line, Lines, Simd};
+use super::carries::Carries;
+use super::simd::{LANES, LIMB_BITS, Line, Lines, Simd, shift_up};
 use crate::modexp::layout;
 use crate::modexp::window::{self, Kernel};
 use crate::vector::{unroll, zero_lines};
@@ -43,9 +43,7 @@ pub(super) struct Single<S, const V: usize> {
     factor: u64,
     /// Row `i`, of `V` lines, is `2^(52(i - n)) mod N`.
     folds: Lines,
-    /// One factor moved up by 0 to 7 lanes, in `V + 1` lines each.
-    shifted: Lines,
-    /// A double-length product, its carries not yet propagated.
+    /// A double-length product, whose high half has yet to propagate its carries.
     product: Lines,
 }
 
@@ -91,23 +89,22 @@ impl<S: Simd, const V: usize> Single<S, V> {
         let n = LANES * V;
         let folds = layout::interleave(&[layout::fold_table(modulus, LIMB_BITS, n, n)], n * V);
         let modulus = layout::interleave(&[layout::split(modulus.words(), LIMB_BITS, n)], V);
-        let (shifted, product) = (zero_lines(LANES * (V + 1)), zero_lines(2 * V));
-        Self { s, modulus, factor, folds, shifted, product }
+        Self { s, modulus, factor, folds, product: zero_lines(2 * V) }
     }
 
     pub(super) fn form_product(&mut self, x: &[Line], y: &[Line]) {
-        let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
+        let (s, out) = (self.s, &mut self.product[..]);
         s.run(
             #[inline(always)]
-            || product::<S, V>(s, out, shifted, x, y),
+            || product::<S, V>(s, out, x, y),
         );
     }
 
     pub(super) fn form_square(&mut self, x: &[Line]) {
-        let (s, out, shifted) = (self.s, &mut self.product[..], &mut self.shifted[..]);
+        let (s, out) = (self.s, &mut self.product[..]);
         s.run(
             #[inline(always)]
-            || square::<S, V>(s, out, shifted, x),
+            || square::<S, V>(s, out, x),
         );
     }
 
@@ -119,14 +116,9 @@ impl<S: Simd, const V: usize> Single<S, V> {
             #[inline(always)]
             || {
                 let (out, modulus) = (&mut out[..V], &modulus[..V]);
-                let (low_half, high_half) = product[..2 * V].split_at_mut(V);
+                let (low_half, high_half) = product[..2 * V].split_at(V);
                 let (zero, mut sums) = (s.splat(0), Sums::new(s));
-
-                let mut lanes = [zero; V];
-                unroll!(for v in 0..V => lanes[v] = s.load(&low_half[v]));
-                let carry = propagate_carries(s, low_half, lanes);
                 unroll!(for v in 0..V => sums.low[v] = s.load(&high_half[v]));
-                sums.low[0] = s.add(sums.low[0], carry);
 
                 let folds = folds.as_chunks::<V>().0.as_chunks::<LANES>().0;
                 for (limbs, folds) in low_half.iter().zip(folds) {
@@ -140,57 +132,55 @@ impl<S: Simd, const V: usize> Single<S, V> {
                 let digit = s.add_low(zero, lowest, s.splat(*factor));
                 unroll!(for v in 0..V => sums.add(v, s.load(&modulus[v]), digit));
                 sums.high[0] = s.add(sums.high[0], s.keep(1, s.carry(sums.low[0])));
+                let mut carries = Carries::new(s);
                 unroll!(for v in 0..V => {
                     let moved_down = shift_up(s, sums.low[v], sums.low[v + 1], LANES - 1);
-                    lanes[v] = s.add(sums.high[v], moved_down);
+                    out[v] = s.store(carries.settle(s.add(sums.high[v], moved_down)));
                 });
-                propagate_carries(s, out, lanes);
             },
         );
     }
 }
 
 /// Schoolbook multiplication, one line of `b` at a time.
+///
+/// Here and in [`square`], the low half settles its carries while the multipliers are still busy.
 #[inline(always)]
-fn product<S: Simd, const V: usize>(
-    s: S,
-    out: &mut [Line],
-    shifted: &mut [Line],
-    a: &[Line],
-    b: &[Line],
-) {
-    let (out, shifted) = (&mut out[..2 * V], &mut shifted[..LANES * (V + 1)]);
-    write_shifted::<S, V>(s, shifted, a);
-    let mut sums = Sums::new(s);
+fn product<S: Simd, const V: usize>(s: S, out: &mut [Line], a: &[Line], b: &[Line]) {
+    let (out, a) = (&mut out[..2 * V], &a.as_chunks::<V>().0[0]);
+    let (mut sums, mut carries) = (Sums::new(s), Carries::new(s));
     for (out, limbs) in out.iter_mut().zip(&b[..V]) {
-        forget_contents(shifted);
         unroll!(for lane in 0..LANES => {
-            let (row, limb) = (&shifted[lane * (V + 1)..], s.splat(limbs.0[lane]));
+            // Loads anew, or the optimiser would hold more than fits in registers.
+            let (a, limb) = (black_box(a), s.splat(limbs.0[lane]));
             unroll!(for v in 0..V + 1 => if lane > 0 || v < V {
-                sums.add(v, s.load(&row[v]), limb);
+                sums.add(v, shifted(s, a, v, lane), limb);
             });
         });
-        *out = s.store(sums.pop());
+        *out = s.store(carries.settle(sums.pop()));
     }
+    sums.low[0] = s.add(sums.low[0], carries.rest());
     unroll!(for v in 0..V => out[V + v] = s.store(sums.pop()));
 }
 
 /// Forms each product of two different limbs once, doubles the sums, and adds the limbs' squares.
 #[inline(always)]
-fn square<S: Simd, const V: usize>(s: S, out: &mut [Line], shifted: &mut [Line], a: &[Line]) {
-    let (out, shifted) = (&mut out[..2 * V], &mut shifted[..LANES * (V + 1)]);
-    let a = &a[..V];
-    write_shifted::<S, V>(s, shifted, a);
-    let (zero, mut sums) = (s.splat(0), Sums::new(s));
+fn square<S: Simd, const V: usize>(s: S, out: &mut [Line], a: &[Line]) {
+    let (out, a) = (&mut out[..2 * V], &a.as_chunks::<V>().0[0]);
+    let (zero, mut sums, mut carries) = (s.splat(0), Sums::new(s), Carries::new(s));
     unroll!(for line in 0..V => {
-        forget_contents(shifted);
-        add_triangle_rows::<S, V>(s, &mut sums, shifted, &a[line], line);
+        add_triangle_rows(s, &mut sums, a, line);
         unroll!(for half in 0..2 => {
             let twice_each = Line([[0, 0, 1, 1, 2, 2, 3, 3], [4, 4, 5, 5, 6, 6, 7, 7]][half]);
             let limbs = s.permute(s.load(&a[line]), zero, s.load(&twice_each));
-            let cross = sums.pop();
+            let (at, cross) = (2 * line + half, sums.pop());
             let sum = s.add_low(s.add(cross, cross), s.keep(0x55, limbs), limbs);
-            out[2 * line + half] = s.store(s.add_high(sum, s.keep(0xaa, limbs), limbs));
+            let sum = s.add_high(sum, s.keep(0xaa, limbs), limbs);
+            out[at] = s.store(match at.checked_sub(V) {
+                None => carries.settle(sum),
+                Some(0) => s.add(sum, carries.rest()),
+                Some(_) => sum,
+            });
         });
     });
 }
@@ -200,67 +190,29 @@ fn square<S: Simd, const V: usize>(s: S, out: &mut [Line], shifted: &mut [Line],
 fn add_triangle_rows<S: Simd, const V: usize>(
     s: S,
     sums: &mut Sums<S>,
-    shifted: &[Line],
-    limbs: &Line,
+    a: &[Line; V],
     line: usize,
 ) {
     unroll!(for lane in 0..LANES => {
-        let (row, limb) = (&shifted[lane * (V + 1) + line..], s.splat(limbs.0[lane]));
+        // Loads anew, or the optimiser would hold more than fits in registers.
+        let (a, limb) = (black_box(a), s.splat(a[line].0[lane]));
         // The limb itself is `lane` places into its line, which this row moves up by as many again.
         let higher = u16::MAX << (2 * lane) << 1;
         unroll!(for v in 0..V + 1 => {
             let mask = if v < 2 { higher.to_le_bytes()[v % 2] } else { u8::MAX };
             if mask != 0 && line + v < V + usize::from(lane > 0) {
-                sums.add(v, s.keep(mask, s.load(&row[v])), limb);
+                sums.add(v, s.keep(mask, shifted(s, a, line + v, lane)), limb);
             }
         });
     });
 }
 
+/// Vector `v` of a number that is moved up by `lanes`. It is shifted anew for each use, on units that
+/// the multiplications leave idle.
 #[inline(always)]
-fn write_shifted<S: Simd, const V: usize>(s: S, shifted: &mut [Line], a: &[Line]) {
-    let mut padded = [s.splat(0); MAX_VECTORS + 2];
-    unroll!(for v in 0..V => padded[v + 1] = s.load(&a[v]));
-    unroll!(for lanes in 0..LANES => unroll!(for v in 0..V + 1 => {
-        shifted[lanes * (V + 1) + v] = s.store(shift_up(s, padded[v], padded[v + 1], lanes));
-    }));
-}
-
-/// Makes the optimiser load from `lines` anew. It would otherwise hold more than fits in registers.
-#[inline(always)]
-fn forget_contents(lines: &mut [Line]) {
-    black_box(lines.as_mut_ptr());
-}
-
-/// Writes the number that `lanes` add up to as 52-bit limbs, and returns what is left in lane 0.
-#[inline(always)]
-pub(super) fn propagate_carries<S: Simd, const V: usize>(
-    s: S,
-    out: &mut [Line],
-    lanes: [S::Vector; V],
-) -> S::Vector {
-    let (zero, one, full) = (s.splat(0), s.splat(1), s.splat(LIMB_MASK));
-    let (mut carries, mut ripple) = (zero, 0);
-    unroll!(for v in 0..V => {
-        let below = mem::replace(&mut carries, s.carry(lanes[v]));
-        let sum = s.add(s.and(lanes[v], full), shift_up(s, below, carries, 1));
-        // What remains is a carry of one out of some lanes, which passes through those that are
-        // all ones. With a bit for each lane, that is how a scalar addition carries.
-        let overflowing = u32::from(s.greater(sum, full));
-        let passing = u32::from(s.equal(sum, full));
-        ripple = (overflowing << 1).wrapping_add(passing).wrapping_add(ripple >> LANES);
-        let received = s.keep((ripple ^ passing) as u8, one);
-        out[v] = s.store(s.and(s.add(sum, received), full));
-    });
-    s.add(shift_up(s, carries, zero, 1), s.keep((ripple >> LANES) as u8, one))
-}
-
-/// Moves `vector` up by `lanes`, filling in from the top of `below`.
-#[inline(always)]
-fn shift_up<S: Simd>(s: S, below: S::Vector, vector: S::Vector, lanes: usize) -> S::Vector {
-    let mut indexes = Line::default();
-    unroll!(for lane in 0..LANES => indexes.0[lane] = (LANES + lane - lanes) as u64);
-    s.permute(below, vector, s.load(&indexes))
+fn shifted<S: Simd, const V: usize>(s: S, a: &[Line; V], v: usize, lanes: usize) -> S::Vector {
+    let below = if v > 0 { s.load(&a[v - 1]) } else { s.splat(0) };
+    shift_up(s, below, if v < V { s.load(&a[v]) } else { s.splat(0) }, lanes)
 }
 
 /// Running sums of limb products. The high halves belong one lane further up; keeping them apart

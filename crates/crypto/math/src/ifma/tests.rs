@@ -51,9 +51,10 @@ on_model_and_cpu!(
 /// Random limbs almost never make a carry ripple, so these are built to.
 fn carries_cross_any_run_of_lanes<S: Simd>(s: S) {
     fn check<S: Simd, const V: usize>(s: S, lanes: &[u64]) {
-        let vectors = std::array::from_fn(|v| s.load(&Line(lanes.as_chunks().0[v])));
-        let mut out = [Line::default(); V];
-        let left = s.store(single::propagate_carries::<S, V>(s, &mut out, vectors));
+        let mut carries = super::carries::Carries::new(s);
+        let out: [Line; V] =
+            std::array::from_fn(|v| s.store(carries.settle(s.load(&Line(lanes.as_chunks().0[v])))));
+        let left = s.store(carries.rest());
         let mut carry = 0;
         for (limb, lane) in out.iter().flat_map(|line| line.0).zip(lanes) {
             assert_eq!(limb, (lane + carry) & LIMB_MASK, "{lanes:x?}");

@@ -47,11 +47,15 @@ pub(crate) trait Method: Sized {
     }
 }
 
-/// None if the modulus is too small for the kernels.
-pub(crate) fn product<K: Kernels>(kernels: K, powers: binary::PublicPowers<'_>) -> Option<Residue> {
-    let product = (powers.modulus.bits() >= MIN_BITS).then(|| kernels.pass(1, powers).remove(0));
+/// One pass of this width, or none if the modulus is too small for the kernels.
+pub(crate) fn products<K: Kernels>(
+    kernels: K,
+    width: usize,
+    powers: binary::PublicPowers<'_>,
+) -> Option<Vec<Residue>> {
+    let products = (powers.modulus.bits() >= MIN_BITS).then(|| kernels.pass(width, powers));
     zeroize::zeroize_stack::<STACK_BYTES>();
-    product
+    products
 }
 
 pub(crate) fn pow<K: Kernels>(kernels: K, jobs: &[Power<'_>]) -> Vec<Residue> {

@@ -61,7 +61,8 @@ pub(crate) fn wiping<K: Kernels>(kernels: K) {
         for &width in K::WIDTHS {
             assert!(!frees_a_mark(|| kernels.pass(width, &[job][..])));
         }
-        assert!(!frees_a_mark(|| kernels.pass(1, PublicPowers { modulus, terms: &[(base, 1)] })));
+        let powers = PublicPowers { modulus, bases: &[&[base]], exponents: &[1] };
+        assert!(!frees_a_mark(|| kernels.pass(1, powers)));
     }
 }
 

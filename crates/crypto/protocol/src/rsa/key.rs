@@ -161,6 +161,14 @@ impl PublicKey {
         self.n().pow_public(value, &self.exponent())
     }
 
+    /// As [`Self::raise_to_e`], in shared lanes.
+    pub(super) fn raise_all_to_e(&self, values: &[&Residue]) -> Vec<Residue> {
+        match u64::try_from(self.e()) {
+            Ok(e) => quorate_math::Engine::detect().pow_public(self.n(), values, e),
+            Err(_) => values.iter().map(|value| self.raise_to_e(value)).collect(),
+        }
+    }
+
     /// Raises to a public exponent.
     pub(super) fn pow(&self, base: &Residue, exponent: u128) -> Residue {
         let leading_zeros = (exponent | 1).leading_zeros() as usize / 8;

@@ -3,7 +3,7 @@
 //! A share holds only the private exponent, and the Chinese remainder theorem needs the primes.
 
 use crypto_bigint::{BoxedUint, CtAssign, CtEq, Gcd, NonZero};
-use quorate_math::{Exponent, Modulus, Residue};
+use quorate_math::{Exponent, Factor, Modulus, Residue};
 use zeroize::Zeroizing;
 
 use super::{Error, PublicKey};
@@ -22,7 +22,7 @@ pub(super) struct Part {
     pub(super) modulus: Modulus,
     pub(super) exponent: Exponent,
     /// Modulo `N`, the number that is one under this modulus and zero under the other.
-    pub(super) weight: Residue,
+    pub(super) weight: Factor,
 }
 
 /// A private key as RFC 8017, section 3.2, has it. Numbers are big-endian.
@@ -138,7 +138,7 @@ fn part(key: &PublicKey, d: &Number, prime: &Number, other: &Number) -> Option<P
     let weight =
         key.n().pow_secret(&key.n().reduce(&bytes(other)), &exponent(&order, modulus.bits())?);
     let exponent = exponent(&Number::new(d.rem(&*nonzero(&order)?)), modulus.bits())?;
-    Some(Part { modulus, exponent, weight })
+    Some(Part { modulus, exponent, weight: key.n().factor(&weight) })
 }
 
 fn read(be: &[u8], bits: u32) -> Number {

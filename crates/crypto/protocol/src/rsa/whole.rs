@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use quorate_math::{Engine, Exponent, Power, Residue};
+use quorate_math::{Engine, Exponent, Factor, Power, Residue};
 use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
@@ -25,8 +25,8 @@ pub struct WholeKey {
 
 /// `r^e` and `1/r` (Kocher, Crypto 1996, section 10).
 struct Blinding {
-    factor: Residue,
-    inverse: Residue,
+    factor: Factor,
+    inverse: Factor,
     uses: u8,
 }
 
@@ -35,7 +35,7 @@ pub struct Extraction<'a> {
     whole: &'a WholeKey,
     block: &'a Block,
     bases: Vec<Residue>,
-    inverse: Residue,
+    inverse: Factor,
 }
 
 impl WholeKey {
@@ -58,14 +58,19 @@ impl WholeKey {
             Some(blinding) => blinding,
             None => {
                 let (factor, inverse) = self.key.blinding_pair(rng)?;
-                Blinding { factor, inverse, uses: 0 }
+                Blinding { factor: n.factor(&factor), inverse: n.factor(&inverse), uses: 0 }
             }
         };
         if uses + 1 < BLINDING_USES {
-            let (factor, inverse) = (n.mul(&factor, &factor), n.mul(&inverse, &inverse));
+            let (factor, inverse) = (n.square(&factor), n.square(&inverse));
             self.blindings.lock().unwrap().push(Blinding { factor, inverse, uses: uses + 1 });
         }
-        Ok(Extraction { whole: self, block, bases: self.bases(&n.mul(&block.0, &factor)), inverse })
+        Ok(Extraction {
+            whole: self,
+            block,
+            bases: self.bases(&n.mul_by(&block.0, &factor)),
+            inverse,
+        })
     }
 
     fn bases(&self, number: &Residue) -> Vec<Residue> {
@@ -76,13 +81,17 @@ impl WholeKey {
     /// Whether the parts give a correct root. They do not if one's modulus is not prime.
     fn works(&self) -> bool {
         let block = &Block(self.key.base().clone());
-        let (bases, inverse) = (self.bases(&block.0), self.key.n().one());
+        let (bases, inverse) = (self.bases(&block.0), one(&self.key));
         Extraction { whole: self, block, bases, inverse }.can_succeed()
     }
 }
 
 fn undivided(key: &PublicKey, exponent: Exponent) -> Part {
-    Part { modulus: key.n().clone(), exponent, weight: key.n().one() }
+    Part { modulus: key.n().clone(), exponent, weight: one(key) }
+}
+
+fn one(key: &PublicKey) -> Factor {
+    key.n().factor(&key.n().one())
 }
 
 impl Extraction<'_> {
@@ -99,16 +108,35 @@ impl Extraction<'_> {
 
     /// The root, only if it is right: a wrong one would give away a prime (Boneh, DeMillo and
     /// Lipton, Eurocrypt 1997).
-    pub fn finish<'r>(&self, results: impl IntoIterator<Item = &'r Residue>) -> Option<Vec<u8>> {
-        let (WholeKey { key, parts, .. }, n) = (self.whole, self.whole.key.n());
-        let term = |(part, result): (&Part, &Residue)| {
-            Some(n.mul(&part.weight, &n.residue(&Zeroizing::new(result.to_be_bytes())).ok()?))
+    pub fn finish(&self, results: &[Residue]) -> Option<Vec<u8>> {
+        Self::finish_all(&[(self, results)]).remove(0)
+    }
+
+    /// As [`Self::finish`]. Neighbours with one key are verified in shared lanes.
+    pub fn finish_all(jobs: &[(&Self, &[Residue])]) -> Vec<Option<Vec<u8>>> {
+        let finish = |jobs: &[(&Self, &[Residue])]| {
+            let roots = Vec::from_iter(jobs.iter().map(|(it, results)| it.join(results)));
+            let key = &jobs[0].0.whole.key;
+            let mut raised =
+                key.raise_all_to_e(&Vec::from_iter(roots.iter().flatten())).into_iter();
+            Vec::from_iter(roots.iter().zip(jobs).map(|(root, (it, _))| {
+                let root = root.as_ref()?;
+                (raised.next()? == it.block.0).then(|| root.to_be_bytes())
+            }))
         };
-        let mut terms = parts.iter().zip(results).map(term);
+        jobs.chunk_by(|a, b| std::ptr::eq(a.0.whole, b.0.whole)).flat_map(finish).collect()
+    }
+
+    /// Joins the parts' results and unblinds them, unverified.
+    fn join(&self, results: &[Residue]) -> Option<Residue> {
+        let n = self.whole.key.n();
+        let term = |(part, result): (&Part, &Residue)| {
+            Some(n.mul_by(&n.residue(&Zeroizing::new(result.to_be_bytes())).ok()?, &part.weight))
+        };
+        let mut terms = self.whole.parts.iter().zip(results).map(term);
         let first = terms.next()??;
         let blinded = terms.try_fold(first, |sum, term| Some(n.add(&sum, &term?)))?;
-        let root = n.mul(&blinded, &self.inverse);
-        (key.raise_to_e(&root) == self.block.0).then(|| root.to_be_bytes())
+        Some(n.mul_by(&blinded, &self.inverse))
     }
 }
 

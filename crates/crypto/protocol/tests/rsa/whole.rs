@@ -45,6 +45,23 @@ fn no_base_repeats_and_a_wrong_half_gives_nothing() {
 }
 
 #[test]
+fn a_wrong_half_in_a_batch_fails_alone() {
+    let Some(judge) = WholeKey::usual() else { return };
+    let (key, block) = (rsa::WholeKey::new(&judge.key, &judge.d).unwrap(), block(&judge));
+    let rng = &mut rng();
+    let all = Vec::from_iter((0..9).map(|_| key.begin(&block, rng).unwrap()));
+    let halves = |it: &rsa::Extraction| Engine::detect().pow(&Vec::from_iter(it.powers()));
+    let root = all[0].finish(&halves(&all[0])).unwrap();
+    for wrong in 0..all.len() {
+        let mut results = Vec::from_iter(all.iter().map(halves));
+        results[wrong].swap(0, 1);
+        let jobs = Vec::from_iter(all.iter().zip(results.iter().map(Vec::as_slice)));
+        let expected = (0..all.len()).map(|at| (at != wrong).then(|| root.clone()));
+        assert_eq!(rsa::Extraction::finish_all(&jobs), Vec::from_iter(expected));
+    }
+}
+
+#[test]
 fn only_a_threshold_of_one_gives_the_exponent_and_another_is_refused() {
     let Some(judge) = WholeKey::usual() else { return };
     let exponent = |threshold| {
