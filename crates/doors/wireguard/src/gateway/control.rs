@@ -1,26 +1,30 @@
 //! The control socket, where `wg` looks for an interface that is not the kernel's.
 
+use std::convert::Infallible;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, BufReader, Write};
+use std::net::Shutdown;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::sys::socket::{getsockopt, sockopt};
+use quorate_monitor::{Admission, Limits, Source};
+use rustix::process::geteuid;
+use tokio::net::UnixListener;
 use tracing::warn;
 use zeroize::Zeroizing;
 
 use super::uapi::{self, Change, Refusal, Request};
-use super::{Core, TICK, lock};
+use super::{Core, lock};
 use crate::clock::Now;
 use crate::tunnel::MAX_PEERS;
 use crate::{Error, InterfaceName};
 
 const FOLDER: &str = "/var/run/wireguard";
-const MAX_CALLERS: usize = 64;
+const LIMITS: Limits = Limits { strangers: 64, all: 64 };
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The control socket's file, which is removed when this is dropped.
@@ -47,28 +51,35 @@ pub(super) fn listen(name: &InterfaceName) -> Result<(UnixListener, SocketFile),
     attempt().map_err(|cause| Error::Control(path.clone(), cause))
 }
 
-pub(super) fn serve(listener: &UnixListener, core: &Arc<Core>) -> Result<(), Error> {
-    // Callers take turns, and each holds a reference to this.
+pub(super) async fn serve(listener: UnixListener, core: Arc<Core>) -> Infallible {
     let turn = Arc::new(Mutex::new(()));
-    let uid = |socket: &dyn std::os::fd::AsFd| {
-        getsockopt(&socket, sockopt::PeerCredentials).map(|credentials| credentials.uid())
-    };
-    loop {
-        let Ok((stream, _)) = listener.accept() else {
-            std::thread::sleep(TICK);
-            continue;
-        };
-        // Under a lax umask, anyone could connect before the file's mode was set.
-        let is_trusted =
-            uid(&stream).is_ok_and(|caller| caller == 0 || Ok(caller) == uid(listener));
-        if is_trusted && Arc::strong_count(&turn) <= MAX_CALLERS {
-            let (core, turn) = (core.clone(), turn.clone());
-            std::thread::spawn(move || converse(&stream, &core, &turn));
+    let start = |stream: tokio::net::UnixStream, source, admission: Admission| {
+        let (core, turn) = (core.clone(), turn.clone());
+        async move {
+            // Under a lax umask, anyone could connect before the file's mode was set.
+            if ![0, geteuid().as_raw()].map(Source::Uid).contains(&source) {
+                return Err(io::Error::from(io::ErrorKind::PermissionDenied));
+            }
+            admission.grant();
+            let stream = stream.into_std()?;
+            let _hang_up = HangUp(stream.try_clone()?);
+            tokio::task::spawn_blocking(move || converse(&stream, &core, &turn)).await?
         }
+    };
+    quorate_monitor::accept("control socket", &listener, LIMITS, start).await
+}
+
+/// Ends a conversation's thread when its task is dropped.
+struct HangUp(UnixStream);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        let _ = self.0.shutdown(Shutdown::Both);
     }
 }
 
 fn converse(mut stream: &UnixStream, core: &Core, turn: &Mutex<()>) -> io::Result<()> {
+    stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.set_write_timeout(Some(TIMEOUT))?;
     let mut reader = BufReader::new(stream);

@@ -44,7 +44,8 @@ struct Core {
 }
 
 impl Gateway {
-    /// Makes the interface and serves it, whether or not the key can be used yet.
+    /// Makes the interface and serves it, whether or not the key can be used yet. The control socket
+    /// is served on the caller's Tokio runtime.
     pub fn start(
         name: InterfaceName,
         config: &Config,
@@ -76,8 +77,7 @@ impl Gateway {
             threads.spawn(move || work(&core));
         }
         info!("{} is up on UDP port {port}, with the public key {public}", core.name);
-        let served = core.clone();
-        threads.spawn(move || control::serve(&listener, &served));
+        tokio::spawn(control::serve(listener, core.clone()));
         Ok(Self { core, _socket_file: socket_file })
     }
 }
