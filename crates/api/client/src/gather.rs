@@ -52,6 +52,16 @@ impl Needed<'_> {
             }
         }
     }
+
+    /// Whether a node that has been silent for so long is still waited for. `met_after` is how long
+    /// the needed answers took, once they are in.
+    fn waits(self, silence: Duration, elapsed: Duration, met_after: Option<Duration>) -> bool {
+        match (self, met_after) {
+            (Self::All, _) => true,
+            (_, Some(took)) => silence < SHORT_SILENCE.max(3 * took).min(CALL_TIMEOUT),
+            (_, None) => silence < CALL_TIMEOUT || elapsed < LAST_CHANCE,
+        }
+    }
 }
 
 impl Cluster {
@@ -70,12 +80,10 @@ impl Cluster {
         let (mut outcomes, mut answered) = (BTreeMap::new(), BTreeSet::new());
         let mut met_after = None::<Duration>;
         loop {
-            let is_wanted = |silence: Duration| match (needed, met_after) {
-                (Needed::All, _) => true,
-                (_, Some(took)) => silence < SHORT_SILENCE.max(3 * took).min(CALL_TIMEOUT),
-                (_, None) => silence < CALL_TIMEOUT || started.elapsed() < LAST_CHANCE,
-            };
-            if !awaited.values().any(|probe| is_wanted(probe.silence())) {
+            if !awaited
+                .values()
+                .any(|probe| needed.waits(probe.silence(), started.elapsed(), met_after))
+            {
                 break;
             }
             if let Ok(Some((node, outcome))) = timeout(CHECK_INTERVAL, running.next()).await {
@@ -90,5 +98,20 @@ impl Cluster {
         let silent = |node| (node, Err(Status::deadline_exceeded("no answer in time")));
         outcomes.extend(awaited.into_keys().map(silent));
         outcomes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hung_node_holds_up_only_a_call_that_needs_it() {
+        let (at_once, hung) = (Duration::ZERO, 10 * CALL_TIMEOUT);
+        assert!(!Needed::Majority.waits(SHORT_SILENCE, at_once, Some(at_once)));
+        assert!(Needed::Majority.waits(SHORT_SILENCE, SHORT_SILENCE, None));
+        assert!(Needed::Reachable.waits(hung, at_once, None));
+        assert!(!Needed::Reachable.waits(hung, LAST_CHANCE, None));
+        assert!(Needed::All.waits(hung, hung, Some(at_once)));
     }
 }
