@@ -136,9 +136,9 @@ impl Cluster {
         self.channel_for(Traffic::Partials, node)
     }
 
-    /// The channels to a key's holders, in random order, or else all callers that make a single
-    /// request would choose the same nodes among equals.
-    pub(crate) fn shuffled_holders(
+    /// The channels to a key's holders, the best first. Equals come in random order, or else all
+    /// callers that make a single request would choose the same nodes.
+    pub(crate) fn ranked_holders(
         &self,
         traffic: Traffic,
         catalog: &Catalog,
@@ -147,6 +147,8 @@ impl Cluster {
         let channel = |id| Some((id, self.channel_for(traffic, catalog.nodes.get(&id)?)));
         let mut holders = Vec::from_iter(key.holders().into_iter().filter_map(channel));
         holders.shuffle(&mut rand::rng());
+        let now = Instant::now();
+        holders.sort_by_cached_key(|(_, channel)| channel.rank(now));
         holders
     }
 

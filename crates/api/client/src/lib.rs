@@ -32,6 +32,7 @@ pub mod error;
 mod failures;
 mod faults;
 mod gather;
+mod hedging;
 mod home;
 mod key;
 mod known;

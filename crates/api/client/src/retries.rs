@@ -5,10 +5,8 @@ use std::time::Duration;
 use quorate_catalog::Catalog;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::hedging::{SHORTEST_PAUSE, pause};
 use crate::{Error, Key};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// The deadline and the growing pause between the attempts of one call.
 pub(crate) struct Retries<'a> {
@@ -34,7 +32,7 @@ impl CallError {
 
 impl<'a> Retries<'a> {
     pub(crate) fn new(key: &'a Key, deadline: Instant) -> Self {
-        Self { key, deadline, pause: FIRST_PAUSE }
+        Self { key, deadline, pause: SHORTEST_PAUSE }
     }
 
     /// Returns when another attempt is worth making than the one that went by `catalog`.
@@ -53,7 +51,7 @@ impl<'a> Retries<'a> {
                 return Err(error);
             }
             sleep(self.pause).await;
-            self.pause = LONGEST_PAUSE.min(2 * self.pause);
+            self.pause = pause(2 * self.pause);
         }
         Ok(())
     }

@@ -48,6 +48,12 @@ pub(crate) enum About {
     AllKeys,
 }
 
+impl About {
+    pub(crate) fn keys(ids: &[KeyId]) -> Self {
+        if let [only] = ids { Self::Key(*only) } else { Self::AllKeys }
+    }
+}
+
 impl Survey {
     /// Asks every node, and exchanges changes with those whose catalog differs from ours.
     pub(crate) async fn take(cluster: &Arc<Cluster>, about: About) -> Result<Self, Error> {

@@ -12,10 +12,10 @@ use crate::budget::Budget;
 use crate::decrypt::{self, Password};
 use crate::error::DAMAGED_KEY;
 use crate::wrapping::{self, JsonParts};
-use crate::{Error, PrivateKey, age, armor, ber, foreign, jwk, microsoft, pfx, ssh, wireguard};
+use crate::{
+    Error, MAX_COPIES, PrivateKey, age, armor, ber, foreign, jwk, microsoft, pfx, ssh, wireguard,
+};
 
-/// Copies of one key that a file may hold.
-pub(crate) const MAX_COPIES: usize = 4;
 /// A cloud's JSON in base64, in a Kubernetes secret in JSON, has three.
 const MAX_WRAPPINGS: usize = 4;
 

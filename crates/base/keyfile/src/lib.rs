@@ -35,6 +35,9 @@ pub use rsa::RsaKey;
 
 use contents::Contents;
 
+/// Copies of one key that a file may hold.
+const MAX_COPIES: usize = 4;
+
 /// The longest file that is read: several times a key bundled with every public root certificate.
 pub const MAX_FILE_LEN: usize = 4 << 20;
 

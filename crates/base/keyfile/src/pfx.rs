@@ -12,9 +12,9 @@ use pkcs12::kdf::{Pkcs12KeyType, derive_key};
 use zeroize::Zeroizing;
 
 use crate::Error;
+use crate::MAX_COPIES;
 use crate::ber::{self, Der};
 use crate::budget::Budget;
-use crate::contents::MAX_COPIES;
 use crate::decrypt::{self, MAX_ITERATIONS, Password};
 
 const DATA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.7.1");

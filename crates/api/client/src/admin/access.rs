@@ -8,6 +8,7 @@ use quorate_wire::{IdentityKey, pb, printable, unix_time};
 use ssh_key::PublicKey;
 
 use super::commit::Delivery;
+use super::commit::without_comment;
 use super::past::Past;
 use super::{Admin, key_named};
 use crate::error::Reason;
@@ -354,8 +355,4 @@ pub(super) fn enrol(name: &str, client: ClientString) -> Action {
 
 fn client_named(catalog: &Catalog, name: &str) -> Result<IdentityKey, Error> {
     Ok(catalog.client_named(name).ok_or_else(|| Error::unknown("client", name))?.0)
-}
-
-pub(super) fn without_comment(key: &PublicKey) -> String {
-    PublicKey::from(key.key_data().clone()).to_string()
 }

@@ -13,7 +13,6 @@ use tokio::time::{Instant, sleep};
 use tonic::Code;
 use tracing::warn;
 
-use super::access::without_comment;
 use super::operator::risks;
 use super::repeat::change_nothing;
 use super::{Admin, POLL_INTERVAL};
@@ -311,4 +310,9 @@ pub(super) fn require_majority(survey: &Survey) -> Result<(), Error> {
     let (voters, absent) = (survey.catalog.voters.len(), survey.absent(&survey.catalog.voters));
     let answered = voters - absent.0.len();
     if 2 * answered > voters { Ok(()) } else { Err(Error::NoMajority { answered, voters, absent }) }
+}
+
+/// An SSH key as changes name it.
+pub(super) fn without_comment(key: &ssh_key::PublicKey) -> String {
+    ssh_key::PublicKey::from(key.key_data().clone()).to_string()
 }

@@ -9,10 +9,10 @@ use quorate_protocol::{Committee, KeyId, NodeId};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::moves::about;
 use super::{Admin, POLL_INTERVAL, node_ids};
 use crate::Error;
 use crate::error::Reason;
+use crate::survey::About;
 use crate::survey::Survey;
 
 const CONFINEMENT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ impl Admin {
     pub(super) async fn await_confinement(&self, ids: &[KeyId]) -> Result<(), Error> {
         let give_up = Instant::now() + CONFINEMENT_TIMEOUT;
         loop {
-            let survey = Survey::take(&self.cluster, about(ids)).await?;
+            let survey = Survey::take(&self.cluster, About::keys(ids)).await?;
             let mut keys = ids.iter().filter_map(|id| survey.catalog.keys.get(id));
             let lacking = keys.find_map(|key| {
                 let ready = survey.certified(key.id, key.placement());

@@ -18,8 +18,7 @@ use quorate_wire::pb::{self, Provenance};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::access::without_comment;
-use super::commit::require_majority;
+use super::commit::{require_majority, without_comment};
 use super::creation::{Announcement, check_one_use};
 use super::{Admin, NewKey, POLL_INTERVAL, Placing, warn_of_weakness};
 use crate::Error;

@@ -94,7 +94,7 @@ impl Admin {
         due.retain(|each| is_due(&catalog, each) || is_renewal(each));
         Box::pin(self.check_resident_moves(&due)).await?;
         let ids: Vec<_> = moves.iter().map(|(id, _)| *id).collect();
-        let survey = Survey::take(&self.cluster, about(&ids)).await?;
+        let survey = Survey::take(&self.cluster, About::keys(&ids)).await?;
         for batch in begin_moves(&survey, &due, confining)?.chunks(BATCH_LEN) {
             let _ = self.commit_to_majority(|_| Ok(batch.to_vec())).await?;
         }
@@ -129,7 +129,7 @@ impl Admin {
         let give_up = Instant::now() + run_timeout(&self.cluster.catalog());
         let (mut arrived_at, meter) = (None, self.meter("resharing", ids.len()));
         loop {
-            let survey = Survey::take(&self.cluster, about(ids)).await?;
+            let survey = Survey::take(&self.cluster, About::keys(ids)).await?;
             let keys = ids.iter().filter_map(|id| survey.catalog.keys.get(id));
             let moving: Vec<_> = keys.filter(|key| key.is_moving()).collect();
             let awaited: Vec<_> = moving.iter().map(|key| unready(&survey, key)).collect();
@@ -204,10 +204,6 @@ pub(super) fn begin_moves(
         })
     };
     Ok(due.iter().map(action).collect())
-}
-
-pub(super) fn about(ids: &[KeyId]) -> About {
-    if let [only] = ids { About::Key(*only) } else { About::AllKeys }
 }
 
 /// Refuses, before anything is signed, a move that could not finish.

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::Admin;
-use super::access::without_comment;
+use super::commit::without_comment;
 use super::commit::{Delivery, sign};
 use super::merge::{approvals_to_merge, describe_merge};
 use super::past::Past;

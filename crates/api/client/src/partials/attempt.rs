@@ -7,13 +7,14 @@ use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_wire::pb::use_reply::Outcome;
 use quorate_wire::pb::{Partial, Refusal};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::questions::{Question, Questions};
 use super::tally::Tally;
 use super::{Call, Problem, Solved};
 use crate::channel::{Answer, ChannelError};
 use crate::failures::{NodeFailure, NodeFailures};
+use crate::hedging::{Hedge, Wake};
 use crate::retries::CallError;
 use crate::{Error, Verdict};
 
@@ -72,7 +73,8 @@ impl<'a, P: Problem> Attempt<'a, P> {
     }
 
     async fn gather(&mut self) {
-        let (started, deadline) = (Instant::now(), self.call.deadline);
+        let mut hedge = Hedge::start(self.call.deadline);
+        let Hedge { started, deadline, .. } = hedge;
         // Nodes that disagree about the epoch may agree by then, however long the silent ones take.
         // It grows with each attempt, or one node that always disagrees would starve slow good ones.
         let start_afresh = started + FIRST_HEDGE_DELAY.max(started - self.call.started);
@@ -86,10 +88,10 @@ impl<'a, P: Problem> Attempt<'a, P> {
             .unwrap_or_default();
         let allowed = deadline - started;
         let mut hedge_delay = FIRST_HEDGE_DELAY.min(allowed / 4).max((2 * usual).min(allowed / 2));
-        let mut hedge_at = started + hedge_delay;
+        hedge.defer(hedge_delay);
         while !self.tally.has_root() {
             if self.ask_whoever_is_needed() {
-                hedge_at = Instant::now() + hedge_delay;
+                hedge.defer(hedge_delay);
             }
             if self.questions.pending().is_empty()
                 || (self.failures.any_busy() && self.is_hopeless())
@@ -97,25 +99,24 @@ impl<'a, P: Problem> Attempt<'a, P> {
             {
                 return;
             }
-            if let Some((question, answer)) =
-                self.questions.next_answer(hedge_at.min(deadline)).await
-            {
+            let wake = hedge.wait(self.questions.next_answer()).await;
+            if let Wake::Event((question, answer)) = wake {
                 let is_first = self.tally.groups().is_empty();
                 self.note(&question, answer);
                 if is_first && !self.tally.groups().is_empty() {
                     hedge_delay = MIN_HEDGE_DELAY.max(3 * started.elapsed());
-                    hedge_at = hedge_at.min(started + hedge_delay);
+                    hedge.due = hedge.due.min(started + hedge_delay);
                 }
                 continue;
             }
             self.questions.mark_late();
-            let now = Instant::now();
-            let is_stuck = self.straddles() && !self.questions.has_spares() && now >= start_afresh;
+            let is_stuck =
+                self.straddles() && !self.questions.has_spares() && Instant::now() >= start_afresh;
             // A hopeless attempt gets this far so that its error tells good nodes from absent ones.
-            if now >= deadline || is_stuck || self.is_hopeless() {
+            if matches!(wake, Wake::Deadline) || is_stuck || self.is_hopeless() {
                 return;
             }
-            hedge_at = now + FIRST_HEDGE_DELAY;
+            hedge.defer(FIRST_HEDGE_DELAY);
         }
     }
 
@@ -178,7 +179,7 @@ impl<'a, P: Problem> Attempt<'a, P> {
         let until = self.call.deadline.min(Instant::now() + PROOF_TIMEOUT);
         while self.questions.is_owed_a_proof()
             && self.tally.verdicts().iter().any(|(_, verdict)| *verdict == Verdict::Suspect)
-            && let Some((question, answer)) = self.questions.next_answer(until).await
+            && let Ok((question, answer)) = timeout_at(until, self.questions.next_answer()).await
         {
             self.note(&question, answer);
         }

@@ -1,6 +1,5 @@
 //! What one attempt has asked of which node, and who is still to answer.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_wire::pb::{UseRequest, WholeMessage};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::Call;
 use crate::channel::{Answer, NodeChannel, Traffic, Waiter};
@@ -46,10 +45,9 @@ enum Progress {
 
 impl<'a> Questions<'a> {
     pub(super) fn new(call: &'a Call<'a>, catalog: &Catalog, key: &Key, salt: Salt) -> Self {
-        let holders = call.key.cluster.shuffled_holders(Traffic::Partials, catalog, key);
-        let (mut spares, now) = (Vec::from_iter(holders.iter().map(|(id, _)| *id)), Instant::now());
+        let holders = call.key.cluster.ranked_holders(Traffic::Partials, catalog, key);
+        let spares = Vec::from_iter(holders.iter().rev().map(|(id, _)| *id));
         let channels = BTreeMap::from_iter(holders);
-        spares.sort_by_cached_key(|node| Reverse(channels[node].rank(now)));
         let (sender, answers) = mpsc::unbounded_channel();
         let message = call.key.disclose(call.whole, catalog);
         Self { call, salt, message, channels, spares, asked: Vec::new(), sender, answers }
@@ -84,11 +82,11 @@ impl<'a> Questions<'a> {
         }
     }
 
-    pub(super) async fn next_answer(&mut self, until: Instant) -> Option<(Question, Answer)> {
-        let (number, answer) = timeout_at(until, self.answers.recv()).await.ok()??;
+    pub(super) async fn next_answer(&mut self) -> (Question, Answer) {
+        let (number, answer) = self.answers.recv().await.expect("we hold a sender");
         let (question, progress) = &mut self.asked[number];
         *progress = Progress::Answered;
-        Some((question.clone(), answer))
+        (question.clone(), answer)
     }
 
     pub(super) fn mark_late(&mut self) {

@@ -11,22 +11,19 @@ use futures_util::{FutureExt, StreamExt};
 use quorate_protocol::curve::signing::{Message, Signature};
 use quorate_protocol::{NodeId, Shape};
 use quorate_wire::pb::Refusal;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::fast_path::FastPath;
 use super::job::{AttemptError, Job};
 use super::participants::Member;
 use super::selection::{Candidate, HEDGE_DELAY, Trials, candidates, nearest};
 use super::{census, threshold};
+use crate::hedging::{Hedge, SHORTEST_PAUSE, Wake, pause};
 use crate::probe::is_much_slower;
 use crate::retries::{CallError, Retries};
 use crate::whole::Whole;
 use crate::{Error, Key};
 
-/// After a failure that a refresh may explain, other nodes are tried after the shortest pause. The
-/// same ones are after a quarter of the call so far, up to the longest.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// How long a call keeps to the fast path if the nodes are overloaded, since the general path would
 /// load them more.
 const BUSY_GRACE: Duration = Duration::from_secs(1);
@@ -97,34 +94,33 @@ impl<'a> Race<'a> {
 
     pub(super) async fn run(mut self) -> Result<Signature, Error> {
         self.fast_path.iter().for_each(|fast_path| fast_path.probe_if_due(&self.job));
-        let mut next_start = self.started;
-        while Instant::now() < self.job.deadline {
-            if Instant::now() >= next_start {
+        let mut hedge = Hedge::start(self.job.deadline);
+        while Instant::now() < hedge.deadline {
+            if Instant::now() >= hedge.due {
                 self.follow_catalog()?;
                 self.start_attempt();
                 if self.events.is_empty() {
                     break;
                 }
-                next_start = (Instant::now() + self.pause()).max(self.started + HEDGE_DELAY);
+                hedge.defer(self.pause().max(HEDGE_DELAY.saturating_sub(self.started.elapsed())));
             }
-            let until = next_start.min(self.job.deadline);
             let event = async {
                 match self.events.next().await {
                     Some(event) => event,
                     None => std::future::pending().await,
                 }
             };
-            match timeout_at(until, event).await {
-                Ok(Event::Ended(attempt, Ok(signature))) => {
+            match hedge.wait(event).await {
+                Wake::Event(Event::Ended(attempt, Ok(signature))) => {
                     self.note_winner(&attempt);
                     return Ok(signature);
                 }
-                Ok(Event::Ended(attempt, Err(error))) => {
-                    next_start = Instant::now() + self.note_failure(&attempt, error);
+                Wake::Event(Event::Ended(attempt, Err(error))) => {
+                    hedge.defer(self.note_failure(&attempt, error));
                     self.end_if_forbidden().await?;
                 }
-                Ok(Event::Synced) => self.is_syncing = false,
-                Err(_) => {}
+                Wake::Event(Event::Synced) => self.is_syncing = false,
+                Wake::Due | Wake::Deadline => {}
             }
         }
         Err(census::explain(&self.job, self.errors).await)
@@ -281,7 +277,8 @@ impl<'a> Race<'a> {
         }
     }
 
+    /// A quarter of the call so far.
     fn pause(&self) -> Duration {
-        (self.started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+        pause(self.started.elapsed() / 4)
     }
 }

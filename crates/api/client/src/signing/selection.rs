@@ -39,9 +39,8 @@ pub(super) struct Trials {
 
 /// The key's holders, the best first.
 pub(super) fn candidates(job: &Job) -> Vec<Candidate> {
-    let mut holders = job.cluster.shuffled_holders(Traffic::Signing, &job.catalog, &job.facts);
+    let holders = job.cluster.ranked_holders(Traffic::Signing, &job.catalog, &job.facts);
     let now = Instant::now();
-    holders.sort_by_cached_key(|(_, channel)| channel.rank(now));
     let candidate = |(node, channel): (_, Arc<NodeChannel>)| Candidate {
         latency: channel.probe.latency().unwrap_or_default(),
         lag: channel.lag(now),

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::S3Error;
 use super::profile::Profile;
-use super::settings::variable;
+use super::variable;
 
 /// Keys are renewed this long before they expire.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{Digest, SHA256, digest};
-use base64ct::{Base64, Encoding};
 use bytes::Bytes;
-use md5::{Digest as _, Md5};
 use object_store::aws::AwsAuthorizer;
 use object_store::client::{HttpRequest, HttpRequestBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -18,6 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
+use super::checksum_of;
 use super::retry::{Backoff, Health, MAX_STALL};
 use super::settings::Settings;
 use super::{Credentials, S3Error};
@@ -214,7 +213,7 @@ impl Request {
 
     /// Adds the body, with the checksum that a bucket with Object Lock requires.
     pub(super) fn body(self, body: Bytes) -> Self {
-        let (checksum, body_hash) = (md5(&body), digest(&SHA256, &body));
+        let (checksum, body_hash) = (checksum_of(&body), digest(&SHA256, &body));
         Self { body, body_hash, ..self }.header("content-md5", &checksum)
     }
 
@@ -259,9 +258,4 @@ pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 pub(super) fn escape(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
-}
-
-/// In Base64, as S3's headers have it.
-pub(super) fn md5(bytes: &[u8]) -> String {
-    Base64::encode_string(&Md5::digest(bytes))
 }

@@ -16,6 +16,8 @@ mod upload;
 use std::fmt;
 use std::sync::Arc;
 
+use base64ct::{Base64, Encoding};
+use md5::{Digest, Md5};
 use reqwest::Method;
 use reqwest::header::HeaderMap;
 
@@ -29,6 +31,16 @@ use crate::error::Cause;
 
 /// Fixed by S3.
 const MAX_KEY_LEN: usize = 1024;
+
+/// A variable that is set and not empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// In Base64, as S3's headers have it.
+fn checksum_of(bytes: &[u8]) -> String {
+    Base64::encode_string(&Md5::digest(bytes))
+}
 
 /// An object, or a prefix.
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use configparser::ini::Ini;
 
-use super::settings::variable;
+use super::variable;
 use crate::error::{At, Cause, Error};
 
 type Section = HashMap<String, String>;

@@ -6,8 +6,8 @@ use reqwest::{Certificate, Url};
 
 use super::Credentials;
 use super::credentials::Provider;
-use super::http::md5;
 use super::profile::{Profile, expand_home};
+use super::{checksum_of, variable};
 use crate::error::{At, Cause};
 
 /// The headers for server-side encryption, each with the variable that sets it.
@@ -71,11 +71,6 @@ impl Settings {
     }
 }
 
-/// A variable that is set and not empty.
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 fn is_on(name: &str) -> bool {
     let words = ["1", "true", "on", "yes", "y", "requester"];
     variable(name).is_some_and(|value| words.contains(&&*value.to_ascii_lowercase()))
@@ -121,7 +116,7 @@ fn encryption() -> Result<(HeaderMap, HeaderMap), Cause> {
         None => Ok(Default::default()),
         Some("sse-c") => {
             let key = variable("AWS_SSE_CUSTOMER_KEY_BASE64").ok_or_else(bad)?;
-            let checksum = md5(&Base64::decode_vec(&key).map_err(|_| bad())?);
+            let checksum = checksum_of(&Base64::decode_vec(&key).map_err(|_| bad())?);
             let pairs = vec![
                 ("x-amz-server-side-encryption-customer-algorithm", "AES256".into()),
                 ("x-amz-server-side-encryption-customer-key", key),

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::VERSION;
 use super::plan::current_survey;
-use crate::admin::access::without_comment;
+use crate::admin::commit::without_comment;
 use crate::admin::review::grouped;
 use crate::{Client, ClientString, Error};
 

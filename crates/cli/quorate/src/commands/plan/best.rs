@@ -5,7 +5,7 @@ use std::time::Duration;
 use quorate_protocol::{MAX_NODES, Shape};
 
 use super::latency::Model;
-use super::report::{name, percent};
+use super::words::{name, percent};
 use super::{World, fraction, span};
 use crate::failure::{Failure, Outcome};
 

@@ -6,6 +6,7 @@ mod best;
 mod chance;
 pub(crate) mod latency;
 mod report;
+mod words;
 
 use std::time::Duration;
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::World;
 use super::best::Limits;
 use super::chance::YEAR_SECONDS;
+use super::words::percent;
 use crate::terminal::table;
 
 #[derive(Serialize)]
@@ -82,18 +83,6 @@ fn assumptions(world: World) -> Vec<String> {
         format!("a disk lasts {life} and its node is replaced in {repair}, on average"),
         "there is no backup".into(),
     ]
-}
-
-pub(super) fn name(shape: Shape) -> String {
-    format!("{} of {}", shape.threshold(), shape.nodes())
-}
-
-/// What is left of 100% after `downtime`.
-pub(super) fn percent(downtime: f64) -> String {
-    match ((1.0 - downtime) * 1e11).round() / 1e9 {
-        100.0 if downtime > 0.0 => "over 99.999999999%".into(),
-        percent => format!("{percent}%"),
-    }
 }
 
 fn yearly(share: f64) -> String {

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use quorate_rate::TokenBucket;
 
+use super::job::Deals;
 use super::outcome::Outcome;
 use super::pace::Pace;
 use super::planner::Planner;
 use super::recent::{RECENT_LINKS, RecentLinks};
-use super::run::{Deals, Run};
+use super::run::Run;
 use super::{Setting, coordinator, publish};
 use crate::NodeId;
 use crate::codec::Nonce;
@@ -349,13 +350,4 @@ fn is_backing_off(setting: &Setting, state: &mut State) -> bool {
         return false;
     };
     !state.clock.reached(last.saturating_add(doubled(millis(1_000) + setting.work, excess as u32)))
-}
-
-/// Whether a verdict rules its sender out of a quorum with this node's.
-pub(super) fn disagrees(theirs: Option<&Verdict>, own: Option<&Verdict>) -> bool {
-    match (theirs, own) {
-        (Some(Verdict::Complaint { .. }), _) => true,
-        (Some(Verdict::Ready { id: theirs, .. }), Some(Verdict::Ready { id, .. })) => theirs != id,
-        _ => false,
-    }
 }

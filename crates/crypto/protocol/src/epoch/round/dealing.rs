@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_rate::TokenBucket;
 
+use super::job::{Job, SLICE};
 use super::receiving::{Dealt, Receiver};
 use super::recent::RecentLinks;
-use super::run::{Job, SLICE};
 use crate::NodeId;
 use crate::codec::{Bytes, Hidden, encode_secret};
 use crate::epoch::clock::{millis, work};

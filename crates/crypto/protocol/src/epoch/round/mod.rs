@@ -7,6 +7,7 @@
 mod attempt;
 mod dealing;
 mod grace_period;
+mod job;
 mod outcome;
 mod pace;
 mod planner;

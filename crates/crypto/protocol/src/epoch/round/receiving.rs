@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::job::{Deals, Job, Progress, SLICE, Task};
 use super::outcome::{NewShare, Outcome};
 use super::recent::RecentLinks;
-use super::run::{Deals, Job, Progress, SLICE, Task};
 use crate::codec::{Array, Bytes, Hidden, decode, encode};
 use crate::epoch::link::LinkSecret;
 use crate::epoch::message::{Deal, Verdict};

@@ -4,47 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Setting;
-use super::attempt::disagrees;
 use super::dealing::Dealer;
-use super::outcome::Outcome;
+use super::job::{Deals, Job, Progress, Task};
 use super::receiving::Receiver;
 use super::recent::RecentLinks;
-use crate::codec::Digest;
-use crate::epoch::LinkPublic;
 use crate::epoch::link::LinkSecret;
-use crate::epoch::message::{Deal, RoundStatus, Verdict};
+use crate::epoch::message::{RoundStatus, Verdict};
 use crate::epoch::record::{Item, Plan};
 use crate::epoch::state::State;
-use crate::epoch::store::Share;
-use crate::epoch::view::Head;
-use crate::scheme::{Scheme, Step};
+use crate::scheme::Step;
 use crate::{Committee, NodeId};
-
-/// Keys worked on in one tick.
-pub(super) const SLICE: usize = 8;
-
-/// Each dealer's deal, and the link key that signed it.
-pub(super) type Deals = BTreeMap<NodeId, (LinkPublic, Deal)>;
-
-/// A plan that has passed this node's checks, and what the node has for it.
-pub(super) struct Job {
-    pub plan: Plan,
-    pub digest: Digest,
-    pub step: Step,
-    pub committee: Committee,
-    /// The committee that the dealers are of.
-    pub source: Committee,
-    /// None where this node disagrees with the item, or lacks the share that it needs.
-    pub tasks: Vec<Option<Task>>,
-}
-
-/// One key of a job: its arithmetic, the sharing that it starts from, and this node's share of
-/// that.
-pub(super) struct Task {
-    pub scheme: Arc<dyn Scheme>,
-    pub parent: Head,
-    pub share: Option<Arc<Share>>,
-}
 
 /// One execution of a plan at this node, as a dealer, a recipient or both.
 pub(super) struct Run {
@@ -61,14 +30,6 @@ impl std::ops::Deref for Run {
     fn deref(&self) -> &Job {
         &self.job
     }
-}
-
-/// What one call to advance a run achieved.
-#[derive(Default)]
-pub(super) struct Progress {
-    pub worked: bool,
-    pub verdict: Option<Verdict>,
-    pub outcome: Option<Outcome>,
 }
 
 impl Run {
@@ -251,4 +212,13 @@ fn task(plan: &Plan, item: &Item, state: &State) -> Option<Task> {
         && (share.is_some() || head.is_moving());
     let scheme = state.roster.keys[&item.key].scheme.clone();
     agreed.then(|| Task { scheme, parent: head.clone(), share })
+}
+
+/// Whether a verdict rules its sender out of a quorum with this node's.
+fn disagrees(theirs: Option<&Verdict>, own: Option<&Verdict>) -> bool {
+    match (theirs, own) {
+        (Some(Verdict::Complaint { .. }), _) => true,
+        (Some(Verdict::Ready { id: theirs, .. }), Some(Verdict::Ready { id, .. })) => theirs != id,
+        _ => false,
+    }
 }

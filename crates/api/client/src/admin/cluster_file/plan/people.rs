@@ -8,7 +8,8 @@ use quorate_wire::{IdentityKey, pb};
 use super::super::{AdminEntry, ClientEntry};
 use super::{Planner, left_out};
 use crate::Error;
-use crate::admin::access::{add_admin, without_comment};
+use crate::admin::access::add_admin;
+use crate::admin::commit::without_comment;
 
 const REPLACING: &str = "correct that line, or add --prune to remove the one and add the other";
 const RENAMING: &str = "correct the name; to rename, remove it in one run and add it in the next";
