@@ -20,9 +20,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Status};
 use tracing::{debug, warn};
 
+use crate::backoff::Backoff;
 use crate::channel::{NodeChannel, Traffic, reason, svid_refusal};
 use crate::gather::{CHECK_INTERVAL, Needed, SHORT_SILENCE};
-use crate::patience::Patience;
 use crate::probe::Probe;
 use crate::signing::FastPaths;
 use crate::{Error, Fault, Home, Verdict};
@@ -61,7 +61,7 @@ pub(crate) struct Cluster {
     pub(crate) renewals: Renewals,
     tried_to_sync: AtomicBool,
     offloads_batches: AtomicBool,
-    pub(crate) patience: Patience,
+    pub(crate) backoff: Backoff,
     behind: Arc<Notify>,
 }
 
@@ -82,7 +82,7 @@ impl Cluster {
             renewals: Renewals::in_folder(home.dir()),
             tried_to_sync: AtomicBool::new(false),
             offloads_batches: AtomicBool::new(false),
-            patience: Patience::default(),
+            backoff: Backoff::default(),
             behind: Arc::default(),
         });
         tokio::spawn(follow(Arc::downgrade(&cluster), cluster.behind.clone()));

@@ -189,9 +189,9 @@ impl Key {
         input: Input,
         problem: P,
     ) -> Result<Solved<P::Root>, Error> {
-        if self.cluster.patience.is_on() {
+        if self.cluster.backoff.is_on() {
             let call = || async { self.call(operation, input.clone()).run(problem).await };
-            return Box::pin(self.cluster.patience.repeat(call)).await;
+            return Box::pin(self.cluster.backoff.repeat(call)).await;
         }
         self.call(operation, input).run(problem).await
     }

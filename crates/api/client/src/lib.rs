@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 pub mod admin;
+mod backoff;
 mod backup;
 mod certificates;
 mod channel;
@@ -41,7 +42,6 @@ mod logs;
 mod named;
 mod oprf;
 mod partials;
-mod patience;
 mod probe;
 mod retries;
 mod signature;

@@ -14,7 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// Whether a client's calls wait, and for how long at a time.
 #[derive(Debug)]
-pub(crate) struct Patience {
+pub(crate) struct Backoff {
     is_on: AtomicBool,
     /// The pause that was last long enough. Calls that wait hold it in turns: each node charges for
     /// what it accepts, so together they could use up every node's rate and none get `k` answers.
@@ -25,11 +25,11 @@ impl Client {
     /// From now on, a call that needs one round trip waits and asks again when its grant's rate is
     /// used up or the nodes are busy. Its pauses double, and it fails once one would pass an hour.
     pub fn wait_when_limited(&self) {
-        self.cluster.patience.is_on.store(true, Ordering::Relaxed);
+        self.cluster.backoff.is_on.store(true, Ordering::Relaxed);
     }
 }
 
-impl Patience {
+impl Backoff {
     pub(crate) fn is_on(&self) -> bool {
         self.is_on.load(Ordering::Relaxed)
     }
@@ -61,7 +61,7 @@ impl Patience {
     }
 }
 
-impl Default for Patience {
+impl Default for Backoff {
     fn default() -> Self {
         Self { is_on: false.into(), pause: Mutex::new(FIRST_PAUSE) }
     }
