@@ -1,7 +1,6 @@
 //! Sets a cluster up on loopback with the steps that an operator takes across hosts.
 
 use std::ffi::OsString;
-use std::net::{self, TcpListener};
 use std::num::NonZeroU8;
 use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -20,6 +19,7 @@ use quorate_protocol::Shape;
 use tempfile::TempDir;
 use tracing::warn;
 
+use super::ports::Ports;
 use super::processes::Processes;
 use crate::context::open_signer;
 use crate::failure::{Failure, Outcome};
@@ -34,8 +34,6 @@ const OPENSSL_CONF: &str = "openssl.cnf";
 const PKCS11_PIN: &str = "pkcs11-pin";
 const SSH_SOCKET: &str = "ssh.sock";
 const PKCS11_TIMEOUT: Duration = Duration::from_secs(5);
-/// Below the ports that Linux gives to outgoing connections, so a stopped node keeps its own.
-const PORTS: std::ops::Range<u16> = 10_000..32_000;
 
 /// What is left out is the default in a new cluster, and stays as it is in a resumed one.
 pub struct Plan {
@@ -52,14 +50,13 @@ pub struct Plan {
 /// Running nodes and an agent. Dropping it stops them.
 pub struct DevCluster {
     processes: Processes,
+    ports: Ports,
     unfinished: Unfinished,
     dir: PathBuf,
     /// The HTTP door's URL, and a token for it.
     pub http: (String, String),
     /// The AWS KMS door's URL, an access key id and its secret.
     pub aws_kms: [String; 3],
-    /// Those given to the agent's doors, which look free until it starts.
-    door_addresses: Vec<net::SocketAddr>,
     /// The Tang door's URL.
     pub tang: String,
     /// The PKCS#11 module's path, and a PIN for it.
@@ -100,7 +97,7 @@ impl DevCluster {
             dir,
             http: Default::default(),
             aws_kms: Default::default(),
-            door_addresses: Vec::new(),
+            ports: Ports::default(),
             tang: Default::default(),
             pkcs11: Default::default(),
             _lock: lock,
@@ -194,7 +191,7 @@ impl DevCluster {
     }
 
     async fn start_new_node(&mut self, number: u8, plan: &Plan) -> Outcome<JoinString> {
-        let address = free_address(None, &[])?.to_string();
+        let address = self.ports.choose(None)?.to_string();
         let (dir, name) = (self.node_dir(number), format!("node-{number}"));
         let mut config = Config::new(&name, &address, &address);
         config.workers =
@@ -231,19 +228,22 @@ impl DevCluster {
 
     async fn start_node(&mut self, dir: &Path) -> Outcome {
         let mut config = Config::read(dir)?;
+        self.ports.keep(&config.listen);
         // One machine protects nothing, so a laptop's swap is no reason to refuse.
         if !config.encrypted_swap {
             config.encrypted_swap = true;
             config.write(dir)?;
         }
-        self.processes.start("node", dir, || net::TcpStream::connect(&config.listen).is_ok()).await
+        self.processes
+            .start("node", dir, || std::net::TcpStream::connect(&config.listen).is_ok())
+            .await
     }
 
     /// A resumed cluster keeps its token, and its port if that is still free.
     fn prepare_http_door(&mut self) -> Outcome {
         let agent = Home::new(self.dir.join(AGENT));
         let mut settings = DoorSettings::read(&agent)?;
-        let address = self.door_address(settings.http.as_ref().map(|http| http.listen))?;
+        let address = self.ports.choose(settings.http.as_ref().map(|http| http.listen))?;
         let http = settings.http.insert(HttpSettings::new(address));
         (http.transit_keys, http.jwks_keys) = (KeyList::all(), KeyList::all());
         settings.save(&agent)?;
@@ -261,7 +261,7 @@ impl DevCluster {
     fn prepare_aws_door(&mut self) -> Outcome {
         let agent = Home::new(self.dir.join(AGENT));
         let mut settings = DoorSettings::read(&agent)?;
-        let address = self.door_address(settings.aws_kms.as_ref().map(|door| door.listen))?;
+        let address = self.ports.choose(settings.aws_kms.as_ref().map(|door| door.listen))?;
         settings.aws_kms = Some(AwsKmsSettings::new(address));
         settings.save(&agent)?;
 
@@ -277,12 +277,6 @@ impl DevCluster {
         })?;
         self.aws_kms = [format!("http://{address}"), id.into(), secret.into()];
         Ok(())
-    }
-
-    fn door_address(&mut self, preferred: Option<net::SocketAddr>) -> Outcome<net::SocketAddr> {
-        let address = free_address(preferred, &self.door_addresses)?;
-        self.door_addresses.push(address);
-        Ok(address)
     }
 
     /// A resumed cluster keeps the other sockets that it was given.
@@ -301,7 +295,7 @@ impl DevCluster {
     fn prepare_tang_door(&mut self) -> Outcome {
         let agent = Home::new(self.dir.join(AGENT));
         let mut settings = DoorSettings::read(&agent)?;
-        let address = self.door_address(settings.tang.as_ref().map(|door| door.listen))?;
+        let address = self.ports.choose(settings.tang.as_ref().map(|door| door.listen))?;
         settings.tang.get_or_insert(TangSettings::new(address, KeyList::all())).listen = address;
         self.tang = format!("http://{address}");
         Ok(settings.save(&agent)?)
@@ -362,17 +356,6 @@ fn library(name: &str, users: &str) -> Outcome<PathBuf> {
         warn!("{} is missing, so {users} cannot use keys; {HOW_TO_GET}", path.display());
     }
     Ok(path)
-}
-
-fn free_address(
-    preferred: Option<net::SocketAddr>,
-    taken: &[net::SocketAddr],
-) -> Outcome<net::SocketAddr> {
-    let random = std::iter::repeat_with(|| ([127, 0, 0, 1], rand::random_range(PORTS)).into());
-    let mut candidates = preferred.into_iter().chain(random).take(1000);
-    let address =
-        candidates.find(|address| !taken.contains(address) && TcpListener::bind(address).is_ok());
-    address.ok_or_else(|| Failure::new("no loopback port is free", "bring `lo` up"))
 }
 
 impl Plan {

@@ -1,6 +1,7 @@
 //! `quorate dev`: a real cluster on one machine.
 
 mod cluster;
+mod ports;
 mod processes;
 
 use std::ffi::OsString;
