@@ -78,8 +78,10 @@ pub fn search(folder: &Path, query: &LogQuery) -> Result<LogPage, FileError> {
 
 fn matches(Line { time, entry, .. }: &Line, query: &LogQuery) -> bool {
     let mut callers = entry.caller.iter().flat_map(|names| names.split(','));
-    (query.key.is_none() || query.key == entry.key)
-        && query.caller.as_ref().is_none_or(|wanted| callers.any(|name| name == wanted))
+    let is_named = (query.key.is_none() || query.key == entry.key)
+        && query.caller.as_ref().is_none_or(|wanted| callers.any(|name| name == wanted));
+    // What was lost may have been of any key and caller.
+    (is_named || entry.event == Event::Log && entry.outcome == "lost")
         && (!query.refusals || entry.event == Event::Refusal)
         && query.since.as_ref().is_none_or(|since| time >= since)
         && query.until.as_ref().is_none_or(|until| time < until)

@@ -150,6 +150,14 @@ fn what_a_failed_disk_loses_is_counted_in_the_log() {
     // Beside the uses there are the start, the stop and the line about the loss.
     assert_eq!((sound.lost, sound.last + sound.lost), (log.losses(), 66_003));
     assert!(sound.lost > 0);
+
+    let (mut query, mut lines) =
+        (LogQuery { key: Some("another".into()), ..LogQuery::default() }, 0);
+    while lines == 0 {
+        let page = search(&node.folder(), &query).unwrap();
+        (lines, query.from) = (page.lines.len(), page.next);
+        assert!(lines > 0 || query.from.is_some(), "a search by key hides the loss");
+    }
 }
 
 #[test]

@@ -81,6 +81,10 @@ fn is_token(message: &[u8]) -> bool {
     const MARKS: [&[u8; 5]; 6] =
         [b"\"alg\"", b"a\0l\0g", b"a\0\0\0l", b"\\u006", b"\\\0u\x000", b"\\\0\0\0u"];
     let dot = message.iter().position(|byte| *byte == b'.').unwrap_or(0);
+    // Some verifiers take JSON without its quotes. An honest exchange is text once in 2^80 times.
+    if dot > 0 && str::from_utf8(message).is_ok() {
+        return true;
+    }
     let mut bits = 0u64;
     message[..dot].iter().filter_map(|byte| sextet(*byte)).any(|sextet| {
         bits = bits << 6 | u64::from(sextet);

@@ -93,6 +93,12 @@ fn another_message_cannot_be_dressed_as_a_key_exchange() {
         assert!(judge(&message, PKCS1).is_err(), "{start:?} {end:?}");
     }
 
+    let mut text = [&[b'A'; 64][..], &[3, 0, 29, 32], &[b'A'; 32]].concat();
+    expect(judge(&text, PKCS1), "", "text with no dot");
+    let lax = token(b"{alg:RS256}");
+    text.splice(..lax.len(), lax);
+    expect(judge(&text, PKCS1), "not of a kind", "a token whose header has no quotes");
+
     let (mut rng, policy) = (StdRng::seed_from_u64(12), policy("--only tls"));
     for first in 0..=255 {
         let mut honest = Vec::from_iter((0..100).map(|_| rng.random::<u8>()));
