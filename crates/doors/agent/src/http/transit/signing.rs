@@ -78,16 +78,12 @@ impl Signed {
 }
 
 impl Input {
-    fn to_sign(&self) -> SignInput<'_> {
+    pub(super) fn to_sign(&self) -> SignInput<'_> {
         if self.is_digest {
             SignInput::Digest(&self.bytes)
         } else {
             SignInput::Message(&self.bytes)
         }
-    }
-
-    pub(super) fn digest(&self, hash: Hash) -> Vec<u8> {
-        if self.is_digest { self.bytes.to_vec() } else { hash.digest(&self.bytes) }
     }
 }
 
