@@ -184,8 +184,11 @@ impl Catalog {
             Action::RedealKey(it) => self.is_dealer(&change.author, &it.id),
             Action::SettleKey(it) if change.version > 1 && !it.written_off.is_empty() => false,
             Action::PinKey(_) | Action::SettleKey(_) => is_finishing(action, &has_quorum),
+            // A node that missed a reversal would destroy a shared token's only copy.
             _ => is_finishing(action, &|key| {
-                key.erasure_time(action).is_some() && !key.erasure_needs_approval
+                key.erasure_time(action).is_some()
+                    && !key.erasure_needs_approval
+                    && !key.is_resident()
             }),
         };
         change.merge.is_none() && change.kinds().all(is_allowed)

@@ -298,11 +298,14 @@ pub(super) fn warn_of_leftovers(catalog: &Catalog, change: &pb::Change) {
 }
 
 /// The link key that `node` claims, if so many others agree that one of them is good. Any node of the
-/// cluster may vouch, since a resident key's committee can be a single node.
+/// cluster may vouch, since a resident key's committee can be a single node. None may know
+/// another key, or a bad node and a lagging one could vouch for an old copy's.
 fn vouched_link(survey: &Survey, node: NodeId) -> Option<LinkPublic> {
-    let others = survey.catalog.nodes.keys().filter(|other| **other != node);
+    let others = || survey.catalog.nodes.keys().filter(|other| **other != node);
     let needed = (survey.catalog.nodes.len() - 1).min(survey.catalog.highest_threshold().into());
-    survey.link(node, node).filter(|link| survey.vouchers(others, node, link) >= needed)
+    let link = survey.link(node, node)?;
+    let is_undisputed = others().filter_map(|by| survey.link(*by, node)).all(|it| it == link);
+    (is_undisputed && survey.vouchers(others(), node, &link) >= needed).then_some(link)
 }
 
 /// The key that an import repeats, if `committee` has all its nodes and more.

@@ -120,6 +120,20 @@ fn one_admin_of_several_cannot_have_a_key_destroyed_at_a_node_that_missed_its_pi
 }
 
 #[test]
+fn one_admin_of_several_cannot_finish_its_deletion() {
+    let (mut ledger, key) = (strict(), pb::KeyAction { id: MADE.to_vec() });
+    agree(&mut ledger, &[Action::BeginKey(resident(MADE, Provenance::GeneratedInHsm, ""))]);
+    agree(&mut ledger, &[pin_as(MADE, &[0xc7; 256])]);
+    let Action::DeleteKey(mut deletion) = delete(0) else { unreachable!() };
+    deletion.id = MADE.to_vec();
+    agree(&mut ledger, &[Action::DeleteKey(deletion), delete(0)]);
+    commit(&mut ledger, &[Action::EraseKey(the_key())]).unwrap();
+    assert!(commit(&mut ledger, &[Action::EraseKey(key.clone())]).is_err());
+    agree(&mut ledger, &[Action::EraseKey(key)]);
+    assert!(ledger.catalog().is_erased(MADE));
+}
+
+#[test]
 fn resident_keys_do_not_lower_the_number_of_nodes_that_confirm_a_change() {
     let (mut ledger, settings) =
         (with_both(), pb::Configure { default_threshold: Some(2), ..Default::default() });

@@ -53,12 +53,13 @@ pub(crate) async fn keep_reviewed(node: &Arc<Node>) -> Infallible {
 /// A node with only resident keys completes no epochs. A copy of it must still go stale, or its thief
 /// could be handed a key that is being imported.
 pub(crate) async fn keep_link_fresh(node: &Node) -> Infallible {
-    let (mut changes, mut renewed_at) = (node.catalog.subscribe(), Instant::now());
+    let (mut changes, mut renewed_at) = (node.catalog.subscribe(), None::<Instant>);
     loop {
-        let wait =
-            changes.borrow_and_update().refresh_interval.saturating_sub(renewed_at.elapsed());
+        let interval = changes.borrow_and_update().refresh_interval;
+        // The first comes at once, since the node may have been idle for long without a token.
+        let wait = renewed_at.map_or(Duration::ZERO, |at| interval.saturating_sub(at.elapsed()));
         if tokio::time::timeout(wait, changes.changed()).await.is_err() {
-            renewed_at = Instant::now();
+            renewed_at = Some(Instant::now());
             if node.pool.hsm_sessions() > 0 {
                 let _ = node.epochs.renew_idle_link().await;
             }

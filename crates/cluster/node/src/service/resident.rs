@@ -39,13 +39,14 @@ pub(super) async fn hold(node: &Arc<Node>, caller: IdentityKey, request: pb::Hol
 }
 
 pub(super) async fn find(node: &Arc<Node>, caller: IdentityKey, label: String) -> Found {
+    if !may_read(&node.catalog.current(), caller) {
+        // Without the label, repeated refusals share a line.
+        let denied = Err(Status::permission_denied(ONLY_HOMES));
+        return record(node, caller, None, "find".into(), denied);
+    }
     let detail = format!("find {}", printable(&label));
-    let found = if may_read(&node.catalog.current(), caller) {
-        let public = blocking(node, move |node| node.pool.find_key(&label)).await;
-        public.map(|public| found(&public, false)).map_err(Status::failed_precondition)
-    } else {
-        Err(Status::permission_denied(ONLY_HOMES))
-    };
+    let public = blocking(node, move |node| node.pool.find_key(&label)).await;
+    let found = public.map(|public| found(&public, false)).map_err(Status::failed_precondition);
     record(node, caller, None, detail, found)
 }
 
