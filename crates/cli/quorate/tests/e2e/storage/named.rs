@@ -80,8 +80,10 @@ fn a_tree_comes_back_after_a_refresh_a_resharing_and_a_restore() {
     cluster.run("age-keygen -o holder; quorate recovery set --threshold 1 $(age-keygen -y holder)");
     cluster.back_up();
     for flags in ["", "--token other"] {
-        cluster
-            .fails(&format!("quorate key rotate names {flags}"), "only signing and storage keys");
+        cluster.fails(
+            &format!("quorate key rotate names {flags}"),
+            "only signing, storage and unlock keys",
+        );
     }
     cluster.fails("quorate key retire names --version 1 --now --yes", "latest");
     cluster.run("quorate key delete names --delay 0s --yes");
