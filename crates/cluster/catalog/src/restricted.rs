@@ -1,5 +1,7 @@
 //! How a restricted grant keeps its client's other grants from getting around it.
 
+use std::collections::BTreeSet;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use imbl::{OrdMap, OrdSet};
 use quorate_protocol::KeyId;
@@ -12,20 +14,38 @@ use crate::{Catalog, Client, Key, PublicKey, Reach, Terms};
 pub(super) struct Twins {
     /// By the hash of a modulus or a point.
     by_public: OrdMap<Vec<u8>, OrdSet<KeyId>>,
-    /// Only for the few keys that have a twin, so that the data path looks at nothing else.
-    of: OrdMap<KeyId, OrdSet<KeyId>>,
+    /// The hashes that each key shares with others. Only the few keys that have a twin are here, so
+    /// that the data path looks at nothing else.
+    shared_by: OrdMap<KeyId, OrdSet<Vec<u8>>>,
 }
 
 impl Twins {
     /// Takes note of a version that is pinned.
     pub(super) fn note(&mut self, family: KeyId, public: &PublicKey) {
         let bytes = public.as_rsa().map_or_else(|| public.to_bytes(), |key| key.modulus());
-        let alike = self.by_public.entry(digest(&SHA256, &bytes).as_ref().into()).or_default();
-        for twin in alike.iter().filter(|twin| **twin != family) {
-            self.of.entry(*twin).or_default().insert(family);
-            self.of.entry(family).or_default().insert(*twin);
-        }
+        let hash = digest(&SHA256, &bytes).as_ref().to_vec();
+        let alike = self.by_public.entry(hash.clone()).or_default();
         alike.insert(family);
+        let new_twins = match alike.len() {
+            1 => Vec::new(),
+            2 => alike.iter().copied().collect(),
+            _ => vec![family],
+        };
+        for twin in new_twins {
+            self.shared_by.entry(twin).or_default().insert(hash.clone());
+        }
+    }
+
+    /// The key's twins.
+    fn of(&self, family: KeyId) -> impl Iterator<Item = &KeyId> {
+        let hashes = self.shared_by.get(&family).into_iter().flatten();
+        hashes.flat_map(|hash| &self.by_public[hash]).filter(move |twin| **twin != family)
+    }
+
+    /// Each set of keys that have one private key.
+    fn groups(&self) -> impl Iterator<Item = &OrdSet<KeyId>> {
+        let hashes: BTreeSet<_> = self.shared_by.values().flatten().collect();
+        hashes.into_iter().map(|hash| &self.by_public[hash])
     }
 }
 
@@ -69,7 +89,7 @@ impl Catalog {
         if let Some(own) = restriction(key) {
             return Some((operation == Operation::Sign).then_some(own));
         }
-        let mut twins = self.twins.of.get(&key.family)?.iter().filter_map(|it| self.latest(*it));
+        let mut twins = self.twins.of(key.family).filter_map(|it| self.latest(*it));
         twins.any(|twin| restriction(twin).is_some()).then_some(None)
     }
 
@@ -89,9 +109,11 @@ impl Catalog {
             {
                 true
             }
-            _ => self.twins.of.iter().any(|(family, twins)| {
-                let covers = |it: &Reach, id| self.latest(id).is_some_and(|key| it.covers(key));
-                covers(reach, *family) && twins.iter().any(|twin| covers(other, *twin))
+            _ => self.twins.groups().any(|twins| {
+                let covers = |it: &Reach| {
+                    twins.iter().any(|id| self.latest(*id).is_some_and(|key| it.covers(key)))
+                };
+                covers(reach) && covers(other)
             }),
         };
         can_sign(may) && !terms.is_fence() && overlaps()
@@ -111,4 +133,22 @@ fn may_overlap(one: &str, other: &str) -> bool {
             .all(|(a, b)| a == b || [a, b].contains(&b'?'))
     }
     agree(one.bytes().zip(other.bytes())) && agree(one.bytes().rev().zip(other.bytes().rev()))
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_protocol::rsa;
+
+    use super::*;
+
+    #[test]
+    fn copies_of_one_key_all_find_each_other_and_take_one_entry_each() {
+        let public = |byte| PublicKey::Rsa(rsa::PublicKey::new(&[byte; 256], &[1, 0, 1]).unwrap());
+        let (mut twins, id) = (Twins::default(), |number| KeyId([number; 16]));
+        twins.note(id(0), &public(0xc7));
+        (1..=100).for_each(|number| twins.note(id(number), &public(0xc5)));
+        assert_eq!([0, 1, 2, 100].map(|number| twins.of(id(number)).count()), [0, 99, 99, 99]);
+        assert_eq!(twins.shared_by.values().map(OrdSet::len).sum::<usize>(), 100);
+        assert_eq!(twins.groups().count(), 1);
+    }
 }
