@@ -1,6 +1,6 @@
 //! What a saturated PKCS#11 token keeps of its throughput when a node serves it to the network.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
 use cryptoki::mechanism::Mechanism;
@@ -36,11 +36,11 @@ pub(crate) async fn measure(effort: Effort) -> Outcome<Section> {
         .await?;
 
     let (key, window, mut figures) = (rig.client.key(KEY).await?, effort.window(1500), Vec::new());
+    let mut signers = Signers::default();
     for (at, name) in ["a token on one core", "a token on two cores"].into_iter().enumerate() {
         let (flood, mut program) =
             (Flood::new(rig, NODES[at])?, tokens.command(std::env::current_exe()?));
-        let mut signers = Signers::spawn(program.arg("--sign-in-token"), at + 1)?;
-        signers.rate(Duration::ZERO).await?;
+        signers.add(program.arg("--sign-in-token")).await?;
         let (mut served, mut local) = (Vec::new(), Vec::new());
         for _ in 0..effort.pick(5, 1) {
             served.push(flood.run(&key, window).await?.by_clock);

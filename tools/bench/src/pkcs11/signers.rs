@@ -17,6 +17,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::{MESSAGE, broken, key_name};
 
+#[derive(Default)]
 pub(crate) struct Signers(Vec<Signer>);
 
 struct Signer {
@@ -48,6 +49,15 @@ impl Signers {
             })
         };
         Ok(Self((0..processes).map(spawn).collect::<Outcome<_>>()?))
+    }
+
+    /// Adds one such process, once it has signed alone. Logging in rewrites a SoftHSM2 token's file,
+    /// and another process that reads it meanwhile finds no token.
+    pub(crate) async fn add(&mut self, command: &mut Command) -> Outcome {
+        let mut new = Self::spawn(command, 1)?;
+        new.rate(Duration::ZERO).await?;
+        self.0.append(&mut new.0);
+        Ok(())
     }
 
     /// Signatures a second, of all together.
