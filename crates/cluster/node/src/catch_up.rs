@@ -84,7 +84,7 @@ async fn note_head(node: &Node, peer: NodeId, head: ChangeHash, signature: &[u8]
         return node.catalog.note_head(peer, head);
     }
     let statement = HeadStatement { cluster: catalog.cluster, node: peer, head: head.0 };
-    let (_, report) = node.epochs.report().await;
+    let report = node.epochs.report().await;
     if report.links.get(&peer).is_some_and(|link| statement.is_signed(link, signature)) {
         node.catalog.note_head(peer, head);
     }

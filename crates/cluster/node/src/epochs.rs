@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use quorate_catalog::Catalog;
-use quorate_protocol::epoch::{self, EpochManager, Holding, Keyring, Output, Report};
+use quorate_protocol::epoch::{self, Certified, EpochManager, Holding, Keyring, Output, Report};
 use quorate_protocol::{KeyId, NodeId, Secret};
 use rand::TryRng;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
@@ -32,7 +32,9 @@ pub(crate) struct Epochs {
     events: Sender<Event>,
     snapshot: watch::Receiver<Snapshot>,
     max_message_len: watch::Receiver<usize>,
-    last_report: Mutex<(Instant, Arc<Report>)>,
+    /// The origin of the epoch manager's times.
+    started: Instant,
+    last_report: Mutex<Arc<Report>>,
     echoes: Arc<Echoes>,
 }
 
@@ -79,13 +81,14 @@ impl Epochs {
         let mut manager =
             EpochManager::open(me, roster, Box::new(disk), entropy(), Duration::ZERO)?;
         manager.set_hsm(Box::new(hsm_store));
-        let shares = Arc::new(Shares::default().updated(&known, manager.holdings()));
+        let shares = Arc::new(Shares::default().updated(&known, &manager, manager.keys()));
         let snapshot = Snapshot { shares, keyring: manager.keyring().map(Arc::new) };
 
         let (events, inbox) = crossbeam_channel::bounded(QUEUE_LEN);
         let driver = Driver {
             started: Instant::now(),
             manager,
+            changed: BTreeSet::new(),
             updates: updates.clone(),
             catalog: known,
             snapshot: watch::Sender::new(snapshot),
@@ -99,10 +102,8 @@ impl Epochs {
             echoes: driver.echoes.clone(),
             snapshot: driver.snapshot.subscribe(),
             max_message_len: driver.max_message_len.subscribe(),
-            last_report: Mutex::new((
-                driver.started,
-                Arc::new(driver.manager.report(driver.now())),
-            )),
+            started: driver.started,
+            last_report: Mutex::new(Arc::new(driver.manager.report(driver.now()))),
         };
 
         let (alive, stopped) = oneshot::channel::<()>();
@@ -164,7 +165,7 @@ impl Epochs {
         self.send(Event::Refresh(key))
     }
 
-    /// Stores dealt shares in one step, since publishing them takes time for every key held.
+    /// Stores dealt shares in one step, and so in one file.
     pub(crate) async fn accept_sealed_shares(
         &self,
         sealed_shares: Vec<Vec<u8>>,
@@ -220,21 +221,24 @@ impl Epochs {
         holdings.await.map_err(|_| Status::unavailable("stopping"))
     }
 
-    /// The epoch manager's report and how old it is.
-    pub(crate) async fn report(&self) -> (Duration, Arc<Report>) {
+    /// The epoch manager's report, or its last if it is busy.
+    pub(crate) async fn report(&self) -> Arc<Report> {
         let (reply, report) = oneshot::channel();
         if self.send(Event::Report(reply)).is_ok()
             && let Ok(Ok(report)) = tokio::time::timeout(REPORT_TIMEOUT, report).await
         {
-            *self.last_report.lock().unwrap() = (Instant::now(), Arc::new(report));
+            *self.last_report.lock().unwrap() = Arc::new(report);
         }
-        let (made, report) = self.last_report.lock().unwrap().clone();
-        (made.elapsed(), report)
+        self.last_report()
     }
 
     /// What [`Self::report`] last gave.
     pub(crate) fn last_report(&self) -> Arc<Report> {
-        self.last_report.lock().unwrap().1.clone()
+        self.last_report.lock().unwrap().clone()
+    }
+
+    pub(crate) fn age(&self, sharing: &Certified) -> Duration {
+        self.started.elapsed().saturating_sub(sharing.since)
     }
 
     fn send(&self, event: Event) -> Result<(), Status> {
@@ -247,6 +251,8 @@ impl Epochs {
 struct Driver {
     started: Instant,
     manager: EpochManager,
+    /// The keys whose holdings have changed since the last snapshot.
+    changed: BTreeSet<KeyId>,
     updates: watch::Receiver<Arc<Catalog>>,
     catalog: Arc<Catalog>,
     snapshot: watch::Sender<Snapshot>,
@@ -270,7 +276,7 @@ impl Driver {
             // What has piled up is heard before any timer, which might otherwise blame its senders.
             let events: Vec<_> =
                 first.into_iter().chain(inbox.try_iter().take(QUEUE_LEN)).collect();
-            let mut holdings_changed = self.follow_catalog();
+            self.follow_catalog();
             let (mut answers, mut reports) = (Vec::new(), Vec::new());
             for event in events {
                 let now = self.now();
@@ -284,19 +290,18 @@ impl Driver {
                     Event::Creation(task) => answers.push(task(&mut self.manager, now)),
                     Event::Report(reply) => reports.push(reply),
                     Event::Holdings(keys, reply) => {
-                        let mut holdings = self.manager.holdings();
-                        holdings.retain(|holding| holding.certified && keys.contains(&holding.key));
-                        let _ = reply.send(holdings);
+                        let holdings = keys.into_iter().flat_map(|it| self.manager.holdings_of(it));
+                        let _ = reply.send(holdings.filter(|it| it.certified).collect());
                     }
                 }
-                holdings_changed |= self.carry_out(sender);
+                self.carry_out(sender);
             }
             if self.manager.next_tick() <= self.now() {
                 self.manager.tick(self.now());
             }
             // Published before any answer, so that what a caller hears of is already being served.
-            holdings_changed |= self.carry_out(None);
-            self.publish(holdings_changed);
+            self.carry_out(None);
+            self.publish();
             answers.into_iter().for_each(|send| send());
             for reply in reports.into_iter().filter(|reply| !reply.is_closed()) {
                 let _ = reply.send(self.manager.report(self.now()));
@@ -304,32 +309,30 @@ impl Driver {
         }
     }
 
-    fn publish(&self, holdings_changed: bool) {
+    fn publish(&mut self) {
         let (mut snapshot, keyring) = (self.snapshot.borrow().clone(), self.manager.keyring());
+        let (holdings_changed, keys) =
+            (!self.changed.is_empty(), std::mem::take(&mut self.changed));
         if holdings_changed {
-            snapshot.shares =
-                Arc::new(snapshot.shares.updated(&self.catalog, self.manager.holdings()));
+            snapshot.shares = Arc::new(snapshot.shares.updated(&self.catalog, &self.manager, keys));
         }
         if holdings_changed || keyring.as_ref() != snapshot.keyring.as_deref() {
             self.snapshot.send_replace(Snapshot { keyring: keyring.map(Arc::new), ..snapshot });
         }
     }
 
-    /// Returns whether the catalog had changed.
-    fn follow_catalog(&mut self) -> bool {
+    fn follow_catalog(&mut self) {
         if !self.updates.has_changed().unwrap_or(false) {
-            return false;
+            return;
         }
         self.catalog = self.updates.borrow_and_update().clone();
         let roster = self.catalog.roster();
         self.max_message_len.send_replace(epoch::max_message_len(&roster));
         self.manager.set_roster(roster, self.now());
-        true
     }
 
-    /// Does what the epoch manager has asked for, and returns whether its holdings changed.
-    fn carry_out(&mut self, answering: Option<NodeId>) -> bool {
-        let mut holdings_changed = false;
+    /// Does what the epoch manager has asked for.
+    fn carry_out(&mut self, answering: Option<NodeId>) {
         while let Some(output) = self.manager.poll() {
             match output {
                 Output::Send { to, message } => {
@@ -338,7 +341,7 @@ impl Driver {
                     }
                     self.peers.post(to, message);
                 }
-                Output::HoldingsChanged => holdings_changed = true,
+                Output::HoldingsChanged(keys) => self.changed.extend(keys),
                 Output::LinkReplaced => {
                     self.manager.reseed(entropy());
                     self.peers.hang_up();
@@ -346,7 +349,6 @@ impl Driver {
                 Output::Notice(notice) => info!("{notice}"),
             }
         }
-        holdings_changed
     }
 
     fn now(&self) -> Duration {

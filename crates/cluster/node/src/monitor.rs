@@ -46,11 +46,11 @@ impl Monitored for Monitor {
             node.audit.losses(),
         );
 
-        let ((staleness, report), mut ages) = (node.epochs.report().await, BTreeMap::new());
-        for (id, held) in &report.keys {
-            if let Some((key, certified)) = catalog.keys.get(id).zip(held.certified.as_ref()) {
+        let mut ages = BTreeMap::new();
+        for (id, held) in node.epochs.shares().reports() {
+            if let Some((key, certified)) = catalog.keys.get(&id).zip(held.certified.as_ref()) {
                 let age = ages.entry(&key.placement().committee).or_default();
-                *age = (certified.age + staleness).max(*age);
+                *age = node.epochs.age(certified).max(*age);
             }
         }
         let ages = ages

@@ -1,11 +1,11 @@
 //! The shares that the data path serves from.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use imbl::HashMap;
 use quorate_catalog::{Action, Catalog, Key, OwnShares, PublicKey};
 use quorate_protocol::curve::CurveKeys;
-use quorate_protocol::epoch::Holding;
+use quorate_protocol::epoch::{EpochManager, Holding, KeyReport};
 use quorate_protocol::{KeyId, SharingId, curve, rsa};
 use tracing::warn;
 
@@ -39,16 +39,16 @@ pub(crate) enum Loaded {
 }
 
 /// One key's shares, and which of their sharings is the latest certified one.
-#[derive(Default)]
 struct KeyShares {
     certified: Option<SharingId>,
     all: Vec<Arc<Share>>,
+    report: KeyReport,
 }
 
 /// Every share that the node serves, as an immutable snapshot. A share is wiped when the last
 /// request that uses it ends.
 #[derive(Default)]
-pub(crate) struct Shares(HashMap<KeyId, KeyShares>);
+pub(crate) struct Shares(HashMap<KeyId, Arc<KeyShares>>);
 
 impl Shares {
     /// The sharing that the caller names, or else the latest certified one.
@@ -70,17 +70,41 @@ impl Shares {
         self.0.get(&key)?.all.iter().find_map(|share| share.whole.clone())
     }
 
-    /// The snapshot for `holdings`, reusing what is already loaded.
-    pub(crate) fn updated(&self, catalog: &Catalog, holdings: Vec<Holding>) -> Self {
-        let mut next = HashMap::<_, KeyShares>::new();
-        for holding in holdings {
-            let loaded = self.get(holding.key, holding.sharing).cloned();
-            let Some(share) = loaded.or_else(|| load(catalog, &holding, self)) else { continue };
-            let entry = next.entry(holding.key).or_default();
-            entry.all.push(share);
-            if holding.certified {
-                entry.certified = Some(holding.sharing);
+    pub(crate) fn report(&self, key: KeyId) -> Option<&KeyReport> {
+        Some(&self.0.get(&key)?.report)
+    }
+
+    /// Each key of which the node has any share on disk, served or not.
+    pub(crate) fn reports(&self) -> impl Iterator<Item = (KeyId, &KeyReport)> {
+        self.0.iter().map(|(key, shares)| (*key, &shares.report))
+    }
+
+    /// The next snapshot, with these keys as the epoch manager now has them. It takes time only for
+    /// those, and reuses what is already loaded.
+    pub(crate) fn updated(
+        &self,
+        catalog: &Catalog,
+        manager: &EpochManager,
+        keys: impl IntoIterator<Item = KeyId>,
+    ) -> Self {
+        let mut next = self.0.clone();
+        for key in keys {
+            let Some(report) = manager.key_report(key) else {
+                next.remove(&key);
+                continue;
+            };
+            let mut shares = KeyShares { certified: None, all: Vec::new(), report };
+            for holding in manager.holdings_of(key) {
+                let loaded = self.get(key, holding.sharing).cloned();
+                let Some(share) = loaded.or_else(|| load(catalog, &holding, self)) else {
+                    continue;
+                };
+                shares.all.push(share);
+                if holding.certified {
+                    shares.certified = Some(holding.sharing);
+                }
             }
+            next.insert(key, Arc::new(shares));
         }
         Self(next)
     }
@@ -88,7 +112,7 @@ impl Shares {
 
 impl OwnShares for Shares {
     fn bear_out(&self, action: &Action, key: &Key) -> Option<bool> {
-        let held = self.0.get(&key.id)?;
+        let held = self.0.get(&key.id).filter(|held| !held.all.is_empty())?;
         match action {
             // A node that missed the last run has no share, or one of an earlier run.
             Action::PinKey(pin) => {

@@ -12,7 +12,7 @@ use crate::libraries::go;
 const PAGE: &str = include_str!("../../../../../docs/operate/benchmarks.md");
 
 /// Each group, with how many figures it has and how many of those have a baseline and a target.
-const GROUPS: [(&str, [usize; 3]); 37] = [
+const GROUPS: [(&str, [usize; 3]); 38] = [
     ("nginx", [11, 11, 9]),
     ("modexp", [6, 6, 6]),
     ("sign", [6, 4, 2]),
@@ -25,6 +25,7 @@ const GROUPS: [(&str, [usize; 3]); 37] = [
     ("idle", [4, 0, 4]),
     ("refresh", [3, 2, 3]),
     ("scale", [4, 4, 3]),
+    ("growth", [9, 9, 9]),
     ("storage", [3, 3, 2]),
     ("apply", [3, 3, 2]),
     ("curves", [7, 7, 6]),

@@ -20,25 +20,25 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         (tips, ledger.catalog().head.to_vec(), ledger.catalog().sequence)
     };
     let (catalog_tips, catalog_head, catalog_sequence) = node.catalog.read(place).await;
-    let (staleness, report) = node.epochs.report().await;
+    let report = node.epochs.report().await;
     let shares = node.epochs.shares();
     let share =
-        |key: &KeyId, report: &KeyReport| shares.get(*key, report.certified.as_ref()?.sharing);
-    let held = |(key, report): (&KeyId, &KeyReport)| pb::HeldKey {
+        |key: KeyId, report: &KeyReport| shares.get(key, report.certified.as_ref()?.sharing);
+    let held = |(key, report): (KeyId, &KeyReport)| pb::HeldKey {
         key: key.to_vec(),
         oldest_placement: report.oldest_placement,
         certified: report.certified.as_ref().map(|certified| pb::CertifiedSharing {
             sharing: certified.sharing.to_vec(),
             placement: certified.placement,
             epoch: certified.epoch,
-            age_ms: (certified.age + staleness).as_millis() as u64,
+            age_ms: node.epochs.age(certified).as_millis() as u64,
         }),
         commitments: Vec::new(),
         lacks_hsm: share(key, report)
             .and_then(|it| it.anchor())
             .is_some_and(|it| !node.pool.can_serve(it)),
     };
-    let with_commitments = |(key, report): (&KeyId, &KeyReport)| {
+    let with_commitments = |(key, report): (KeyId, &KeyReport)| {
         let commitments =
             share(key, report).map(|share| share.commitments.to_vec()).unwrap_or_default();
         pb::HeldKey { commitments, ..held((key, report)) }
@@ -53,9 +53,9 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
     let residents = Vec::from_iter(residents.map(|key| resident::held(node, key)));
     let mut keys: Vec<_> = match wanted {
         None => Vec::new(),
-        Some(Keys::AllKeys(_)) => report.keys.iter().map(held).collect(),
+        Some(Keys::AllKeys(_)) => shares.reports().map(held).collect(),
         Some(Keys::Key(id)) => {
-            let found = KeyId::try_from(&id[..]).ok().and_then(|id| report.keys.get_key_value(&id));
+            let found = KeyId::try_from(&id[..]).ok().and_then(|id| Some((id, shares.report(id)?)));
             found.map(with_commitments).into_iter().collect()
         }
     };

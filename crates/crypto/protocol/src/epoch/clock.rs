@@ -18,6 +18,12 @@ pub(super) fn work(keys: usize, shape: Shape) -> Duration {
     millis(5 * keys as u64 * u64::from(shape.threshold()))
 }
 
+/// The least time between two passes over so many keys, where any small step could ask for one. It
+/// keeps such passes to a fixed part of the node's time.
+pub(super) fn between_scans(keys: usize) -> Duration {
+    millis(keys as u64 / 100)
+}
+
 /// The time as the node last gave it, and the earliest moment that anything waits for.
 pub(super) struct Clock {
     pub now: Duration,

@@ -20,7 +20,7 @@ use crate::{CommitteeId, NodeId, SharingId};
 
 const HEARTBEAT: Duration = millis(5_000);
 /// The silence after which rounds do not wait for a node unless they need it.
-const SILENCE: Duration = millis(12_000);
+pub(super) const SILENCE: Duration = millis(12_000);
 /// The most sharings in a status. A healthy node has one for each committee.
 const MAX_SHARINGS: usize = 1024;
 
@@ -94,7 +94,11 @@ impl State {
     }
 
     pub(super) fn is_alive(&self, node: NodeId) -> bool {
-        node == self.me || self.silent_at(node, SILENCE).is_some_and(|time| self.clock.now < time)
+        self.is_heard_within(node, SILENCE)
+    }
+
+    pub(super) fn is_heard_within(&self, node: NodeId, silence: Duration) -> bool {
+        node == self.me || self.silent_at(node, silence).is_some_and(|time| self.clock.now < time)
     }
 
     /// When `node` will have said nothing for `silence`.
@@ -198,7 +202,6 @@ impl State {
             self.gossip.dismissed.insert(id);
             return None;
         }
-        self.changed();
         let group = &self.view.groups[&record.plan.committee];
         self.gossip.tell(&group.audience);
         if group.committee.contains(self.me) {

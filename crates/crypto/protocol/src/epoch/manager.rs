@@ -94,7 +94,11 @@ impl EpochManager {
     /// Takes time in proportion to the number of keys.
     pub fn set_roster(&mut self, roster: Roster, now: Duration) {
         self.advance_to(now);
-        self.state.roster = roster;
+        let state = &mut self.state;
+        let old = std::mem::replace(&mut state.roster, roster);
+        let is_news =
+            |key: &KeyId| old.keys.contains_key(key) != state.roster.keys.contains_key(key);
+        state.announce(state.store.keys().filter(is_news).collect());
         self.adopt_roster();
     }
 
@@ -212,11 +216,16 @@ impl EpochManager {
         self.state.outputs.pop_front()
     }
 
-    /// The shares that the node may serve: for each key, the latest certified sharing and any later
-    /// ones that this node acknowledged.
-    pub fn holdings(&self) -> Vec<Holding> {
+    /// The keys of which the node has any share on disk, certified or not.
+    pub fn keys(&self) -> impl Iterator<Item = KeyId> {
+        self.state.store.keys()
+    }
+
+    /// The shares of one key that the node may serve: of the latest certified sharing, and of any
+    /// later ones that this node acknowledged.
+    pub fn holdings_of(&self, key: KeyId) -> impl Iterator<Item = Holding> {
         let State { store, view, roster, me, .. } = &self.state;
-        let holdings = store.shares().filter_map(|share| {
+        store.shares_of(key).filter_map(|share| {
             let head = view.heads.get(&share.key);
             let outranked = head.is_some_and(|head| share.order < head.order);
             (roster.keys.contains_key(&share.key) && !outranked).then(|| Holding {
@@ -230,39 +239,40 @@ impl EpochManager {
                 share: share.secret.0.clone(),
                 is_confined: roster.confines(share.key, share.order.placement, *me),
             })
-        });
-        holdings.collect()
+        })
     }
 
-    /// Describes the node's link keys, shares and alarms, for `status`.
+    /// Those of every key.
+    pub fn holdings(&self) -> Vec<Holding> {
+        self.keys().flat_map(|key| self.holdings_of(key)).collect()
+    }
+
+    /// Describes the node's shares of one of its [keys](Self::keys), for `status`.
+    pub fn key_report(&self, key: KeyId) -> Option<KeyReport> {
+        let State { store, view, .. } = &self.state;
+        let held = view.heads.get(&key).filter(|head| store.share(key, head.sharing).is_some());
+        let certified = held.map(|head| Certified {
+            sharing: head.sharing,
+            placement: head.order.placement,
+            epoch: head.order.epoch,
+            since: head.since,
+        });
+        Some(KeyReport { certified, oldest_placement: store.oldest_placement(key)? })
+    }
+
+    /// Describes the node's link keys and alarms, for `status`.
     pub fn report(&self, now: Duration) -> Report {
         let state = &self.state;
         let nodes = state.roster.nodes.keys().copied().chain([state.me]);
         let nodes = nodes.filter(|node| !state.is_doubted(*node));
         let links = nodes.filter_map(|node| Some((node, state.links.of(node)?.clone()))).collect();
 
-        let mut keys = BTreeMap::new();
-        for (key, placement) in state.store.on_disk() {
-            let report = keys.entry(key).or_insert_with(|| {
-                let head = state.view.heads.get(&key);
-                let held = head.filter(|head| state.store.share(key, head.sharing).is_some());
-                let certified = held.map(|head| Certified {
-                    sharing: head.sharing,
-                    placement: head.order.placement,
-                    epoch: head.order.epoch,
-                    age: now.saturating_sub(head.since),
-                });
-                KeyReport { certified, oldest_placement: placement }
-            });
-            report.oldest_placement = report.oldest_placement.min(placement);
-        }
-
         let mut alarms = state.links.alarms();
         alarms.extend(self.rounds.values().filter_map(|rounds| rounds.alarm(state, now)));
         alarms
             .extend(state.misbehaved.iter().map(|(&node, &what)| Alarm::Misbehaved { node, what }));
         alarms.extend(self.upkeep.alarms(state, now));
-        Report { links, keys, alarms }
+        Report { links, alarms }
     }
 
     fn advance_to(&mut self, now: Duration) {

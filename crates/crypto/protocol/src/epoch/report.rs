@@ -14,7 +14,8 @@ pub enum Output {
         to: NodeId,
         message: Vec<u8>,
     },
-    HoldingsChanged,
+    /// The holdings or the reports of these keys are no longer what they were.
+    HoldingsChanged(Vec<KeyId>),
     /// The link key is being replaced. The node must reseed the epoch manager, and should redial
     /// its peers.
     LinkReplaced,
@@ -39,14 +40,12 @@ pub struct Holding {
     pub is_confined: bool,
 }
 
-/// An epoch manager's state, without its secrets.
+/// An epoch manager's view of its peers, and its alarms.
 #[derive(Clone, Debug)]
 pub struct Report {
     /// The node's own link key, and the latest verified one of each peer that is neither in
     /// quarantine nor in doubt under a certificate.
     pub links: BTreeMap<NodeId, LinkPublic>,
-    /// Each key of which the node has any share on disk, certified or not.
-    pub keys: BTreeMap<KeyId, KeyReport>,
     pub alarms: Vec<Alarm>,
 }
 
@@ -66,8 +65,8 @@ pub struct Certified {
     pub sharing: SharingId,
     pub placement: u64,
     pub epoch: u64,
-    /// The time since the node learned of the certificate, or since it started.
-    pub age: Duration,
+    /// When the node learned of the certificate, or started.
+    pub since: Duration,
 }
 
 /// Something that an admin should know.

@@ -94,12 +94,14 @@ impl State {
         }
         let kept: Vec<_> = shares.iter().map(|share| (share.key, share.sharing)).collect();
         self.store.put(shares, acknowledged, &mut self.folder, &mut self.rng)?;
-        for (key, sharing) in kept {
-            if self.view.heads.get(&key).is_some_and(|head| head.sharing == sharing) {
-                self.view.missing.remove(&key);
+        for (key, sharing) in &kept {
+            if self.view.heads.get(key).is_some_and(|head| head.sharing == *sharing) {
+                self.view.missing.remove(key);
             }
         }
-        self.changed();
+        self.revision += 1;
+        self.clock.wake_now();
+        self.announce(kept.into_iter().map(|(key, _)| key).collect());
         Ok(())
     }
 
@@ -109,11 +111,11 @@ impl State {
         let old = std::mem::replace(&mut self.view, next);
         let doomed = |share: &Share| self.view.dooms(share, &self.roster);
         let discarded = self.store.discard(doomed, &self.view.current, &mut self.folder);
+        let has_discarded = !discarded.is_empty();
+        let head = |view: &View, key: &KeyId| view.heads.get(key).map(|head| head.sharing);
+        let overtaken = self.store.keys().filter(|key| head(&old, key) != head(&self.view, key));
+        self.announce(overtaken.chain(discarded).collect());
         self.revision += 1;
-        if discarded || old.current != self.view.current || old.heads.len() != self.view.heads.len()
-        {
-            self.changed();
-        }
         let runs = self.store.batches.iter().filter(|(id, _)| self.view.current.contains(id));
         let recipients: Vec<_> =
             runs.filter_map(|(_, run)| run.record.plan.recipient(self.me)).collect();
@@ -126,16 +128,16 @@ impl State {
         // between a certificate and the new link key that it calls for.
         let link = &self.links.current().public;
         let is_spent = recipients.iter().any(|recipient| recipient.link == *link);
-        if self.rotation == Rotation::Done && (discarded || is_spent) {
+        if self.rotation == Rotation::Done && (has_discarded || is_spent) {
             self.replace_link();
         }
     }
 
-    pub(super) fn changed(&mut self) {
-        self.revision += 1;
-        self.clock.wake_now();
-        if !matches!(self.outputs.back(), Some(Output::HoldingsChanged)) {
-            self.outputs.push_back(Output::HoldingsChanged);
+    /// Has the node look at these keys again, and at no other: to go through all of them for each
+    /// few that are recovered or dealt would take time in the square of their number.
+    pub(super) fn announce(&mut self, keys: Vec<KeyId>) {
+        if !keys.is_empty() {
+            self.outputs.push_back(Output::HoldingsChanged(keys));
         }
     }
 

@@ -55,7 +55,9 @@ pub(super) struct Store {
     pub batches: BTreeMap<SharingId, Batch>,
     shares: BTreeMap<KeyId, Vec<InUse>>,
     /// What each bundle holds, in use or not.
-    bundles: BTreeMap<Arc<str>, Vec<(KeyId, SharingId, u64)>>,
+    bundles: BTreeMap<Arc<str>, Vec<(KeyId, u64)>>,
+    /// For each key, the placement of every share that a bundle holds.
+    on_disk: BTreeMap<KeyId, Vec<u64>>,
     /// Bundles that hold a share which should be gone.
     stale: BTreeSet<Arc<str>>,
 }
@@ -117,9 +119,13 @@ impl Store {
         self.shares_of(key).find(|share| share.sharing == sharing)
     }
 
-    /// The key and placement of every share on disk, including those that await erasure.
-    pub(super) fn on_disk(&self) -> impl Iterator<Item = (KeyId, u64)> {
-        self.bundles.values().flatten().map(|(key, _, placement)| (*key, *placement))
+    /// The keys that have a share on disk, if only one that awaits erasure.
+    pub(super) fn keys(&self) -> impl Iterator<Item = KeyId> {
+        self.on_disk.keys().copied()
+    }
+
+    pub(super) fn oldest_placement(&self, key: KeyId) -> Option<u64> {
+        self.on_disk.get(&key)?.iter().copied().min()
     }
 
     pub(super) fn is_certified(&self, id: SharingId) -> bool {
@@ -158,18 +164,18 @@ impl Store {
     }
 
     /// Stops using the `doomed` shares, and the batches that neither a share nor `needed` refers
-    /// to. Says whether any share went.
+    /// to. Returns the keys of those shares.
     pub(super) fn discard(
         &mut self,
         doomed: impl Fn(&Share) -> bool,
         needed: &BTreeSet<SharingId>,
         folder: &mut Folder,
-    ) -> bool {
-        let (mut any, mut held) = (false, BTreeSet::new());
+    ) -> Vec<KeyId> {
+        let (mut keys, mut held) = (Vec::new(), BTreeSet::new());
         self.shares.retain(|_, shares| {
-            for (_, bundle) in shares.extract_if(.., |(share, _)| doomed(share)) {
+            for (share, bundle) in shares.extract_if(.., |(share, _)| doomed(share)) {
                 self.stale.insert(bundle);
-                any = true;
+                keys.push(share.key);
             }
             held.extend(shares.iter().map(|(share, _)| share.sharing));
             !shares.is_empty()
@@ -178,25 +184,39 @@ impl Store {
             self.batches.extract_if(.., |id, _| !held.contains(id) && !needed.contains(id));
         let certified = unused.filter(|(_, batch)| batch.certified);
         folder.trash.extend(certified.map(|(id, _)| certificate_name(id)));
-        any
+        keys
     }
 
     pub(super) fn is_swept(&self) -> bool {
         self.stale.is_empty()
     }
 
-    /// Erases a few stale bundles. One that cannot be rewritten does not hold up the others, whose
-    /// erasure frees space.
-    pub(super) fn sweep(&mut self, folder: &mut Folder, rng: &mut dyn CryptoRng) {
-        let names: Vec<_> = self.stale.iter().take(16).cloned().collect();
+    /// Erases a few stale bundles, and returns the keys that lost a placement's last share. One
+    /// that cannot be rewritten does not hold up the others, whose erasure frees space.
+    pub(super) fn sweep(&mut self, folder: &mut Folder, rng: &mut dyn CryptoRng) -> Vec<KeyId> {
+        let (names, mut keys) = (Vec::from_iter(self.stale.iter().take(16).cloned()), Vec::new());
         for name in names {
             if self.evacuate(&name, folder, rng).is_ok() && folder.destroy(&key_name(&name)).is_ok()
             {
                 folder.trash.push(name.to_string());
-                self.bundles.remove(&name);
                 self.stale.remove(&name);
+                let listing = self.bundles.remove(&name).into_iter().flatten();
+                keys.extend(listing.filter(|it| self.forget(*it)).map(|(key, _)| key));
             }
         }
+        keys
+    }
+
+    /// Takes one share off the list of those on disk. Says whether it was the last of its placement.
+    fn forget(&mut self, (key, placement): (KeyId, u64)) -> bool {
+        let placements = self.on_disk.get_mut(&key).expect("a bundle lists it");
+        let at = placements.iter().position(|it| *it == placement).expect("a bundle lists it");
+        placements.swap_remove(at);
+        let was_last = !placements.contains(&placement);
+        if placements.is_empty() {
+            self.on_disk.remove(&key);
+        }
+        was_last
     }
 
     /// Moves the shares still in use to a new bundle.
@@ -206,7 +226,7 @@ impl Store {
         folder: &mut Folder,
         rng: &mut dyn CryptoRng,
     ) -> Result<(), Error> {
-        let held = self.bundles[old].iter().filter_map(|(key, ..)| self.shares.get(key)).flatten();
+        let held = self.bundles[old].iter().filter_map(|(key, _)| self.shares.get(key)).flatten();
         let live: Vec<Share> =
             held.filter(|(_, bundle)| bundle == old).map(|(share, _)| (**share).clone()).collect();
         let Some(first) = live.first() else { return Ok(()) };
@@ -220,9 +240,10 @@ impl Store {
     }
 
     fn add(&mut self, bundle: Arc<str>, shares: Vec<Share>) {
-        let listing = shares.iter().map(|share| (share.key, share.sharing, share.order.placement));
+        let listing = shares.iter().map(|share| (share.key, share.order.placement));
         self.bundles.insert(bundle.clone(), listing.collect());
         for share in shares {
+            self.on_disk.entry(share.key).or_default().push(share.order.placement);
             if self.share(share.key, share.sharing).is_some() {
                 // A crash in the middle of a move between bundles left two copies.
                 self.stale.insert(bundle.clone());

@@ -63,7 +63,8 @@ impl Upkeep {
         // After a crash, only a share that is still there calls for the new link key. A full disk
         // may need the room first.
         if state.rotation == Rotation::Done || !state.can_write() {
-            state.store.sweep(&mut state.folder, &mut state.rng);
+            let swept = state.store.sweep(&mut state.folder, &mut state.rng);
+            state.announce(swept);
         }
         let _ = state.folder.empty_trash();
         let _ = state.links.save(&mut state.folder, &mut state.clock);

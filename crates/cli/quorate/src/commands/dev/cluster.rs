@@ -165,7 +165,8 @@ impl DevCluster {
         self.unfinished.0 = folders;
         let mut joins = Vec::new();
         for number in 1..=shape.nodes() {
-            joins.push(self.start_new_node(number, plan).await?);
+            let workers = plan.workers.get(usize::from(number) - 1).copied();
+            joins.push(self.start_new_node(number, workers.and_then(NonZeroU8::new)).await?);
         }
 
         home.init()?;
@@ -190,12 +191,16 @@ impl DevCluster {
         Ok(())
     }
 
-    async fn start_new_node(&mut self, number: u8, plan: &Plan) -> Outcome<JoinString> {
+    /// Starts a node that has yet to be admitted.
+    pub async fn start_new_node(
+        &mut self,
+        number: u8,
+        workers: Option<NonZeroU8>,
+    ) -> Outcome<JoinString> {
         let address = self.ports.choose(None)?.to_string();
         let (dir, name) = (self.node_dir(number), format!("node-{number}"));
         let mut config = Config::new(&name, &address, &address);
-        config.workers =
-            plan.workers.get(usize::from(number) - 1).and_then(|it| NonZeroU8::new(*it));
+        config.workers = workers;
         let join = quorate_node::init(&dir, &config, None)?;
         self.start_node(&dir).await?;
         Ok(join)
@@ -226,7 +231,7 @@ impl DevCluster {
         Ok(())
     }
 
-    async fn start_node(&mut self, dir: &Path) -> Outcome {
+    pub async fn start_node(&mut self, dir: &Path) -> Outcome {
         let mut config = Config::read(dir)?;
         self.ports.keep(&config.listen);
         // One machine protects nothing, so a laptop's swap is no reason to refuse.
@@ -336,7 +341,7 @@ impl DevCluster {
         Ok(quorate_fs::write(&self.dir.join(OPENSSL_CONF), config.as_bytes(), quorate_fs::PUBLIC)?)
     }
 
-    fn node_dir(&self, number: u8) -> PathBuf {
+    pub fn node_dir(&self, number: u8) -> PathBuf {
         self.dir.join(format!("node-{number}"))
     }
 

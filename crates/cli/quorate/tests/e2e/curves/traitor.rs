@@ -95,7 +95,7 @@ fn drive(
                     let _ = RUNTIME.block_on(async { dialer.peer().await?.epoch(fragments).await });
                 }
                 Output::LinkReplaced => manager.reseed(rand::random()),
-                Output::HoldingsChanged | Output::Notice(_) => {}
+                Output::HoldingsChanged(_) | Output::Notice(_) => {}
             }
         }
     }

@@ -10,16 +10,18 @@ use std::time::Duration;
 
 pub(super) use self::helping::Helper;
 use super::LinkPublic;
-use super::clock::{doubled, millis};
+use super::clock::{between_scans, doubled, millis};
 use super::link::LinkSecret;
 use super::message::{Contribution, Message, Recover};
 use super::state::{Rotation, State};
 use super::store::Share;
 use crate::codec::{Array, Bytes, Digest, Hidden, Nonce, decode, encode};
-use crate::{ClusterId, CommitteeId, KeyId, NodeId, SharingId, Transcript};
+use crate::{ClusterId, CommitteeId, KeyId, NodeId, Transcript};
 
 /// Keys in one request.
 const CHUNK: usize = 32;
+/// How far a request looks for more keys of its committee among those of others.
+const LOOKAHEAD: usize = 32 * CHUNK;
 
 /// A helper's answer: for each item that it holds, the public side and its masked part.
 type Parts = Vec<Option<(Bytes, Hidden)>>;
@@ -33,13 +35,16 @@ fn digest(cluster: ClusterId, target: NodeId, link: &LinkPublic, request: &Recov
 #[derive(Default)]
 pub(super) struct Recovery {
     asked: Option<Asked>,
-    /// The last key asked for, so that one that cannot be recovered does not block the rest.
+    /// The key up to which all have been asked for, so that one that cannot be recovered does not
+    /// block the rest.
     cursor: Option<KeyId>,
     /// The helpers that last succeeded. After a failure they are drawn afresh, since a wrong sum
     /// does not show who lied.
     trusted: Vec<NodeId>,
     failures: u32,
     ended_at: Duration,
+    /// When to look again, after finding no key that can be asked for.
+    idle_until: Duration,
 }
 
 struct Asked {
@@ -58,6 +63,9 @@ impl Recovery {
         }) {
             let shares: Vec<_> = asked.shares(state).collect();
             let recovered = !shares.is_empty() && state.keep(shares, None).is_ok();
+            if recovered && state.view.missing.is_empty() {
+                state.notice("every missing share is recovered".into());
+            }
             self.failures = if recovered { 0 } else { self.failures + 1 };
             self.trusted = if recovered { asked.request.helpers } else { Vec::new() };
             self.ended_at = state.clock.now;
@@ -70,7 +78,7 @@ impl Recovery {
         if self.asked.is_none()
             && state.can_write()
             && state.rotation == Rotation::Done
-            && state.clock.reached(self.ended_at + pause)
+            && state.clock.reached(self.idle_until.max(self.ended_at + pause))
         {
             self.asked = self.ask(is_running, state);
         }
@@ -94,23 +102,33 @@ impl Recovery {
         state: &mut State,
     ) -> Option<Asked> {
         let (missing, heads) = (&state.view.missing, &state.view.heads);
-        let after = missing.range((self.cursor.map_or(Unbounded, Excluded), Unbounded));
-        let before = missing.iter().take_while(|key| Some(**key) <= self.cursor);
+        let cursor = self.cursor;
+        let after = missing.range((cursor.map_or(Unbounded, Excluded), Unbounded));
+        let before = missing.iter().take_while(|key| Some(**key) <= cursor);
         let mut wanted = after
             .chain(before)
             .filter_map(|key| Some((*key, heads.get(key)?)))
             .filter(|(key, head)| !state.roster.confines(*key, head.order.placement, state.me));
-        let (key, head) = wanted.find(|(_, head)| !is_running(head.holders))?;
+        let Some((key, head)) = wanted.find(|(_, head)| !is_running(head.holders)) else {
+            self.idle_until = state.clock.now + between_scans(missing.len());
+            return None;
+        };
         // A confined share is no help, so keys that differ in that need different helpers.
         let confined = state.roster.confined(key, head.order.placement);
-        let alike = wanted.take_while(|(next, other)| {
-            other.holders == head.holders
-                && state.roster.confined(*next, other.order.placement) == confined
-        });
-        let alike = alike.take(CHUNK - 1);
-        let items: Vec<(KeyId, SharingId)> =
-            [(key, head)].into_iter().chain(alike).map(|(key, head)| (key, head.sharing)).collect();
-        self.cursor = items.last().map(|(key, _)| *key);
+        let (mut items, mut is_unbroken) = (vec![(key, head.sharing)], true);
+        self.cursor = Some(key);
+        for (next, other) in wanted.take(LOOKAHEAD) {
+            if items.len() == CHUNK {
+                break;
+            }
+            let is_alike = other.holders == head.holders
+                && state.roster.confined(next, other.order.placement) == confined;
+            items.extend(is_alike.then_some((next, other.sharing)));
+            is_unbroken &= is_alike;
+            if is_unbroken {
+                self.cursor = Some(next);
+            }
+        }
 
         let (committee, sharing, dealt) = (head.holders, head.sharing, head.order.epoch == 0);
         let holders = &state.view.groups[&committee].committee;

@@ -15,7 +15,7 @@ use super::run::Run;
 use super::{Setting, coordinator, publish};
 use crate::NodeId;
 use crate::codec::Nonce;
-use crate::epoch::clock::{doubled, millis, work};
+use crate::epoch::clock::{between_scans, doubled, millis, work};
 use crate::epoch::link::LinkSecret;
 use crate::epoch::message::{Claim, Join, Message, RoundStatus, Verdict};
 use crate::epoch::record::Plan;
@@ -42,6 +42,7 @@ pub(super) struct Attempt {
     nonce: Nonce,
     /// What the last join was made from.
     joined: Option<(u64, u64, bool, bool)>,
+    rejoin_at: Duration,
     /// The link keys that this node offered to receive under.
     offered: Vec<Arc<LinkSecret>>,
     links: RecentLinks,
@@ -71,6 +72,7 @@ impl Attempt {
             certified: false,
             nonce: Nonce::random(&mut state.rng),
             joined: None,
+            rejoin_at: Duration::ZERO,
             offered: Vec::new(),
             links: RecentLinks::default(),
             gathered_at: None,
@@ -144,7 +146,9 @@ impl Attempt {
             self.round_status.verdict.get_or_insert_with(|| run.give_up_verdict(state));
             return Some(End::Over);
         }
-        let timed_out = state.clock.reached(*active_at + timeout);
+        let silence = setting.silence();
+        let timed_out = state.clock.reached(*active_at + timeout)
+            || (state.clock.now >= planned_at + silence && run.is_stranded(silence, state));
         let deserted = run.is_deserted(state);
         if (timed_out || deserted) && self.round_status.verdict.is_none() {
             self.round_status.verdict = Some(Verdict::Complaint {
@@ -243,10 +247,14 @@ impl Attempt {
         let next_epoch = pace.next_epoch(state);
         let is_rested = state.clock.reached(next_epoch);
         let basis = Some((state.revision, link.public.generation(), receives, is_rested));
-        if self.joined == basis || (receives && state.rotation != Rotation::Done) {
+        if self.joined == basis
+            || (receives && state.rotation != Rotation::Done)
+            || !state.clock.reached(self.rejoin_at)
+        {
             return;
         }
         self.joined = basis;
+        self.rejoin_at = state.clock.now + between_scans(state.view.groups[&setting.id].keys.len());
         self.offered.retain(|old| self.gathered_at.is_some() && old.public != link.public);
         self.offered.truncate(RECENT_LINKS - 1);
         if receives {
@@ -309,7 +317,9 @@ impl Attempt {
             {
                 return Some(End::Over);
             }
-            return state.clock.reached(gathered_at + timeout).then_some(End::TimedOut);
+            let is_down = !absent && !state.is_heard_within(coordinator, setting.silence());
+            return (is_down || state.clock.reached(gathered_at + timeout))
+                .then_some(End::TimedOut);
         }
 
         // Members that are running a plan got it from this node before it restarted.

@@ -23,6 +23,7 @@ use self::outcome::Outcome;
 use self::pace::Pace;
 use self::planner::Planner;
 use super::clock::{doubled, millis, work};
+use super::gossip::SILENCE;
 use super::message::{Deal, Join, RoundStatus};
 use super::record::{Plan, Record};
 use super::state::State;
@@ -74,6 +75,12 @@ impl Setting<'_> {
 
     fn timeout(&self, work: Duration) -> Duration {
         timeout(work, self.slowness)
+    }
+
+    /// The silence after which a member is taken to be down. Its statuses wait behind its dealings,
+    /// and behind its writes.
+    fn silence(&self) -> Duration {
+        SILENCE + doubled(self.work / 8, self.slowness)
     }
 }
 
@@ -235,7 +242,12 @@ impl Rounds {
     pub(super) fn alarm(&self, state: &State, now: Duration) -> Option<Alarm> {
         let group = &state.view.groups[&self.id];
         let due = group.refresh_due.into_iter().chain(group.move_due).min()?;
-        if now < due.saturating_add(millis(3_000) + self.setting(state, &self.committee).work * 8) {
+        let setting = self.setting(state, &self.committee);
+        let members = self.committee.members().iter();
+        let up = members.filter(|node| state.is_heard_within(**node, setting.silence())).count();
+        // Without a quorum there is no run to wait for, however many keys it would have.
+        let allowed = if up < setting.quorum { setting.silence() } else { Duration::MAX };
+        if now < due.saturating_add(allowed.min(millis(3_000) + setting.work * 8)) {
             return None;
         }
         if group.move_due.is_none() && self.is_early(state, now) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Setting;
 use super::dealing::Dealer;
@@ -139,6 +140,14 @@ impl Run {
     /// Whether a dealer has left without dealing to this node.
     pub(super) fn is_deserted(&self, state: &State) -> bool {
         self.lacking().into_iter().any(|dealer| self.has_left(dealer, state))
+    }
+
+    /// Whether a dealer that this node waits for, or too many signers, have said nothing for
+    /// `silence`. A large run's timeout would take far longer to show that they are down.
+    pub(super) fn is_stranded(&self, silence: Duration, state: &State) -> bool {
+        let is_up = |node: NodeId| state.is_heard_within(node, silence);
+        !self.lacking().into_iter().all(is_up)
+            || self.plan.signers().filter(|it| is_up(it.node)).count() < self.plan.quorum.into()
     }
 
     /// The nodes that held the run up, as far as this one can tell.

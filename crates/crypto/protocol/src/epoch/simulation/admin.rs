@@ -177,8 +177,7 @@ impl World {
     }
 
     pub(super) fn certified(&self, at: usize, key: KeyId) -> Option<Certified> {
-        self.machines[at].manager.as_ref()?;
-        self.report(at).keys.remove(&key)?.certified
+        self.machines[at].manager.as_ref()?.key_report(key)?.certified
     }
 
     pub(super) fn epoch(&self, at: usize, key: KeyId) -> Option<u64> {

@@ -324,17 +324,17 @@ impl Chaos {
             })
             .collect();
         let is_settled = |world: &World, at: usize| {
-            let report = world.report(at);
+            let keys = world.held(at);
             let mut here =
                 targets.iter().filter(|(_, place, _)| place.committee.contains(node(at)));
-            report.keys.len() == here.clone().count()
+            keys.len() == here.clone().count()
                 && here.all(|(key, place, epoch)| {
-                    report.keys.get(key).is_some_and(|held| {
+                    keys.get(key).is_some_and(|held| {
                         held.oldest_placement == place.number
                             && held.certified.as_ref().is_some_and(|held| Some(held.epoch) > *epoch)
                     })
                 })
-                && !report.alarms.iter().any(|alarm| {
+                && !world.alarms(at).iter().any(|alarm| {
                     matches!(
                         alarm,
                         Alarm::DiskFailed { .. }

@@ -8,6 +8,7 @@ mod curve_keys;
 mod curve_liar;
 mod disk;
 mod liar;
+mod published;
 mod scenarios;
 mod signing;
 pub(super) mod stand_in;

@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use super::audit::Audit;
 use super::disk::{Files, MemoryDisk};
 use super::liar::{self, Lie};
+use super::published::Published;
 use super::signing::Signing;
 use super::thief::Thief;
 use crate::codec::Digest;
@@ -17,7 +18,7 @@ use crate::epoch::link::Envelope;
 use crate::epoch::message::Message;
 use crate::epoch::record::Plan;
 use crate::epoch::round::Rounds;
-use crate::epoch::{Admission, Alarm, EpochManager, Output, Report, Roster, reset_link};
+use crate::epoch::{Admission, Alarm, EpochManager, KeyReport, Output, Report, Roster, reset_link};
 use crate::rsa::PublicKey;
 use crate::{ClusterId, KeyId, NodeId, curve};
 
@@ -46,6 +47,7 @@ pub(super) struct Machine {
     pub lies: Vec<Lie>,
     /// Whether its disk has been, or will be, wiped, damaged, rolled back or copied.
     pub victim: bool,
+    pub published: Published,
 }
 
 #[derive(Default)]
@@ -148,6 +150,7 @@ impl World {
             busy_until: Duration::ZERO,
             lies: Vec::new(),
             victim: at != number(node),
+            published: Published::default(),
         });
         self.start(at);
         at
@@ -159,8 +162,9 @@ impl World {
         machine.skew = millis(self.rng.random_range(0..1_000_000));
         let (roster, disk) = (liar::roster(machine), Box::new(machine.disk.clone()));
         let now = self.now + machine.skew;
-        machine.manager =
-            Some(EpochManager::open(machine.node, roster, disk, self.rng.random(), now).unwrap());
+        let manager =
+            EpochManager::open(machine.node, roster, disk, self.rng.random(), now).unwrap();
+        (machine.published, machine.manager) = (Published::of(&manager), Some(manager));
         self.with(at, |_, _| ());
     }
 
@@ -198,8 +202,16 @@ impl World {
                 Output::LinkReplaced => {
                     self.machines[at].manager.as_mut().unwrap().reseed(self.rng.random());
                 }
-                Output::HoldingsChanged | Output::Notice(_) => {}
+                Output::HoldingsChanged(keys) => {
+                    let Machine { published, manager, .. } = &mut self.machines[at];
+                    published.update(manager.as_ref().unwrap(), keys);
+                }
+                Output::Notice(_) => {}
             }
+        }
+        let Machine { published, manager, lies, .. } = &self.machines[at];
+        if let Some(manager) = manager.as_ref().filter(|_| lies.is_empty() && !self.audit.off) {
+            published.check(manager);
         }
         self.inspect(at);
         self.watch_victim(at);
@@ -212,6 +224,11 @@ impl World {
 
     pub(super) fn report(&self, at: usize) -> Report {
         self.manager(at).report(self.now + self.machines[at].skew)
+    }
+
+    pub(super) fn held(&self, at: usize) -> BTreeMap<KeyId, KeyReport> {
+        let manager = self.manager(at);
+        manager.keys().map(|key| (key, manager.key_report(key).unwrap())).collect()
     }
 
     pub(super) fn alarms(&self, at: usize) -> Vec<Alarm> {
@@ -324,7 +341,7 @@ impl World {
     fn describe(&self) -> String {
         let running = (0..self.machines.len()).filter(|at| self.machines[*at].manager.is_some());
         let lines = running.map(|at| {
-            let Report { keys, alarms, .. } = self.report(at);
+            let (keys, alarms) = (self.held(at), self.alarms(at));
             let round_statuses = self.manager(at).state.gossip.round_statuses.values();
             let rounds: Vec<_> = round_statuses
                 .map(|round_status| (round_status.committee, round_status.round, round_status.open))

@@ -109,12 +109,12 @@ fn a_wrong_sealed_share_or_receipt_is_refused() {
     assert!((0..good.len()).all(|len| accept(&mut world, 0, &good[..len]).is_err()));
     world.machines[0].disk.platter().full = true;
     assert!(matches!(accept(&mut world, 0, &good), Err(Error::Disk { .. })));
-    assert!(!world.report(0).keys.contains_key(&key));
+    assert!(!world.held(0).contains_key(&key));
 
     world.machines[0].disk.platter().full = false;
     let spoiled =
         world.with(0, |manager, now| manager.accept_sealed_shares(&[&good[..], &good[1..]], now));
-    assert!(spoiled.unwrap().is_err() && !world.report(0).keys.contains_key(&key));
+    assert!(spoiled.unwrap().is_err() && !world.held(0).contains_key(&key));
     let twice = world.with(0, |manager, now| manager.accept_sealed_shares(&[&good, &good], now));
     let [_, receipt] = twice.unwrap().unwrap().try_into().unwrap();
     assert!(world.manager(0).state.store.is_swept());

@@ -10,6 +10,7 @@ mod moves;
 mod pace;
 mod refresh;
 mod rotation;
+mod scale;
 mod thief;
 
 use std::time::Duration;

@@ -26,9 +26,7 @@ fn keys_move_together_to_a_disjoint_committee_with_only_k_old_holders() {
     assert_eq!(world.epoch(3, key), Some(2));
     assert_eq!(world.certified(3, key), world.certified(3, other));
     assert!(
-        (1..3).all(
-            |at| world.report(at).keys.is_empty() && world.file_names(at, "shares-").is_empty()
-        )
+        (1..3).all(|at| world.held(at).is_empty() && world.file_names(at, "shares-").is_empty())
     );
 
     // Written off, and then back with nobody to hear it from.
@@ -37,7 +35,7 @@ fn keys_move_together_to_a_disjoint_committee_with_only_k_old_holders() {
     world.start(0);
     world.run(millis(10));
     assert_eq!((world.epochs_on_disk(0, key), world.epochs_on_disk(0, other)), (vec![], vec![1]));
-    assert_eq!(world.report(0).keys[&other].oldest_placement, 0);
+    assert_eq!(world.held(0)[&other].oldest_placement, 0);
 }
 
 #[test]
@@ -112,7 +110,7 @@ fn a_node_can_move_its_keys_off_a_full_disk() {
     world.wait_for_placement(key, 2..4, 1);
     world.end_move(key);
     world.run(millis(1_000));
-    assert!(world.report(0).keys.is_empty());
+    assert!(world.held(0).is_empty());
 }
 
 #[test]
@@ -125,6 +123,6 @@ fn a_node_that_gives_up_a_share_gives_up_the_link_key_that_went_with_it() {
     world.end_move(key);
     let before = world.file_names(3, "link-");
     world.delete(key);
-    world.run_until(TIMEOUT, |world| world.report(3).keys.is_empty());
+    world.run_until(TIMEOUT, |world| world.held(3).is_empty());
     assert!(world.file_names(3, "link-").iter().all(|name| !before.contains(name)));
 }

@@ -176,8 +176,8 @@ fn a_request_during_a_recovery_refreshes_every_key_once() {
         world.run(millis(delay));
         world.ask_refresh(first);
         world.run(millis(10_000));
-        for report in [0, 1, 2].map(|at| world.report(at)) {
-            assert!(keys.iter().all(|key| report.keys[key].certified.as_ref().unwrap().epoch == 2));
+        for held in [0, 1, 2].map(|at| world.held(at)) {
+            assert!(keys.iter().all(|key| held[key].certified.as_ref().unwrap().epoch == 2));
         }
     }
 }
@@ -206,7 +206,7 @@ fn a_sealed_share_costs_the_same_however_many_came_before_and_all_join_one_batch
     assert!(costs[199] <= costs[0] + 16);
     world.network.tape = Some(Vec::new());
     world.refresh(first, &[0, 1, 2]);
-    assert!(world.report(0).keys.values().all(|key| key.certified == world.certified(0, first)));
+    assert!(world.held(0).values().all(|key| key.certified == world.certified(0, first)));
     assert_eq!(world.file_names(0, "shares-").len(), 2);
     let limit = max_message_len(&world.roster);
     assert!(world.network.tape.unwrap().iter().all(|packet| packet.bytes.len() < limit));

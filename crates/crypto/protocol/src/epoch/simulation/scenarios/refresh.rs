@@ -175,7 +175,7 @@ fn only_a_signed_delete_erases_a_key_even_from_a_shared_file() {
     world.delete(key);
     world.run(millis(1));
     assert_eq!((world.shares_on_disk(0, key).len(), world.shares_on_disk(0, other).len()), (0, 1));
-    assert!(!world.report(0).keys.contains_key(&key));
+    assert!(!world.held(0).contains_key(&key));
     assert_eq!(world.machines[0].disk.platter().leaked_keys, 0);
 }
 
