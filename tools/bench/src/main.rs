@@ -19,6 +19,7 @@ mod ecdsa;
 mod engines;
 mod exchange;
 mod go;
+mod growth;
 mod handshake;
 mod hermes;
 mod host;
@@ -27,6 +28,7 @@ mod modexp;
 mod nginx;
 mod okms;
 mod openssl;
+mod operator;
 mod outage;
 mod page;
 mod peers;
@@ -72,6 +74,9 @@ struct Args {
     /// How many epochs the storage group forces [default: 700, or 10 with --quick]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=1_000_000))]
     epochs: Option<u32>,
+    /// How many curve keys the growth group makes [default: 100000, or 20 with --quick]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(100..=100_000))]
+    keys: Option<u32>,
     /// Rewrite the tables of this page, such as docs/operate/benchmarks.md, and its charts
     #[arg(long, value_name = "FILE")]
     publish: Option<PathBuf>,
@@ -117,6 +122,8 @@ enum Group {
     Refresh,
     /// The CPU and memory of refreshing many keys
     Scale,
+    /// An operator's tasks with 100,000 curve keys, and with 10,000 RSA keys
+    Growth,
     /// A node's folder over many epochs
     Storage,
     /// Applying a cluster file of many keys and grants
@@ -234,6 +241,9 @@ impl Group {
             Self::Idle => idle::measure(effort).await,
             Self::Refresh => refresh::measure(effort).await,
             Self::Scale => scale::measure(effort).await,
+            Self::Growth => {
+                growth::measure(args.keys.unwrap_or(effort.pick(100_000, 20)), effort).await
+            }
             Self::Storage => storage::measure(args.epochs.unwrap_or(effort.pick(700, 10))).await,
             Self::Apply => apply::measure(effort).await,
             Self::Curves => curves::measure(effort).await,

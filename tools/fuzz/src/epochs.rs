@@ -45,7 +45,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
                     seeds.push(message);
                 }
                 Output::LinkReplaced => managers[from].reseed([from as u8; 32]),
-                Output::HoldingsChanged | Output::Notice(_) => {}
+                Output::HoldingsChanged(_) | Output::Notice(_) => {}
             }
         }
     }
