@@ -177,11 +177,11 @@ impl EpochManager {
         dealer::accept(&mut self.state, sealed_shares)
     }
 
-    /// Replaces the link key of a node that is in no committee, for which no epoch does so.
+    /// Replaces the link key of a node that has no pinned key, for which no epoch does so.
     pub fn renew_idle_link(&mut self, now: Duration) {
         self.advance_to(now);
         let state = &mut self.state;
-        if !state.view.groups.values().any(|group| group.committee.contains(state.me)) {
+        if state.view.heads.is_empty() && state.view.missing.is_empty() {
             state.replace_link();
         }
     }

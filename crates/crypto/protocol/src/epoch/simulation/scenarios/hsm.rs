@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{HOUR, TIMEOUT};
+use super::{HOUR, TIMEOUT, cluster};
 use crate::curve::{self, Curve};
-use crate::epoch::Hsm;
 use crate::epoch::clock::millis;
 use crate::epoch::message::Message;
 use crate::epoch::simulation::admin::committee;
 use crate::epoch::simulation::disk::MemoryDisk;
 use crate::epoch::simulation::world::{World, node};
+use crate::epoch::{EpochManager, Hsm};
 use crate::{KeyId, Secret};
 
 struct FakeHsm {
@@ -170,4 +170,18 @@ fn a_software_share_is_recovered_and_a_confined_one_is_given_to_nobody() {
     world.roster = world.machines[3].roster.clone();
     world.publish();
     world.run_until(TIMEOUT, |world| has_moved(world, 3, key));
+}
+
+#[test]
+fn an_unfinished_key_does_not_keep_an_idle_node_from_renewing_its_link_key() {
+    let (mut world, _) = cluster(2, 3, 4);
+    world.announce(&committee(2, 0..4));
+    world.publish();
+    let renews = [0, 3].map(|at| {
+        let before = world.manager(at).state.links.current().public.clone();
+        world.with(at, EpochManager::renew_idle_link);
+        world.run(millis(100));
+        world.manager(at).state.links.current().public != before
+    });
+    assert_eq!(renews, [false, true]);
 }
