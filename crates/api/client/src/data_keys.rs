@@ -8,8 +8,9 @@ use quorate_envelope::{self as envelope, DataKey, KeyVersion};
 use quorate_protocol::KeyId;
 use quorate_protocol::curve::MAX_BATCH;
 
+use crate::cluster::Cluster;
 use crate::key::BATCH_TIMEOUT;
-use crate::{Client, Error, Key};
+use crate::{Error, Key};
 
 /// What has become of each object so far, by its position.
 #[derive(Default)]
@@ -25,10 +26,9 @@ impl DataKeys {
     /// Sorts objects that name these `versions` into batches. Those of a version that the cluster
     /// does not hold have failed already.
     pub(crate) async fn plan(
-        client: &Client,
+        cluster: &Arc<Cluster>,
         versions: &[&KeyVersion],
     ) -> Result<(Self, Vec<Batch>), Error> {
-        let cluster = &client.cluster;
         let knows = |catalog: &Catalog, version: &KeyVersion| {
             let id = KeyId(version.id());
             catalog.is_erased(id) || catalog.has_pinned(KeyId(version.key_id()), id)
