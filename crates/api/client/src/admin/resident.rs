@@ -297,15 +297,20 @@ pub(super) fn warn_of_leftovers(catalog: &Catalog, change: &pb::Change) {
     }
 }
 
-/// The link key that `node` claims, if so many others agree that one of them is good. Any node of the
-/// cluster may vouch, since a resident key's committee can be a single node. None may know
-/// another key, or a bad node and a lagging one could vouch for an old copy's.
+/// The link key that `node` claims, if the others bear it out. Any node of the cluster may vouch,
+/// since a resident key's committee can be a single node.
 fn vouched_link(survey: &Survey, node: NodeId) -> Option<LinkPublic> {
-    let others = || survey.catalog.nodes.keys().filter(|other| **other != node);
-    let needed = (survey.catalog.nodes.len() - 1).min(survey.catalog.highest_threshold().into());
-    let link = survey.link(node, node)?;
-    let is_undisputed = others().filter_map(|by| survey.link(*by, node)).all(|it| it == link);
-    (is_undisputed && survey.vouchers(others(), node, &link) >= needed).then_some(link)
+    let others = survey.catalog.nodes.keys().filter(|other| **other != node);
+    let reports = Vec::from_iter(others.map(|by| survey.link(*by, node)));
+    let threshold = survey.catalog.highest_threshold().into();
+    survey.link(node, node).filter(|link| is_vouched(link, &reports, threshold))
+}
+
+/// Whether so many of the other nodes report `link` that one of them is good. None may report another
+/// key, or a bad node and a lagging one could vouch for an old copy's.
+fn is_vouched<L: PartialEq>(link: &L, reports: &[Option<L>], threshold: usize) -> bool {
+    let known = || reports.iter().flatten();
+    known().all(|it| it == link) && known().count() >= threshold.min(reports.len())
 }
 
 /// The key that an import repeats, if `committee` has all its nodes and more.
@@ -336,4 +341,18 @@ fn placing(nodes: &[String]) -> Placing {
 
 fn not_in_hsm(catalog: &Catalog, node: NodeId, why: &str) -> Error {
     Error::Refused(Reason::NotInHsm { node: catalog.node_name(node), why: why.into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_key_is_sealed_only_to_a_link_key_that_enough_report_and_none_disputes() {
+        let (claimed, later) = (Some("claimed"), Some("later"));
+        let verdict = |reports: &[Option<&'static str>]| is_vouched(&"claimed", reports, 2);
+        assert!(verdict(&[claimed, claimed, None]) && verdict(&[claimed]) && verdict(&[]));
+        assert!(!verdict(&[claimed, None, None]));
+        assert!(!verdict(&[claimed, claimed, later]));
+    }
 }

@@ -52,9 +52,15 @@ fn each_way_in_takes_one_approval_and_a_node_does_only_what_was_approved() {
     let routes = [("web", "node-1"), ("bob", "node-1"), ("bob", "node-2")];
     let dialers = HashMap::from(routes.map(|route| (route, dialer(&cluster, route.0, route.1))));
     let control = |caller, node| RUNTIME.block_on(dialers[&(caller, node)].control()).unwrap();
-    let found =
-        RUNTIME.block_on(control("web", "node-1").find_key(pb::Residence { label: "old".into() }));
-    assert_eq!(found.unwrap_err().code(), Code::PermissionDenied);
+    for label in ["old", "other"] {
+        let request = pb::Residence { label: label.into() };
+        let found = RUNTIME.block_on(control("web", "node-1").find_key(request));
+        assert_eq!(found.unwrap_err().code(), Code::PermissionDenied);
+    }
+    // Only equal refusals share a line of the log, so a flood of these must not differ by label.
+    eventually("the refusals are on record, without their labels", || {
+        cluster.run("cat dev/node-1/audit/*.jsonl").contains(r#""detail":"find""#)
+    });
     let hold = |(caller, node), key: &[u8], source| {
         let request = pb::HoldRequest { key: key.into(), source };
         RUNTIME.block_on(control(caller, node).hold_key(request)).unwrap_err().message().to_owned()

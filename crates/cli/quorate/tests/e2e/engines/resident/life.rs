@@ -23,6 +23,10 @@ fn an_imported_key_is_in_every_token_and_they_share_its_load() {
     let Some(mut cluster) = cluster("") else { return };
     cluster.reconfigure("node-1", &(token(&cluster, "a") + &token(&cluster, "b")));
     cluster.reconfigure("node-2", &token(&cluster, "c"));
+    // The first refresh interval is an hour away.
+    eventually("each node that starts with a token has another link key", || {
+        links(&cluster, "node-3").iter().filter(|(_, link)| link.generation() > 0).count() == 2
+    });
     cluster.import_site("site", "--use sign,decrypt --hsm node-1");
     cluster.assert_signs("site");
     cluster.run(
