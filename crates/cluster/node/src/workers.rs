@@ -50,8 +50,8 @@ impl Workers {
             }
             queue
         };
-        // Two for each session, so that it has its next call while a result is being verified.
-        let hsm_threads = Some(2 * pool.hsm_sessions()).filter(|threads| *threads > 0);
+        // Three for each session: one call is in the token, one is queued, and one is being verified.
+        let hsm_threads = Some(3 * pool.hsm_sessions()).filter(|threads| *threads > 0);
         Self {
             queue: start("worker", threads, Pool::share_widths),
             hsm_queue: hsm_threads.map(|threads| start("hsm-worker", threads, |_| &[1])),

@@ -28,6 +28,7 @@ use self::login::Login;
 use self::resident::Inventory;
 
 const MAX_HSMS: usize = 8;
+const QUEUE_LEN: usize = 1024;
 const SESSIONS: u8 = 2;
 const TIMEOUT_MS: u16 = 2000;
 
@@ -63,6 +64,13 @@ pub struct Hsm {
 
 type Call = Box<dyn FnOnce(&mut HsmWorker) + Send>;
 
+/// A call's work, which goes to whoever takes it first: a session, or its caller who gives up.
+struct Queued<W> {
+    work: Option<W>,
+    /// When the work was queued or, once it is gone, taken.
+    since: Instant,
+}
+
 /// One thread's session with the PKCS#11 token, opened when first needed.
 struct HsmWorker {
     login: Arc<Login>,
@@ -91,7 +99,7 @@ impl Hsm {
     }
 
     fn new(config: &HsmConfig, dir: &Path) -> Arc<Self> {
-        let (calls, inbox) = crossbeam_channel::bounded(0);
+        let (calls, inbox) = crossbeam_channel::bounded(QUEUE_LEN);
         let (login, missing) = (Arc::new(Login::new(config, dir)), Mutex::default());
         let hsm = Self {
             config: config.clone(),
@@ -149,23 +157,44 @@ impl Hsm {
     }
 
     /// `limit` holds for the wait for a free session, and again for the call.
+    ///
+    /// The call waits in a queue, so that a session takes its next without waking anyone. If it
+    /// waits too long it is withdrawn, and never runs.
     fn on_thread<T: Send + 'static>(
         &self,
         limit: Duration,
         work: impl FnOnce(&mut HsmWorker) -> Result<T, HsmError> + Send + 'static,
     ) -> Result<T, HsmError> {
-        let (reply, outcome) = crossbeam_channel::bounded(1);
-        let call = move |worker: &mut HsmWorker| drop(reply.send(work(worker)));
         let (activity, started) = (&self.activity, Instant::now());
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        let queued = Arc::new(Mutex::new(Queued { work: Some(work), since: started }));
+        let shared = queued.clone();
+        let call = move |worker: &mut HsmWorker| {
+            if let Some(work) = Queued::take(&shared).work {
+                drop(reply.send(work(worker)));
+            }
+        };
         let late = |is_busy: bool| match is_busy || activity.has_generated_since(started) {
             true => HsmError::Busy,
             false => HsmError::Hung(limit.as_millis()),
         };
         let sent = self.calls.send_timeout(Box::new(call), limit);
         sent.map_err(|_| late(activity.has_answered_since(started)))?;
-        let outcome = outcome.recv_timeout(limit).map_err(|_| late(false))?;
+        let outcome = answer.recv_deadline(started + limit).or_else(|_| {
+            let Queued { work, since } = Queued::take(&queued);
+            match work {
+                Some(_) => Err(late(activity.has_answered_since(started))),
+                None => answer.recv_deadline(since + limit).map_err(|_| late(false)),
+            }
+        })?;
         activity.note_answer();
         outcome
+    }
+}
+
+impl<W> Queued<W> {
+    fn take(queued: &Mutex<Self>) -> Self {
+        std::mem::replace(&mut *queued.lock().unwrap(), Self { work: None, since: Instant::now() })
     }
 }
 
@@ -242,4 +271,33 @@ fn guarded(id: &[u8], label: &str) -> [Attribute; 5] {
 fn ec_parameters(curve: Curve) -> Attribute {
     let name = if curve == Curve::P384 { oid::P384 } else { oid::P256 };
     Attribute::EcParams([&[6, name.as_bytes().len() as u8], name.as_bytes()].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_queues_for_a_busy_session_and_never_runs_once_it_is_given_up() {
+        let config = HsmConfig {
+            module: PathBuf::new(),
+            token: "token".into(),
+            pin_file: PathBuf::new(),
+            shares: false,
+            keys: None,
+            seal: false,
+            sessions: NonZeroU8::new(1),
+            timeout_ms: None,
+        };
+        let hsm = Hsm::new(&config, Path::new(""));
+        let (release, released) = crossbeam_channel::bounded::<()>(0);
+        hsm.calls.send(Box::new(move |_: &mut HsmWorker| _ = released.recv())).unwrap();
+
+        let (run, runs) = crossbeam_channel::unbounded();
+        let late = hsm.on_thread(Duration::from_millis(1), move |_| Ok(run.send(()).is_ok()));
+        assert!(matches!(late, Err(HsmError::Hung(1))) && !hsm.calls.is_empty());
+        drop(release);
+        hsm.on_thread(Duration::from_secs(3600), |_| Ok(())).unwrap();
+        assert!(runs.is_empty());
+    }
 }
