@@ -28,8 +28,9 @@ pub(super) struct Login {
     /// While this file exists no PIN is tried, so that restarts do not use up the token's tries.
     refusal_file: PathBuf,
     mechanisms: Vec<MechanismType>,
-    /// Held throughout a login, so that a PIN is tried by one session at a time.
-    turn: Mutex<()>,
+    /// Held throughout a login, so that a PIN is tried by one session at a time. It has the slot of
+    /// the last login, with the module's generation then.
+    turn: Mutex<Option<(u64, Slot)>>,
 }
 
 impl Login {
@@ -61,18 +62,31 @@ impl Login {
     }
 
     /// A session that is logged in.
-    pub(super) fn open(&self, library: &Pkcs11) -> Result<Session, HsmError> {
-        let _turn = self.turn.lock().unwrap();
+    pub(super) fn open(&self, library: &Pkcs11, generation: u64) -> Result<Session, HsmError> {
+        let mut last = self.turn.lock().unwrap();
+        // Looking again could miss the token: SoftHSM2 hides one while another process logs in.
+        if let Some((_, slot)) = last.filter(|(then, _)| *then == generation)
+            && let Ok(session) = library.open_rw_session(slot)
+            && is_logged_in(&session).unwrap_or(false)
+        {
+            return Ok(session);
+        }
         let (slot, token) = self.find(library)?;
         let offered = library.get_mechanism_list(slot)?;
         if let Some(lacking) = self.mechanisms.iter().find(|it| !offered.contains(it)) {
             return Err(HsmError::Mechanism(lacking.to_string()));
         }
         let session = library.open_rw_session(slot)?;
-        if session.get_session_info()?.session_state() != SessionState::RwUser {
+        if !is_logged_in(&session)? {
             self.log_in(&session, &token, || library.get_token_info(slot).ok())?;
         }
+        *last = Some((generation, slot));
         Ok(session)
+    }
+
+    /// Has the next session look for the token afresh, since another may have taken its slot.
+    pub(super) fn forget_slot(&self) {
+        *self.turn.lock().unwrap() = None;
     }
 
     fn find(&self, library: &Pkcs11) -> Result<(Slot, TokenInfo), HsmError> {
@@ -129,6 +143,10 @@ impl Login {
     }
 }
 
+fn is_logged_in(session: &Session) -> Result<bool, Error> {
+    Ok(session.get_session_info()?.session_state() == SessionState::RwUser)
+}
+
 /// Whether the code speaks of the device, the module or the session, and not of the PIN.
 fn is_outage(code: RvError) -> bool {
     matches!(
@@ -144,6 +162,8 @@ fn is_outage(code: RvError) -> bool {
             | RvError::SessionHandleInvalid
             | RvError::TokenNotPresent
             | RvError::TokenNotRecognized
+            // No PIN was compared. SoftHSM2 says so if it read the token during another's login.
+            | RvError::UserPinNotInitialized
     )
 }
 

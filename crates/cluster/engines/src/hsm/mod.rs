@@ -235,11 +235,14 @@ impl HsmWorker {
         }
         if let Some(connection) = &mut self.connection {
             match work(connection) {
-                Err(HsmError::Call { .. }) => self.connection = None,
+                Err(HsmError::Call { .. }) => {
+                    self.connection = None;
+                    self.login.forget_slot();
+                }
                 outcome => return outcome,
             }
         }
-        let session = self.login.open(module.library()?)?;
+        let session = self.login.open(module.library()?, *generation)?;
         let connection = Connection { generation: *generation, session, handles: HashMap::new() };
         work(self.connection.insert(connection))
     }

@@ -4,6 +4,8 @@
 //! "quorate-hsm-seal 1\n"  the key's CKA_ID:16  nonce:12  AES-256-GCM, with the first line as AAD
 //! ```
 
+use std::time::Duration;
+
 use cryptoki::mechanism::Mechanism;
 use cryptoki::mechanism::aead::GcmParams;
 use cryptoki::object::{Attribute, ObjectClass};
@@ -13,6 +15,7 @@ use super::{Hsm, HsmError, guarded};
 
 const HEADER: &[u8] = b"quorate-hsm-seal 1\n";
 const LABEL: &str = "quorate-seal";
+const LOGIN_PAUSES_MS: [u64; 3] = [100, 200, 400];
 
 type Id = [u8; 16];
 type Nonce = [u8; 12];
@@ -20,6 +23,7 @@ type Nonce = [u8; 12];
 impl Hsm {
     /// Makes a key in the token, and returns what [`Self::unseal`] has been seen to open.
     pub fn seal(&self, secret: &[u8]) -> Result<Vec<u8>, HsmError> {
+        self.await_login()?;
         let plaintext = Zeroizing::new(secret.to_vec());
         let sealed = self.call(move |connection| {
             let (id, mut nonce): (Id, Nonce) = rand::random();
@@ -49,10 +53,24 @@ impl Hsm {
             Some((*id, *nonce, ciphertext.to_vec()))
         };
         let (id, nonce, ciphertext) = parse().ok_or(HsmError::BadSeal)?;
+        self.await_login()?;
         self.call(move |connection| {
             let (key, mut nonce) = (connection.find(ObjectClass::SECRET_KEY, &id)?, nonce);
             Ok(Zeroizing::new(connection.session.decrypt(&gcm(&mut nonce)?, key, &ciphertext)?))
         })
+    }
+
+    /// A node cannot start without this token, so it outwaits a short absence, such as SoftHSM2's
+    /// while another process logs in.
+    fn await_login(&self) -> Result<(), HsmError> {
+        let log_in = || self.call_or_restart(|_| Ok(()));
+        for pause in LOGIN_PAUSES_MS.map(Duration::from_millis) {
+            match log_in() {
+                Err(HsmError::Absent | HsmError::Call { .. }) => std::thread::sleep(pause),
+                outcome => return outcome,
+            }
+        }
+        log_in()
     }
 }
 

@@ -113,6 +113,30 @@ fn a_device_error_during_login_is_not_a_wrong_pin_unless_it_cost_a_try() {
     assert_eq!(cluster.run("cat logins"), "login");
 }
 
+/// The faults are what SoftHSM2 shows a process while another logs in to the same token.
+#[test]
+fn a_login_by_another_process_neither_stops_a_start_nor_interrupts_service() {
+    let Some(mut cluster) = program("cc").and_then(|_| cluster_with_data("--nodes 1")) else {
+        return;
+    };
+    let flaky = unreliable_token(&cluster) + "sessions = 32\n";
+    for table in [flaky.clone(), flaky + "seal = true"] {
+        cluster.kill("node-1");
+        cluster.run("touch blink unread");
+        cluster.configure("dev/node-1", &table);
+        cluster.start_again("node-1");
+        await_recovery(&cluster);
+        cluster.run("test ! -e blink; test ! -e unread");
+    }
+
+    // Most sessions have yet to be opened.
+    cluster.run(
+        "touch hidden; quorate key create signer --type p256 --hsm node-1
+        echo hello | quorate sign --key signer --out signature",
+    );
+    assert!(!cluster.alarm_kinds().contains("engine-failed"));
+}
+
 #[test]
 fn a_wrong_pin_is_tried_once_and_other_mistakes_are_named() {
     let Some(mut cluster) = program("cc").and_then(|_| cluster_with_data("--nodes 1")) else {

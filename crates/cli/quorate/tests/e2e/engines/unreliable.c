@@ -12,6 +12,7 @@ enum { INITIALIZE = 0, GET_TOKEN_INFO = 6, LOGIN = 18, CREATE_OBJECT = 20, GET_A
 enum { FIND_OBJECTS_INIT = 26, SIGN = 43, GENERATE_KEY_PAIR = 59, DERIVE_KEY = 62, FUNCTIONS = 68 };
 enum { CKA_TOKEN = 1, CKA_VALUE = 0x11 };
 enum { CKR_GENERAL_ERROR = 5, CKR_DEVICE_ERROR = 0x30, CKR_DEVICE_MEMORY = 0x31, CKR_DEVICE_REMOVED = 0x32 };
+enum { CKR_USER_PIN_NOT_INITIALIZED = 0x102 };
 
 struct list { unsigned char version[2]; function at[FUNCTIONS]; };
 struct attribute { word type; unsigned char *value; word len; };
@@ -21,6 +22,7 @@ static struct list *real, ours;
 #define REPLACE(name) static word name(word a, word b, word c, word d, word e, word f)
 #define PASS(index) real->at[index](a, b, c, d, e, f)
 #define ASKED(fault) (access(fault, F_OK) == 0)
+#define ASKED_ONCE(fault) (unlink(fault) == 0)
 
 /* As with a module whose daemon has restarted, only C_Initialize finds the token again. */
 static _Atomic int is_cut_off;
@@ -29,11 +31,11 @@ static int is_gone(void) { return is_cut_off |= ASKED("gone"); }
 
 REPLACE(initialize) {
     word code = PASS(INITIALIZE);
-    if (code == 0) is_cut_off = ASKED("gone");
+    if (code == 0) is_cut_off = ASKED("gone") || ASKED_ONCE("blink");
     return code;
 }
 
-REPLACE(get_token_info) { return is_gone() ? CKR_DEVICE_REMOVED : PASS(GET_TOKEN_INFO); }
+REPLACE(get_token_info) { return is_gone() || ASKED("hidden") ? CKR_DEVICE_REMOVED : PASS(GET_TOKEN_INFO); }
 
 REPLACE(login) {
     FILE *log = fopen("logins", "a");
@@ -41,6 +43,7 @@ REPLACE(login) {
     fclose(log);
     while (ASKED("stall")) usleep(10000);
     if (ASKED("glitch")) return CKR_DEVICE_ERROR;
+    if (ASKED_ONCE("unread")) return CKR_USER_PIN_NOT_INITIALIZED;
     word code = PASS(LOGIN);
     return code && ASKED("vague") ? CKR_GENERAL_ERROR : code;
 }
