@@ -9,11 +9,13 @@ use quorate_protocol::curve::{self, MAX_BATCH};
 use quorate_protocol::rsa::Block;
 use quorate_protocol::{KeyId, Secret};
 
-use crate::hsm::resident::{Input, Material, Presence};
+use crate::hsm::resident::{Input, Lookup, Material, Presence};
 use crate::member::{Fault, Job, Kind, Member};
 use crate::{Hsm, HsmError, Pool, State, Withheld};
 
 const NO_TOKEN: &str = "node.toml names no HSM for whole keys";
+/// A review of more keys lists the token once, and does not search it for each.
+const MAX_SEARCHES: usize = 4;
 
 /// What a caller wants of a resident key.
 pub enum HsmTask {
@@ -124,7 +126,7 @@ impl Pool {
         self.key_hsms().try_fold(false, |is_new, member| {
             let import = |hsm: &Hsm| {
                 let is_new = hsm.import(key, &private)?;
-                hsm.look_for(key, true).map(|_| is_new)
+                hsm.look_for(key, Lookup::Search, true).map(|_| is_new)
             };
             Ok(is_new | attempt(member, import)?)
         })
@@ -138,12 +140,16 @@ impl Pool {
             let born = self.find_key(key.hsm_label.as_deref().unwrap_or_default())?;
             Arc::make_mut(&mut key).public = born.restricted_like(&key.public);
         }
-        let outcomes =
-            Vec::from_iter(self.key_hsms().map(|it| attempt(it, |hsm| review(hsm, &key))));
-        if outcomes.iter().any(Result::is_ok) {
-            return Ok(key.public.clone());
+        let mut whys = Vec::new();
+        // A move asks for every key, and so must not search each HSM that lacks one.
+        for lookup in [Lookup::Listed, Lookup::Search] {
+            let outcomes = self.key_hsms().map(|it| attempt(it, |hsm| review(hsm, &key, lookup)));
+            let outcomes = Vec::from_iter(outcomes);
+            if outcomes.iter().any(Result::is_ok) {
+                return Ok(key.public.clone());
+            }
+            whys = Vec::from_iter(outcomes.into_iter().filter_map(Result::err));
         }
-        let whys = Vec::from_iter(outcomes.into_iter().filter_map(Result::err));
         Err(if whys.is_empty() { NO_TOKEN.into() } else { whys.join("; ") })
     }
 
@@ -155,8 +161,17 @@ impl Pool {
                     || member.engine.presence(key.id).is_none()
                     || !(holds(&member.engine, key) || self.troubles_of(key).is_empty())
             };
-            for key in keys.iter().filter(is_due).take_while(|_| member.is_in_service()) {
-                if let Err(error) = review(&member.engine, key) {
+            let due = Vec::from_iter(keys.iter().filter(is_due));
+            let lookup = if due.len() > MAX_SEARCHES { Lookup::Listed } else { Lookup::Search };
+            if lookup == Lookup::Listed
+                && member.is_in_service()
+                && let Err(error) = member.engine.list()
+            {
+                member.take_out(error.into());
+                continue;
+            }
+            for key in due.into_iter().take_while(|_| member.is_in_service()) {
+                if let Err(error) = review(&member.engine, key, lookup) {
                     member.take_out(error.into());
                 }
             }
@@ -207,9 +222,13 @@ fn holds(hsm: &Hsm, key: &Key) -> bool {
 }
 
 /// A key is put on trial only when it first appears, so that asking again costs no private operation.
-fn review(hsm: &Hsm, key: &Arc<Key>) -> Result<(), HsmError> {
+fn review(hsm: &Hsm, key: &Arc<Key>, lookup: Lookup) -> Result<(), HsmError> {
     let is_known = holds(hsm, key);
-    if is_known && hsm.is_in_place(key)? { Ok(()) } else { hsm.look_for(key, !is_known).map(drop) }
+    if is_known && hsm.is_in_place(key)? {
+        Ok(())
+    } else {
+        hsm.look_for(key, lookup, !is_known).map(drop)
+    }
 }
 
 /// Work for an admin. Its failure leaves the HSM in service, since one that is full or refuses a

@@ -3,6 +3,7 @@
 //! Such a key is announced and pinned as any other. In between, each of its nodes shows that it can
 //! use the key. They are asked in turn, since some may share a token.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -127,13 +128,14 @@ impl Admin {
         &self,
         due: &[(KeyId, Placement)],
     ) -> Result<(), Error> {
-        let catalog = self.cluster.catalog();
+        // A survey takes each node time in proportion to its keys, so the keys share one.
+        let (catalog, mut surveys) = (self.cluster.catalog(), BTreeMap::new());
         for (id, Placement { committee, .. }) in due {
             let Some(key) = catalog.keys.get(id).filter(|key| key.is_resident()) else { continue };
             let present = &key.placement().committee;
-            let mut is_held = None;
+            let (mut is_held, survey) = (None, surveys.entry(committee).or_insert(None));
             for &node in committee.members() {
-                match self.hold(*id, committee, node, Step::Nothing).await {
+                match self.hold(*id, committee, node, Step::Nothing, survey).await {
                     Err(lack) if !present.contains(node) => return Err(lack),
                     _ if matches!(is_held, Some(Ok(_))) => {}
                     outcome => is_held = Some(outcome),
@@ -199,22 +201,29 @@ impl Admin {
     ) -> Result<PublicKey, Error> {
         let mut found = Vec::new();
         for &node in committee.members() {
-            found.push((node, self.hold(id, committee, node, step(node)).await?));
+            found.push((node, self.hold(id, committee, node, step(node), &mut None).await?));
         }
         agreed(&self.cluster.catalog(), &found)
     }
 
+    /// It starts from the `recent` survey if there is one, and leaves one there that still holds.
     async fn hold(
         &self,
         id: KeyId,
         committee: &Committee,
         node: NodeId,
         step: Step<'_>,
+        recent: &mut Option<Survey>,
     ) -> Result<pb::FoundKey, Error> {
         let give_up = Instant::now() + LINK_TIMEOUT;
         loop {
-            let survey =
-                Survey::take_from(&self.cluster, Needed::Quorum(committee), About::NoKeys).await?;
+            let survey = match recent.take() {
+                Some(survey) => survey,
+                None => {
+                    Survey::take_from(&self.cluster, Needed::Quorum(committee), About::NoKeys)
+                        .await?
+                }
+            };
             let call = async {
                 let peer =
                     survey.catalog.nodes.get(&node).filter(|_| survey.answers.contains_key(&node));
@@ -244,15 +253,23 @@ impl Admin {
                     .hold_key(pb::HoldRequest { key: id.to_vec(), source })
                     .await
             };
-            match within(HSM_TIMEOUT, call).await.map(tonic::Response::into_inner) {
+            let outcome = within(HSM_TIMEOUT, call).await.map(tonic::Response::into_inner);
+            match outcome {
                 Ok(found) => {
                     found.is_new.then(|| self.note_change());
+                    *recent = Some(survey);
                     return Ok(found);
                 }
                 Err(status) if status.code() == Code::Aborted && Instant::now() < give_up => {
                     sleep(POLL_INTERVAL / 2).await;
                 }
-                Err(status) => return Err(not_in_hsm(&survey.catalog, node, &reason(&status))),
+                Err(status) => {
+                    let error = not_in_hsm(&survey.catalog, node, &reason(&status));
+                    let is_as_surveyed = status.code() == Code::FailedPrecondition
+                        || survey.why_silent(node).is_some();
+                    *recent = is_as_surveyed.then_some(survey);
+                    return Err(error);
+                }
             }
         }
     }

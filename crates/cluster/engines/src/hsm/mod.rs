@@ -3,6 +3,7 @@
 mod activity;
 mod ecdh;
 mod error;
+mod listing;
 mod login;
 mod module;
 pub(crate) mod resident;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use self::activity::Activity;
 pub use self::error::{HsmError, Unfit};
+use self::listing::Listings;
 use self::login::Login;
 use self::resident::Inventory;
 
@@ -59,6 +61,7 @@ pub struct Hsm {
     /// The ids of keys that it should hold, and does not.
     missing: Mutex<BTreeSet<Vec<u8>>>,
     inventory: Inventory,
+    listings: Listings,
     activity: Activity,
 }
 
@@ -106,6 +109,7 @@ impl Hsm {
             calls,
             missing,
             inventory: Inventory::default(),
+            listings: Listings::default(),
             activity: Activity::default(),
         };
         for _ in 0..hsm.sessions() {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use cryptoki::error::{Error, RvError};
 use cryptoki::object::{Attribute, AttributeType, KeyType, ObjectClass, ObjectHandle};
 use cryptoki::session::Session;
 use quorate_math::p256::Point;
@@ -11,11 +10,9 @@ use quorate_types::Curve;
 use tracing::info;
 use zeroize::Zeroizing;
 
+use super::listing::Object;
 use super::{Hsm, HsmError, ec_parameters, ecdh, guarded, sign_of_y};
 use crate::member::Fault;
-
-/// Keys that one call of a sweep looks at.
-const SWEEP_SLICE: usize = 16;
 
 impl Hsm {
     pub(crate) fn multiply<'a>(
@@ -45,7 +42,12 @@ impl Hsm {
 
     /// Undoes [`Self::store`].
     pub(crate) fn discard(&self, label: &str, private: &Secret) -> Result<(), HsmError> {
-        self.destroy(id_of(&Point::mul_generator(&scalar(private))), label.into())
+        let id = id_of(&Point::mul_generator(&scalar(private)));
+        let template = [Attribute::Id(id), Attribute::Label(label.into())];
+        self.call(move |connection| {
+            let found = connection.session.find_objects(&template)?;
+            Ok(found.into_iter().try_for_each(|key| connection.session.destroy_object(key))?)
+        })
     }
 
     /// Stores and uses a fresh key, which ends with the session.
@@ -67,31 +69,23 @@ impl Hsm {
         anchors: &BTreeSet<[u8; 65]>,
         is_doomed: impl Fn(&str) -> bool,
     ) -> Result<(), HsmError> {
-        let template = [Attribute::Class(ObjectClass::PRIVATE_KEY), Attribute::Token(true)];
-        let (generation, handles) = self.call(move |connection| {
-            Ok((connection.generation, connection.session.find_objects(&template)?))
-        })?;
+        let listing = self.list()?;
         let anchors = anchors.iter().filter(|_| self.config.shares);
         let mut missing: BTreeSet<_> = anchors.map(|it| it[1..33].to_vec()).collect();
-        for slice in handles.chunks(SWEEP_SLICE).map(<[_]>::to_vec) {
-            let names = self.call(move |connection| {
-                let names = slice.iter().map(|key| name_of(&connection.session, *key));
-                let is_current = connection.generation == generation;
-                is_current.then(|| names.collect::<Result<Vec<_>, _>>()).transpose()
-            })?;
-            // The module has restarted, and the handles are void. The next sweep starts over.
-            let Some(names) = names else { return Ok(()) };
-            for (id, label) in names {
-                missing.remove(&id);
-                let text = String::from_utf8_lossy(&label).into_owned();
-                if is_doomed(&text) {
-                    self.destroy(id, label)?;
-                    info!(
-                        "destroyed the key `{text}` in {}, as the catalog has ended it",
-                        self.name()
-                    );
-                }
+        let destroy_if_doomed = |key: &Object| match is_doomed(&String::from_utf8_lossy(&key.label))
+        {
+            true => self.destroy(listing.generation, key.clone()),
+            false => Ok(false),
+        };
+        for key in listing.private_by_label.values().flatten() {
+            missing.remove(&key.id);
+            if destroy_if_doomed(key)? {
+                let (label, name) = (String::from_utf8_lossy(&key.label), self.name());
+                info!("destroyed the key `{label}` in {name}, as the catalog has ended it");
             }
+        }
+        for key in listing.public_by_label.values().flatten() {
+            destroy_if_doomed(key)?;
         }
         *self.missing.lock().unwrap() = missing;
         Ok(())
@@ -105,21 +99,19 @@ impl Hsm {
         self.missing.lock().unwrap().len()
     }
 
-    /// Destroys a key and any public half, found by name since a handle may mean another object in a
-    /// later session.
-    fn destroy(&self, id: Vec<u8>, label: Vec<u8>) -> Result<(), HsmError> {
-        let template = [Attribute::Id(id), Attribute::Label(label)];
-        self.call(move |connection| {
-            let (session, mut outcome) = (&connection.session, Ok(()));
-            for object in session.find_objects(&template)? {
-                outcome = outcome.and(session.destroy_object(object));
+    /// Destroys a listed key, and says whether it was still there. Its names are read again, since
+    /// its handle may have passed to another object.
+    fn destroy(&self, generation: u64, key: Object) -> Result<bool, HsmError> {
+        self.call_in(generation, move |session| {
+            let is_there = || Object::read(session, key.handle).map(|it| it.as_ref() == Some(&key));
+            if !is_there()? {
+                return Ok(false);
             }
-            // A node that shares the token may have come first.
-            Ok(if outcome.is_err() && session.find_objects(&template)?.is_empty() {
-                Ok(())
-            } else {
-                outcome
-            }?)
+            match session.destroy_object(key.handle) {
+                // A node that shares the token may have come first.
+                Err(_) if !is_there()? => Ok(false),
+                outcome => outcome.map(|()| true),
+            }
         })
     }
 }
@@ -130,18 +122,6 @@ fn scalar(private: &Secret) -> Zeroizing<[u8; 32]> {
 
 fn id_of(anchor: &Point) -> Vec<u8> {
     anchor.encode().map(|encoded| encoded[1..33].to_vec()).unwrap_or_default()
-}
-
-fn name_of(session: &Session, key: ObjectHandle) -> Result<(Vec<u8>, Vec<u8>), HsmError> {
-    let names = match session.get_attributes(key, &[AttributeType::Id, AttributeType::Label]) {
-        // A node that shares the token has just destroyed it.
-        Err(Error::Pkcs11(RvError::ObjectHandleInvalid, _)) => Vec::new(),
-        names => names?,
-    };
-    match &names[..] {
-        [Attribute::Id(id), Attribute::Label(label)] => Ok((id.clone(), label.clone())),
-        _ => Ok(Default::default()),
-    }
 }
 
 fn import(

@@ -1,7 +1,8 @@
 /* SoftHSM2, with the faults that files in the current folder ask for, by the names given to ASKED.
- * It adds a line to `logins` for each login. */
+ * It adds a line to `logins` for each login, and to `searches` for each search by a key's label. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef unsigned long word;
@@ -10,7 +11,7 @@ typedef word (*function)(word, word, word, word, word, word);
 
 enum { INITIALIZE = 0, GET_TOKEN_INFO = 6, LOGIN = 18, CREATE_OBJECT = 20, GET_ATTRIBUTE_VALUE = 24 };
 enum { FIND_OBJECTS_INIT = 26, SIGN = 43, GENERATE_KEY_PAIR = 59, DERIVE_KEY = 62, FUNCTIONS = 68 };
-enum { CKA_TOKEN = 1, CKA_VALUE = 0x11 };
+enum { CKA_TOKEN = 1, CKA_LABEL = 3, CKA_VALUE = 0x11 };
 enum { CKR_GENERAL_ERROR = 5, CKR_DEVICE_ERROR = 0x30, CKR_DEVICE_MEMORY = 0x31, CKR_DEVICE_REMOVED = 0x32 };
 enum { CKR_USER_PIN_NOT_INITIALIZED = 0x102 };
 
@@ -37,10 +38,14 @@ REPLACE(initialize) {
 
 REPLACE(get_token_info) { return is_gone() || ASKED("hidden") ? CKR_DEVICE_REMOVED : PASS(GET_TOKEN_INFO); }
 
-REPLACE(login) {
-    FILE *log = fopen("logins", "a");
-    fputs("login\n", log);
+static void note(const char *file, const char *line) {
+    FILE *log = fopen(file, "a");
+    fputs(line, log);
     fclose(log);
+}
+
+REPLACE(login) {
+    note("logins", "login\n");
     while (ASKED("stall")) usleep(10000);
     if (ASKED("glitch")) return CKR_DEVICE_ERROR;
     if (ASKED_ONCE("unread")) return CKR_USER_PIN_NOT_INITIALIZED;
@@ -62,7 +67,13 @@ REPLACE(get_attribute_value) {
     return code;
 }
 
-REPLACE(find_objects_init) { return is_gone() ? CKR_DEVICE_REMOVED : PASS(FIND_OBJECTS_INIT); }
+REPLACE(find_objects_init) {
+    const struct attribute *all = (struct attribute *)b;
+    for (word at = 0; at < c; at++)
+        if (all[at].type == CKA_LABEL && all[at].len > 11 && memcmp(all[at].value, "quorate-key", 11) == 0)
+            note("searches", "search\n");
+    return is_gone() ? CKR_DEVICE_REMOVED : PASS(FIND_OBJECTS_INIT);
+}
 
 REPLACE(sign) {
     while (ASKED("hang")) usleep(10000);

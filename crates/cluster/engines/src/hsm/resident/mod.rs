@@ -7,14 +7,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use cryptoki::object::{Attribute, AttributeType, ObjectHandle};
+use cryptoki::object::ObjectHandle;
 use quorate_catalog::{Key, PublicKey};
 use quorate_protocol::KeyId;
 
-use self::challenge::Challenge;
 pub(crate) use self::challenge::Input;
+use self::challenge::{Challenge, Order};
 pub(crate) use self::objects::Material;
 use super::error::Unfit;
+use super::listing::Listing;
 use super::{Connection, Hsm, HsmError};
 
 /// A slow token takes minutes to find the primes of an RSA-4096 key.
@@ -41,6 +42,15 @@ pub(crate) struct Place {
     handle: ObjectHandle,
 }
 
+/// What to do if the token's listing does not lead to a key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    /// Take the listing's word.
+    Listed,
+    /// Search the token, since the key may have come later.
+    Search,
+}
+
 impl Hsm {
     /// The verified result of one use of the key.
     pub(crate) fn serve(&self, key: &Arc<Key>, input: Input<'_>) -> Result<Vec<u8>, HsmError> {
@@ -51,20 +61,11 @@ impl Hsm {
         };
         let Challenge { order, verify } =
             Challenge::new(&key.public, input).ok_or(HsmError::NoKey)?;
-        let wanted = key.clone();
-        let outcome = self.call(move |connection| {
-            if let Some(place) = known.filter(|place| place.generation == connection.generation)
-                && let Ok(answer) = order.carry_out(&connection.session, place.handle)
-            {
-                return Ok((place, answer));
-            }
-            let place = connection.locate(&wanted)?;
-            Ok((place, order.carry_out(&connection.session, place.handle)?))
-        });
+        let outcome = self.carry_out(key, known, order);
         let (place, answer) = match outcome {
             // A trial shows whether it objects to the key, or only to this caller's input.
             Err(HsmError::Unfit(Unfit::Refused(_))) => {
-                return self.look_for(key, true).and(Err(HsmError::NoKey));
+                return self.look_for(key, Lookup::Search, true).and(Err(HsmError::NoKey));
             }
             Err(error) => return self.note(key, Err(error)).and(Err(HsmError::NoKey)),
             Ok(answered) => answered,
@@ -73,16 +74,48 @@ impl Hsm {
             Some(result) if known == Some(place) => Ok(result),
             Some(result) => self.note(key, Ok(place)).map(|_| result),
             // The handle may have passed to another key, which is no fault of the token's.
-            None if self.look_for(key, false)? != place => Err(HsmError::NoKey),
+            None if self.look_for(key, Lookup::Search, false)? != place => Err(HsmError::NoKey),
             None => Err(HsmError::Wrong),
         }
     }
 
+    /// Has the token carry out the order with the key at its `known` place, or else wherever it is.
+    fn carry_out(
+        &self,
+        key: &Arc<Key>,
+        known: Option<Place>,
+        order: Order,
+    ) -> Result<(Place, Vec<u8>), HsmError> {
+        let order = Arc::new(order);
+        if let Some(place) = known {
+            let order = order.clone();
+            let answer = self.call(move |connection| {
+                let is_valid = place.generation == connection.generation;
+                Ok(is_valid.then(|| order.carry_out(&connection.session, place.handle)))
+            })?;
+            if let Some(Ok(answer)) = answer {
+                return Ok((place, answer));
+            }
+        }
+        // A key that has not been seen since the node started is older than the listing.
+        let lookup = if known.is_some() { Lookup::Search } else { Lookup::Listed };
+        let (wanted, listing) = (key.clone(), self.listing()?);
+        self.call(move |connection| {
+            let place = connection.locate(&wanted, &listing, lookup)?;
+            Ok((place, order.carry_out(&connection.session, place.handle)?))
+        })
+    }
+
     /// Finds the key afresh. With `is_on_trial`, the token must also perform each of its uses.
-    pub(crate) fn look_for(&self, key: &Arc<Key>, is_on_trial: bool) -> Result<Place, HsmError> {
-        let wanted = key.clone();
+    pub(crate) fn look_for(
+        &self,
+        key: &Arc<Key>,
+        lookup: Lookup,
+        is_on_trial: bool,
+    ) -> Result<Place, HsmError> {
+        let (wanted, listing) = (key.clone(), self.listing()?);
         let found = self.call(move |connection| {
-            let place = connection.locate(&wanted)?;
+            let place = connection.locate(&wanted, &listing, lookup)?;
             if is_on_trial && !challenge::passes_trial(&connection.session, place.handle, &wanted)?
             {
                 return Err(Unfit::Mismatch.into());
@@ -95,10 +128,10 @@ impl Hsm {
     /// Whether the key's last known handle still has its label. A search may go over every object.
     pub(crate) fn is_in_place(&self, key: &Arc<Key>) -> Result<bool, HsmError> {
         let Some(Presence::Held(place, _)) = self.presence(key.id) else { return Ok(false) };
-        let label = [Attribute::Label(objects::label(key).into())];
+        let key = key.clone();
         self.call(move |connection| {
-            let read = || connection.session.get_attributes(place.handle, &[AttributeType::Label]);
-            Ok(place.generation == connection.generation && read().is_ok_and(|it| it == label))
+            Ok(place.generation == connection.generation
+                && objects::has_label(&connection.session, place.handle, objects::label(&key)))
         })
     }
 
@@ -121,7 +154,7 @@ impl Hsm {
     /// Imports the key, and says whether the token lacked it.
     pub(crate) fn import(&self, key: &Arc<Key>, private: &Arc<Material>) -> Result<bool, HsmError> {
         let (key, private) = (key.clone(), private.clone());
-        self.call(move |connection| match connection.locate(&key) {
+        self.call(move |connection| match connection.search(&key) {
             Err(HsmError::NoKey | HsmError::Unfit(_)) => {
                 objects::import(&connection.session, &key, &private).map(|()| true)
             }
@@ -161,12 +194,38 @@ impl Hsm {
 }
 
 impl Connection {
+    /// Goes by the listing, unless that is seen to be out of date.
+    fn locate(&self, key: &Key, listing: &Listing, lookup: Lookup) -> Result<Place, HsmError> {
+        let label = objects::label(key);
+        let listed = listing.private_keys(label);
+        if listing.generation != self.generation
+            || !listed.iter().all(|handle| objects::has_label(&self.session, *handle, label))
+        {
+            return self.search(key);
+        }
+        match self.choose(key, listed, Some(listing)) {
+            Err(lack @ (HsmError::NoKey | HsmError::Unfit(_))) if lookup == Lookup::Listed => {
+                Err(lack)
+            }
+            found => found.or_else(|_| self.search(key)),
+        }
+    }
+
+    fn search(&self, key: &Key) -> Result<Place, HsmError> {
+        self.choose(key, objects::labelled(&self.session, objects::label(key))?, None)
+    }
+
     /// Of the private keys with the label, the one that has the public half in the catalog.
-    fn locate(&self, key: &Key) -> Result<Place, HsmError> {
+    fn choose(
+        &self,
+        key: &Key,
+        labelled: Vec<ObjectHandle>,
+        listing: Option<&Listing>,
+    ) -> Result<Place, HsmError> {
         let mut failure = HsmError::NoKey;
-        for handle in objects::labelled(&self.session, objects::label(key))? {
+        for handle in labelled {
             let judge = || {
-                let is_it = match objects::public_half(&self.session, handle) {
+                let is_it = match objects::public_half(&self.session, handle, listing) {
                     Ok(public) => public.restricted_like(&key.public) == key.public,
                     Err(HsmError::Unfit(Unfit::NoPublicKey)) => {
                         challenge::passes_trial(&self.session, handle, key)?

@@ -8,6 +8,7 @@ use quorate_protocol::curve::{self, Curve, CurveKeys};
 use quorate_protocol::{Secret, rsa};
 
 use crate::hsm::error::Unfit;
+use crate::hsm::listing::Listing;
 use crate::hsm::{HsmError, ec_parameters, guarded};
 
 /// The attributes that make up a private key. The node wipes them as it frees them.
@@ -54,10 +55,15 @@ pub(super) fn labelled(session: &Session, label: &str) -> Result<Vec<ObjectHandl
     Ok(session.find_objects(&template)?)
 }
 
+pub(super) fn has_label(session: &Session, key: ObjectHandle, label: &str) -> bool {
+    let read = session.get_attributes(key, &[AttributeType::Label]);
+    read.is_ok_and(|it| it == [Attribute::Label(label.into())])
+}
+
 pub(super) fn describe(session: &Session, label: &str) -> Result<PublicKey, HsmError> {
     match labelled(session, label)?[..] {
         [] => Err(HsmError::NoKey),
-        [only] => check_guards(session, only).and_then(|()| public_half(session, only)),
+        [only] => check_guards(session, only).and_then(|()| public_half(session, only, None)),
         _ => Err(Unfit::Ambiguous.into()),
     }
 }
@@ -73,7 +79,12 @@ pub(super) fn check_guards(session: &Session, key: ObjectHandle) -> Result<(), H
     }
 }
 
-pub(super) fn public_half(session: &Session, key: ObjectHandle) -> Result<PublicKey, HsmError> {
+/// On a curve, it searches the token unless it has a `listing`.
+pub(super) fn public_half(
+    session: &Session,
+    key: ObjectHandle,
+    listing: Option<&Listing>,
+) -> Result<PublicKey, HsmError> {
     let read = |wanted: &[AttributeType]| session.get_attributes(key, wanted);
     match read(&[AttributeType::KeyType])?[..] {
         [Attribute::KeyType(KeyType::RSA)] => {
@@ -88,7 +99,7 @@ pub(super) fn public_half(session: &Session, key: ObjectHandle) -> Result<Public
             let named = read(&[AttributeType::EcParams])?;
             let curve =
                 [Curve::P256, Curve::P384].into_iter().find(|it| named == [ec_parameters(*it)]);
-            point(session, key, curve.ok_or(Unfit::Unsupported)?).map(PublicKey::Curve)
+            point(session, key, curve.ok_or(Unfit::Unsupported)?, listing).map(PublicKey::Curve)
         }
         _ => Err(Unfit::Unsupported.into()),
     }
@@ -96,12 +107,21 @@ pub(super) fn public_half(session: &Session, key: ObjectHandle) -> Result<Public
 
 /// A private key on a curve has no point. That is in the public key with the same id and label or,
 /// as some tools label only the private one, with the same id.
-fn point(session: &Session, key: ObjectHandle, curve: Curve) -> Result<curve::PublicKey, HsmError> {
+fn point(
+    session: &Session,
+    key: ObjectHandle,
+    curve: Curve,
+    listing: Option<&Listing>,
+) -> Result<curve::PublicKey, HsmError> {
     let names = session.get_attributes(key, &[AttributeType::Id, AttributeType::Label])?;
     let has_id = matches!(names.first(), Some(Attribute::Id(id)) if !id.is_empty());
     let kind = [Attribute::Class(ObjectClass::PUBLIC_KEY), ec_parameters(curve)];
     for names in [&names[..]].into_iter().chain(has_id.then(|| &names[..1])) {
-        let [public] = session.find_objects(&[&kind[..], names].concat())?[..] else { continue };
+        let found = match listing {
+            Some(listing) => listing.public_keys(names),
+            None => session.find_objects(&[&kind[..], names].concat())?,
+        };
+        let [public] = found[..] else { continue };
         // The standard wraps the point in an OCTET STRING, which some tokens leave out.
         if let [Attribute::EcPoint(der)] =
             &session.get_attributes(public, &[AttributeType::EcPoint])?[..]

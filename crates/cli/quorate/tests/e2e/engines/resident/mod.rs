@@ -4,6 +4,7 @@ mod authority;
 mod faults;
 mod life;
 mod programs;
+mod scale;
 
 use quorate_protocol::NodeId;
 use quorate_protocol::epoch::LinkPublic;
