@@ -129,11 +129,12 @@ impl Admin {
         due: &[(KeyId, Placement)],
     ) -> Result<(), Error> {
         // A survey takes each node time in proportion to its keys, so the keys share one.
-        let (catalog, mut surveys) = (self.cluster.catalog(), BTreeMap::new());
+        let mut surveys = BTreeMap::<&Committee, Option<Survey>>::new();
+        let catalog = self.cluster.catalog();
         for (id, Placement { committee, .. }) in due {
             let Some(key) = catalog.keys.get(id).filter(|key| key.is_resident()) else { continue };
             let present = &key.placement().committee;
-            let (mut is_held, survey) = (None, surveys.entry(committee).or_insert(None));
+            let (mut is_held, survey) = (None, surveys.entry(committee).or_default());
             for &node in committee.members() {
                 match self.hold(*id, committee, node, Step::Nothing, survey).await {
                     Err(lack) if !present.contains(node) => return Err(lack),
@@ -206,7 +207,7 @@ impl Admin {
         agreed(&self.cluster.catalog(), &found)
     }
 
-    /// It starts from the `recent` survey if there is one, and leaves one there that still holds.
+    /// Starts from the `recent` survey, if any, and puts back the one that it used if that still holds.
     async fn hold(
         &self,
         id: KeyId,

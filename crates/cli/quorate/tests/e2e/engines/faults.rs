@@ -120,20 +120,17 @@ fn a_login_by_another_process_neither_stops_a_start_nor_interrupts_service() {
         return;
     };
     let flaky = unreliable_token(&cluster) + "sessions = 32\n";
-    for table in [flaky.clone(), flaky + "seal = true"] {
-        cluster.kill("node-1");
+    cluster.reconfigure("node-1", &flaky);
+    cluster.run("quorate key create signer --type p256 --hsm node-1");
+    for seal in ["", "seal = true"] {
         cluster.run("touch blink unread");
-        cluster.configure("dev/node-1", &table);
-        cluster.start_again("node-1");
-        await_recovery(&cluster);
+        cluster.reconfigure("node-1", &format!("{flaky}{seal}"));
+        cluster.await_health();
         cluster.run("test ! -e blink; test ! -e unread");
     }
 
-    // Most sessions have yet to be opened.
-    cluster.run(
-        "touch hidden; quorate key create signer --type p256 --hsm node-1
-        echo hello | quorate sign --key signer --out signature",
-    );
+    // Some sessions have yet to be opened.
+    cluster.run("touch hidden; echo hello | quorate sign --key signer --out signature");
     assert!(!cluster.alarm_kinds().contains("engine-failed"));
 }
 
