@@ -8,9 +8,8 @@ use quorate_envelope::{self as envelope, DataKey, KeyVersion};
 use quorate_protocol::KeyId;
 use quorate_protocol::curve::MAX_BATCH;
 
-use crate::cluster::Cluster;
 use crate::key::BATCH_TIMEOUT;
-use crate::{Error, Key};
+use crate::{Client, Error, Key};
 
 /// What has become of each object so far, by its position.
 #[derive(Default)]
@@ -26,9 +25,10 @@ impl DataKeys {
     /// Sorts objects that name these `versions` into batches. Those of a version that the cluster
     /// does not hold have failed already.
     pub(crate) async fn plan(
-        cluster: &Arc<Cluster>,
+        client: &Client,
         versions: &[&KeyVersion],
     ) -> Result<(Self, Vec<Batch>), Error> {
+        let cluster = &client.cluster;
         let knows = |catalog: &Catalog, version: &KeyVersion| {
             let id = KeyId(version.id());
             catalog.is_erased(id) || catalog.has_pinned(KeyId(version.key_id()), id)

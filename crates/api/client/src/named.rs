@@ -10,7 +10,7 @@ use quorate_wire::pb::Operation;
 
 use crate::data_keys::DataKeys;
 use crate::key::BATCH_TIMEOUT;
-use crate::{Error, Key};
+use crate::{Client, Error, Key};
 
 impl Key {
     /// Fresh keys for 1 to 1,024 objects with these names, in one round trip. The key must be for
@@ -33,31 +33,10 @@ impl Key {
     ) -> Result<Decryptor<R>, Error> {
         let (salt, body) = match Head::read(&mut input)? {
             Head::Named(salt, body) if salt.version().key_id() == self.id() => (salt, body),
-            _ => return Err(self.other_key().into()),
+            _ => return Err(envelope::Error::OtherKey(self.name().into()).into()),
         };
         let key = open(((&salt, name), self.oprf(&salt.input(name)).await?))?;
         Ok(Decryptor::new(input, &body, &key, name)?)
-    }
-
-    /// As [`Client::unwrap`](crate::Client::unwrap), for named objects: each is its salt, and the
-    /// name to open it under. Those of any other key are refused.
-    pub async fn open_named(
-        &self,
-        objects: &[(&Salt, &[u8])],
-    ) -> Result<Vec<Result<DataKey, Error>>, Error> {
-        let versions: Vec<_> = objects.iter().map(|(salt, _)| salt.version()).collect();
-        let (mut keys, batches) = DataKeys::plan(&self.cluster, &versions).await?;
-        for batch in batches {
-            let objects: Vec<_> = batch.positions.iter().map(|at| objects[*at]).collect();
-            if batch.key.id() != self.id() {
-                keys.add(&batch, Ok(objects.iter().map(|_| Err(self.other_key())).collect()))?;
-                continue;
-            }
-            let inputs = objects.iter().map(|(salt, name)| salt.input(name)).collect();
-            let outputs = batch.key.outputs(inputs).await;
-            keys.add(&batch, outputs.map(|it| objects.into_iter().zip(it).map(open).collect()))?;
-        }
-        Ok(keys.in_order())
     }
 
     /// This key as named objects refer to it. It must be for the OPRF.
@@ -68,12 +47,27 @@ impl Key {
             .expect("the catalog has checked an OPRF key's name and curve"))
     }
 
-    fn other_key(&self) -> envelope::Error {
-        envelope::Error::OtherKey(self.name().into())
-    }
-
     async fn outputs(&self, inputs: Vec<Vec<u8>>) -> Result<Vec<Secret>, Error> {
         self.oprf_batch(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>()).await
+    }
+}
+
+impl Client {
+    /// As [`Self::unwrap`], for named objects: each is its salt, and the name to open it under.
+    /// Any key will do, so check [`Salt::version`] first if it matters who wrote them.
+    pub async fn open_named(
+        &self,
+        objects: &[(&Salt, &[u8])],
+    ) -> Result<Vec<Result<DataKey, Error>>, Error> {
+        let versions: Vec<_> = objects.iter().map(|(salt, _)| salt.version()).collect();
+        let (mut keys, batches) = DataKeys::plan(self, &versions).await?;
+        for batch in batches {
+            let objects: Vec<_> = batch.positions.iter().map(|at| objects[*at]).collect();
+            let inputs = objects.iter().map(|(salt, name)| salt.input(name)).collect();
+            let outputs = batch.key.outputs(inputs).await;
+            keys.add(&batch, outputs.map(|it| objects.into_iter().zip(it).map(open).collect()))?;
+        }
+        Ok(keys.in_order())
     }
 }
 

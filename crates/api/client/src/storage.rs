@@ -75,7 +75,7 @@ impl Client {
     /// 1,024. A wrap fails alone, unless the fault is the cluster's.
     pub async fn unwrap(&self, wraps: &[&Wrap]) -> Result<Vec<Result<DataKey, Error>>, Error> {
         let versions: Vec<_> = wraps.iter().map(|wrap| wrap.version()).collect();
-        let (mut keys, batches) = DataKeys::plan(&self.cluster, &versions).await?;
+        let (mut keys, batches) = DataKeys::plan(self, &versions).await?;
         for batch in batches {
             let wraps: Vec<_> = batch.positions.iter().map(|at| wraps[*at]).collect();
             keys.add(&batch, batch.key.unwrap(&wraps).await)?;

@@ -41,8 +41,7 @@ pub struct Decrypting<'a> {
     pub span: Span,
     /// Which attributes to restore.
     pub trust: Trust,
-    /// Refuses the objects of any other key, which others may be able to write. Named objects
-    /// open only with this.
+    /// Refuses the objects of any other key, which others may be able to write.
     pub key: Option<&'a Key>,
 }
 
@@ -59,8 +58,7 @@ pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<
         }
         output::check_no_link(to).at(to)?;
         let context = record.context(&pair);
-        let key =
-            runtime.block_on(data_keys(client, how.key, &[(&pair, record)]))?.remove(0).at(from)?;
+        let key = runtime.block_on(data_keys(client, &[(&pair, record)]))?.remove(0).at(from)?;
         return pair.finish(write(&pair, input, (&body, &key, context), span, trust));
     } else if span != Span::default() {
         return Err(
@@ -69,11 +67,17 @@ pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<
     }
 
     client.wait_when_limited();
+    let [has_wrapped, has_named] = [false; 2].map(AtomicBool::new);
     let (survey, has_met_one) = (Survey::new(&[], transfer.observer), AtomicBool::new(false));
     let work = |pairs: &[Pair], results: &Results| {
         has_met_one.fetch_or(!pairs.is_empty(), Ordering::Relaxed);
         let find = |pair| match how.find_record(pair, &survey) {
-            Ok(Some(record)) => Some((pair, record)),
+            Ok(Some(record)) => {
+                let is_named = matches!(record, KeyRecord::Salt(_));
+                let has_kind = if is_named { &has_named } else { &has_wrapped };
+                has_kind.store(true, Ordering::Relaxed);
+                Some((pair, record))
+            }
             other => {
                 results.add(pair, other.map(|_| Done::PassedOver));
                 None
@@ -81,7 +85,7 @@ pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<
         };
         let objects: Vec<_> = pairs.par_iter().filter_map(find).collect();
         objects.par_chunks(GROUP_LEN).try_for_each(|objects| {
-            let keys = runtime.block_on(data_keys(client, how.key, objects))?;
+            let keys = runtime.block_on(data_keys(client, objects))?;
             objects.par_iter().zip(keys).for_each(|((pair, record), key)| {
                 results.add(pair, key.and_then(|key| reopen(pair, record, &key, trust)));
             });
@@ -92,6 +96,10 @@ pub fn decrypt(transfer: &Transfer, client: &Client, how: Decrypting) -> Result<
     survey.finish();
     if !has_met_one.into_inner() {
         batch::report_no_objects(&transfer.from, transfer.observer);
+    } else if has_wrapped.into_inner() && has_named.into_inner() {
+        let problem = "among its named objects are wrapped ones, which take no grant to write";
+        let advice = "give --key to refuse those";
+        transfer.observer.warn(Cause::refused(problem, advice).at(&transfer.from));
     }
     Ok(totals)
 }

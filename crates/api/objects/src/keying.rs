@@ -114,12 +114,8 @@ impl Sealer {
 }
 
 /// The key of each object, in order. One fails alone, unless the fault is the cluster's.
-///
-/// A named object opens only with its `expected` key. Were it to open with none, its reader would
-/// also take a wrapped one in its place, which anyone can write.
 pub(crate) async fn data_keys(
     client: &Client,
-    expected: Option<&Key>,
     objects: &[(&Pair<'_>, KeyRecord)],
 ) -> Result<Vec<Result<DataKey, Cause>>, Error> {
     let (mut wraps, mut named) = (Vec::new(), Vec::new());
@@ -130,13 +126,9 @@ pub(crate) async fn data_keys(
         }
     }
     let mut unwrapped = client.unwrap(&wraps).await?.into_iter();
-    let mut opened = match expected {
-        Some(key) => key.open_named(&named).await?.into_iter(),
-        None => Vec::new().into_iter(),
-    };
+    let mut opened = client.open_named(&named).await?.into_iter();
     let keys = objects.iter().filter_map(|(_, record)| match record {
         KeyRecord::Wrap(_) => unwrapped.next(),
-        KeyRecord::Salt(_) if expected.is_none() => Some(Err(envelope::Error::Named.into())),
         KeyRecord::Salt(_) => opened.next(),
     });
     Ok(keys.map(|key| Ok(key?)).collect())

@@ -33,7 +33,7 @@ pub enum Error {
     ContextUnwanted,
     #[error("it is bound to another context")]
     WrongContext,
-    #[error("it is encrypted under its name, and opens only if its OPRF key is named")]
+    #[error("it is encrypted under its name, and has no wrap")]
     Named,
     #[error("an object under an OPRF key needs a name, and none was given")]
     NameNeeded,
@@ -75,10 +75,7 @@ impl Error {
             Self::ContextNeeded | Self::ContextUnwanted | Self::WrongContext => {
                 "give the --context or --bind-names that it was encrypted with, if any"
             }
-            Self::Named => {
-                "use `quorate decrypt --key KEY --context NAME`, with the key that it should have \
-                 been written under"
-            }
+            Self::Named => "open it with `quorate decrypt --key KEY --context NAME`",
             Self::NameNeeded => "give its name with --context, to encrypt and to decrypt",
             Self::WrongName => {
                 "give the --context that it was encrypted with; an object of a tree must be where \

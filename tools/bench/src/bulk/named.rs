@@ -26,9 +26,8 @@ pub(crate) async fn measure(effort: Effort) -> Outcome<Section> {
                 let encrypt = format!(
                     "exec \"$Q\" encrypt --key {key} --context srv --in plain --out {store}"
                 );
-                let decrypt = format!(
-                    "exec \"$Q\" decrypt --key {key} --context srv --in {store} --out {store}.back"
-                );
+                let decrypt =
+                    format!("exec \"$Q\" decrypt --context srv --in {store} --out {store}.back");
                 encrypting[at].push(seconds(&rig, &encrypt).await?);
                 decrypting[at].push(seconds(&rig, &decrypt).await?);
             }

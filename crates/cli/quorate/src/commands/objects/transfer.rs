@@ -41,7 +41,7 @@ pub(crate) struct Encrypt {
 pub(crate) struct Decrypt {
     #[command(flatten)]
     ends: Ends,
-    /// Refuse the objects of any other key; those of an OPRF key open only with this
+    /// Refuse the objects of any other key
     #[arg(long, value_name = "NAME")]
     key: Option<String>,
     /// Start at this byte of the plaintext

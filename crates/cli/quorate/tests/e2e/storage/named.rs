@@ -20,8 +20,6 @@ use crate::keys::relay::{Conduct, Relay};
 const VECTORS: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/design/vectors/object-vectors-3.json");
 const MOVED: &str = "it has been moved or renamed, or the context is wrong";
-const OTHER_KEY: &str = "another key than names";
-const KEY_NEEDED: &str = "opens only if its OPRF key is named";
 
 /// Two nightly runs to `store` with the new key `names`, after which it must hold the tree `plain`.
 pub(super) fn survives_nightly_runs(shell: &Shell, key_type: &str, store: &str) {
@@ -56,17 +54,15 @@ pub(super) fn survives_nightly_runs(shell: &Shell, key_type: &str, store: &str) 
     shell.fails(&format!("quorate update --token token {store}"), "encrypted under their names");
     comes_back(shell, store);
     let part = format!(
-        "quorate decrypt --key names --context srv/private --in {store}/private --out part; cat part/key
-        quorate decrypt --key names --context srv/long --in {store}/long --offset 2999990 | wc -c"
+        "quorate decrypt --context srv/private --in {store}/private --out part; cat part/key
+        quorate decrypt --context srv/long --in {store}/long --offset 2999990 | wc -c"
     );
     assert_eq!(shell.run(&part), "secret\n10");
 }
 
 #[track_caller]
 fn comes_back(shell: &Shell, store: &str) {
-    shell.run(&format!(
-        "rm -rf back; quorate decrypt --key names --context srv --in {store} --out back"
-    ));
+    shell.run(&format!("rm -rf back; quorate decrypt --context srv --in {store} --out back"));
     assert_same(shell, "back");
 }
 
@@ -92,7 +88,7 @@ fn a_tree_comes_back_after_a_refresh_a_resharing_and_a_restore() {
     cluster.fails("quorate key retire names --version 1 --now --yes", "latest");
     cluster.run("quorate key delete names --delay 0s --yes");
     assert_eq!(cluster.json("quorate inspect store --json")["needs"][0]["state"], "deleted");
-    cluster.fails("quorate decrypt --key names --context srv --in store --out none", "deleted");
+    cluster.fails("quorate decrypt --context srv --in store --out none", "could not be decrypted");
     cluster.fails(
         "quorate encrypt --key names --context srv --changed --in plain --out store",
         "deleted",
@@ -114,7 +110,7 @@ fn a_tree_comes_back_after_a_refresh_a_resharing_and_a_restore() {
     cluster.run(
         "quorate key delete names --now --yes; quorate key create names --type p256 --use oprf",
     );
-    cluster.fails("quorate decrypt --key names --context srv/tool --in store/tool", OTHER_KEY);
+    cluster.fails("quorate decrypt --context srv/tool --in store/tool", "does not hold");
     cluster.run("quorate encrypt --key names --context srv --changed --in plain --out store");
     comes_back(&cluster, "store");
 }
@@ -131,10 +127,9 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
         for copy in one two; do echo text | quorate encrypt --key names --context x > $copy; done",
     );
     assert_ne!(cluster.read("one"), cluster.read("two"));
-    assert_eq!(cluster.run("cat two | quorate decrypt --key names --context x"), "text");
-    cluster.fails("quorate decrypt --in one --context x --out none", KEY_NEEDED);
-    cluster.fails("quorate decrypt --key names --in one --context y", MOVED);
-    for command in ["decrypt --key names --in one", "encrypt --key names --in scalar"] {
+    assert_eq!(cluster.run("cat two | quorate decrypt --context x"), "text");
+    cluster.fails("quorate decrypt --in one --context y", MOVED);
+    for command in ["decrypt --in one", "encrypt --key names --in scalar"] {
         cluster.fails(&format!("quorate {command} --out none"), "needs a name, and none was given");
     }
     cluster
@@ -143,12 +138,9 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
     cluster
         .fails("quorate encrypt --key names --context a --in plain/a --out store", "is a folder");
 
-    cluster
-        .fails("mv store/in/c store/d; quorate decrypt --key names --in store --out back", MOVED);
+    cluster.fails("mv store/in/c store/d; quorate decrypt --in store --out back", MOVED);
     assert_eq!(
-        cluster.run(
-            "test ! -e none; ls back; quorate decrypt --key names --in store/d --context in/c"
-        ),
+        cluster.run("test ! -e none; ls back; quorate decrypt --in store/d --context in/c"),
         "a\nb\nin\nin/c"
     );
     cluster.run("mv store/d store/in/c; cp store/a store/b");
@@ -156,7 +148,7 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
         "quorate encrypt --key names --bind-names --changed --json --in plain --out store";
     assert_eq!(cluster.json(nightly)["written"], 1);
 
-    // A recipient file is enough to replace an object, so no command opens both kinds.
+    // A store may mix the two kinds, but a recipient file is then enough to replace an object.
     cluster.run(
         "echo forged | quorate encrypt --recipient data.1 --out store/a; quorate key rotate data --token token",
     );
@@ -164,9 +156,9 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
         cluster.run("quorate update --token token store"),
         "1 updated, 2 encrypted under their names"
     );
-    cluster.fails("quorate decrypt --in store --out keyless", KEY_NEEDED);
-    cluster.run("test ! -e keyless/b; test ! -e keyless/in/c");
-    cluster.fails("quorate decrypt --key names --in store --out only", OTHER_KEY);
+    let said = cluster.run("quorate decrypt --in store --out back 2>&1; cmp back/b plain/b");
+    assert!(said.contains("among its named objects are wrapped ones"), "{said}");
+    cluster.fails("quorate decrypt --key names --in store --out only", "another key than names");
     assert_eq!(cluster.run("ls only"), "b\nin");
 
     // Anyone can make a wrap for the OPRF's public key.
@@ -183,9 +175,6 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
         echo forged | quorate encrypt --key other --context x > other
         echo forged | quorate encrypt --recipient data.1 --context x > wrapped",
     );
-    for file in ["other", "wrapped"] {
-        cluster.fails(&format!("quorate decrypt --key names --context x --in {file}"), OTHER_KEY);
-    }
     RUNTIME.block_on(async {
         let client = Client::open(&Home::new(cluster.path("dev/admin"))).unwrap();
         let key = client.key("names").await.unwrap();
@@ -193,16 +182,12 @@ fn an_object_opens_only_under_its_name_and_only_a_grant_can_write_one() {
         assert_eq!(read_to_string(open("one").await.unwrap()).unwrap(), "text\n");
         for file in ["other", "wrapped"] {
             let refusal = open(file).await.err().unwrap().to_string();
-            assert!(refusal.contains(OTHER_KEY), "{refusal}");
+            assert!(refusal.contains("another key than names"), "{refusal}");
         }
-        let other = Salt::from_bytes(&cluster.read("other")).unwrap();
-        let keys = key.open_named(&[(&other, &b"x"[..]), (&salt, &b"x"[..])]).await.unwrap();
-        assert!(keys[0].as_ref().is_err_and(|it| it.to_string().contains(OTHER_KEY)));
-        assert!(keys[1].is_ok());
     });
 
     cluster.run("quorate grant remove agent oprf --all-keys");
-    for command in ["encrypt --key names --in scalar --out two", "decrypt --key names --in one"] {
+    for command in ["encrypt --key names --in scalar --out two", "decrypt --in one"] {
         let agent = cluster.with("QUORATE_HOME", "dev/agent");
         agent.fails(&format!("quorate {command} --context x"), "no grant to evaluate an OPRF");
     }
@@ -215,9 +200,7 @@ fn a_tree_takes_one_request_for_each_batch_and_a_lie_writes_nothing() {
     cluster.run("quorate key create names --type ristretto255 --use oprf");
     let relay = Relay::before(&mut cluster, "node-2");
     cluster.kill("node-3");
-    for command in
-        ["encrypt --key names --in plain --out store", "decrypt --key names --in store --out back"]
-    {
+    for command in ["encrypt --key names --in plain --out store", "decrypt --in store --out back"] {
         cluster.run(&format!("quorate {command}"));
         let points = relay.take_traffic().requests.into_iter().map(|request| match request.input {
             Some(Input::Oprf(points)) => points.len() / 32,
@@ -233,8 +216,7 @@ fn a_tree_takes_one_request_for_each_batch_and_a_lie_writes_nothing() {
     cluster.run("diff -r plain back; cp store/long before");
 
     relay.behave(Conduct::Alters(liars::lie));
-    for command in
-        ["encrypt --key names --in plain/empty --out store/long", "decrypt --key names --in before"]
+    for command in ["encrypt --key names --in plain/empty --out store/long", "decrypt --in before"]
     {
         cluster.fails(&format!("quorate {command} --context long"), "do not combine to a correct");
     }

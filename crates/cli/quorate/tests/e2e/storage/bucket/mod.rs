@@ -146,11 +146,12 @@ fn a_bucket_of_named_objects_has_no_wraps() {
     named::survives_nightly_runs(&bucket.shell, "ristretto255", "s3://vault/store");
     assert!(!bucket.curl("", "").contains(".qwrap"));
     bucket.curl("-X PUT -H 'x-amz-copy-source: /vault/store/tool'", "store/copy");
-    let decrypt = "quorate decrypt --key names --context srv --in s3://vault/store --out";
+    let decrypt = "quorate decrypt --context srv --in s3://vault/store --out";
     bucket
         .shell
         .fails(&format!("{decrypt} again"), "store/copy: it was encrypted under another name");
-    let over = "quorate decrypt --key names --context srv/tool --in s3://vault/store/copy --out s3://vault/store/tool";
+    let over =
+        "quorate decrypt --context srv/tool --in s3://vault/store/copy --out s3://vault/store/tool";
     bucket.shell.fails(over, "it holds an encrypted object");
 }
 

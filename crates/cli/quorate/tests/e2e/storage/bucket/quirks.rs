@@ -131,7 +131,7 @@ fn a_named_object_outlasts_a_lost_reply_and_is_inspected_while_archived() {
     assert_eq!([(); 2].map(|()| shell.json(nightly)["written"].as_u64()), [Some(1), Some(0)]);
     assert_eq!(census(&shell, "s3://b/"), [(1, 1)]);
     mock.set(|_, _| None);
-    shell.run("quorate decrypt --key names --context x --in s3://b/x | cmp - big");
+    shell.run("quorate decrypt --context x --in s3://b/x | cmp - big");
 }
 
 #[test]
