@@ -3,6 +3,7 @@
 //! Such a key is announced and pinned as any other. In between, each of its nodes shows that it can
 //! use the key. They are asked in turn, since some may share a token.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -127,13 +128,15 @@ impl Admin {
         &self,
         due: &[(KeyId, Placement)],
     ) -> Result<(), Error> {
+        // A survey takes each node time in proportion to its keys, so the keys share one.
+        let mut surveys = BTreeMap::<&Committee, Option<Survey>>::new();
         let catalog = self.cluster.catalog();
         for (id, Placement { committee, .. }) in due {
             let Some(key) = catalog.keys.get(id).filter(|key| key.is_resident()) else { continue };
             let present = &key.placement().committee;
-            let mut is_held = None;
+            let (mut is_held, survey) = (None, surveys.entry(committee).or_default());
             for &node in committee.members() {
-                match self.hold(*id, committee, node, Step::Nothing).await {
+                match self.hold(*id, committee, node, Step::Nothing, survey).await {
                     Err(lack) if !present.contains(node) => return Err(lack),
                     _ if matches!(is_held, Some(Ok(_))) => {}
                     outcome => is_held = Some(outcome),
@@ -199,22 +202,29 @@ impl Admin {
     ) -> Result<PublicKey, Error> {
         let mut found = Vec::new();
         for &node in committee.members() {
-            found.push((node, self.hold(id, committee, node, step(node)).await?));
+            found.push((node, self.hold(id, committee, node, step(node), &mut None).await?));
         }
         agreed(&self.cluster.catalog(), &found)
     }
 
+    /// Starts from the `recent` survey, if any, and puts back the one that it used if that still holds.
     async fn hold(
         &self,
         id: KeyId,
         committee: &Committee,
         node: NodeId,
         step: Step<'_>,
+        recent: &mut Option<Survey>,
     ) -> Result<pb::FoundKey, Error> {
         let give_up = Instant::now() + LINK_TIMEOUT;
         loop {
-            let survey =
-                Survey::take_from(&self.cluster, Needed::Quorum(committee), About::NoKeys).await?;
+            let survey = match recent.take() {
+                Some(survey) => survey,
+                None => {
+                    Survey::take_from(&self.cluster, Needed::Quorum(committee), About::NoKeys)
+                        .await?
+                }
+            };
             let call = async {
                 let peer =
                     survey.catalog.nodes.get(&node).filter(|_| survey.answers.contains_key(&node));
@@ -244,15 +254,23 @@ impl Admin {
                     .hold_key(pb::HoldRequest { key: id.to_vec(), source })
                     .await
             };
-            match within(HSM_TIMEOUT, call).await.map(tonic::Response::into_inner) {
+            let outcome = within(HSM_TIMEOUT, call).await.map(tonic::Response::into_inner);
+            match outcome {
                 Ok(found) => {
                     found.is_new.then(|| self.note_change());
+                    *recent = Some(survey);
                     return Ok(found);
                 }
                 Err(status) if status.code() == Code::Aborted && Instant::now() < give_up => {
                     sleep(POLL_INTERVAL / 2).await;
                 }
-                Err(status) => return Err(not_in_hsm(&survey.catalog, node, &reason(&status))),
+                Err(status) => {
+                    let error = not_in_hsm(&survey.catalog, node, &reason(&status));
+                    let is_as_surveyed = status.code() == Code::FailedPrecondition
+                        || survey.why_silent(node).is_some();
+                    *recent = is_as_surveyed.then_some(survey);
+                    return Err(error);
+                }
             }
         }
     }
@@ -297,15 +315,20 @@ pub(super) fn warn_of_leftovers(catalog: &Catalog, change: &pb::Change) {
     }
 }
 
-/// The link key that `node` claims, if so many others agree that one of them is good. Any node of the
-/// cluster may vouch, since a resident key's committee can be a single node. None may know
-/// another key, or a bad node and a lagging one could vouch for an old copy's.
+/// The link key that `node` claims, if the others bear it out. Any node of the cluster may vouch,
+/// since a resident key's committee can be a single node.
 fn vouched_link(survey: &Survey, node: NodeId) -> Option<LinkPublic> {
-    let others = || survey.catalog.nodes.keys().filter(|other| **other != node);
-    let needed = (survey.catalog.nodes.len() - 1).min(survey.catalog.highest_threshold().into());
-    let link = survey.link(node, node)?;
-    let is_undisputed = others().filter_map(|by| survey.link(*by, node)).all(|it| it == link);
-    (is_undisputed && survey.vouchers(others(), node, &link) >= needed).then_some(link)
+    let others = survey.catalog.nodes.keys().filter(|other| **other != node);
+    let reports = Vec::from_iter(others.map(|by| survey.link(*by, node)));
+    let threshold = survey.catalog.highest_threshold().into();
+    survey.link(node, node).filter(|link| is_vouched(link, &reports, threshold))
+}
+
+/// Whether so many of the other nodes report `link` that one of them is good. None may report another
+/// key, or a bad node and a lagging one could vouch for an old copy's.
+fn is_vouched<L: PartialEq>(link: &L, reports: &[Option<L>], threshold: usize) -> bool {
+    let known = || reports.iter().flatten();
+    known().all(|it| it == link) && known().count() >= threshold.min(reports.len())
 }
 
 /// The key that an import repeats, if `committee` has all its nodes and more.
@@ -336,4 +359,18 @@ fn placing(nodes: &[String]) -> Placing {
 
 fn not_in_hsm(catalog: &Catalog, node: NodeId, why: &str) -> Error {
     Error::Refused(Reason::NotInHsm { node: catalog.node_name(node), why: why.into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_key_is_sealed_only_to_a_link_key_that_enough_report_and_none_disputes() {
+        let (claimed, later) = (Some("claimed"), Some("later"));
+        let verdict = |reports: &[Option<&'static str>]| is_vouched(&"claimed", reports, 2);
+        assert!(verdict(&[claimed, claimed, None]) && verdict(&[claimed]) && verdict(&[]));
+        assert!(!verdict(&[claimed, None, None]));
+        assert!(!verdict(&[claimed, claimed, later]));
+    }
 }
