@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use quorate_catalog::{Catalog, ChangeError, ChangeHash, Evidence, Ledger, Node, Received};
+use quorate_catalog::{
+    Catalog, ChangeError, ChangeHash, Evidence, Ledger, LedgerCache, Node, Received,
+};
 use quorate_certificates::Renewals;
 use quorate_protocol::NodeId;
 use quorate_wire::dial::{AddressCache, Dialer, within};
@@ -51,6 +53,8 @@ pub(crate) struct Cluster {
     svid_refusal: Mutex<Option<String>>,
     /// Held while signatures are checked, so the data path reads `catalog` instead.
     ledger: Mutex<Ledger>,
+    /// Taken only while `ledger` is held.
+    cache: Mutex<LedgerCache>,
     catalog: RwLock<Arc<Catalog>>,
     /// What each node last reported.
     heads: Mutex<BTreeMap<NodeId, ChangeHash>>,
@@ -75,6 +79,7 @@ impl Cluster {
             svid_refusal: Mutex::default(),
             catalog: RwLock::new(Arc::new(ledger.catalog().clone())),
             ledger: Mutex::new(ledger),
+            cache: Mutex::new(home.cache()),
             heads: Mutex::default(),
             needs_all: AtomicBool::new(false),
             channels: Mutex::default(),
@@ -351,7 +356,7 @@ impl Cluster {
                 }
                 *this.catalog.write().unwrap() = catalog;
                 // Only a cache: a home that cannot be written fetches the changes again.
-                if let Err(error) = this.home.save(&ledger) {
+                if let Err(error) = this.cache.lock().unwrap().save(&ledger) {
                     debug!("cannot keep the catalog: {error}");
                 }
             }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use quorate_catalog::ticket::{ClientString, Invitation};
-use quorate_catalog::{Evidence, Ledger, LedgerFile};
+use quorate_catalog::{Evidence, Ledger, LedgerCache, LedgerFile};
 use quorate_wire::Identity;
 use quorate_wire::dial::Dialer;
 use quorate_wire::history::Pages;
@@ -172,6 +172,11 @@ impl Home {
     pub(crate) fn save(&self, ledger: &Ledger) -> Result<(), Error> {
         LedgerFile::create(&self.0.join(CATALOG), ledger)?;
         Ok(())
+    }
+
+    /// For a process that saves its ledger again and again.
+    pub(crate) fn cache(&self) -> LedgerCache {
+        LedgerCache::new(self.0.join(CATALOG))
     }
 
     fn explain(&self, error: quorate_fs::FileError) -> Error {

@@ -3,6 +3,8 @@
 //! A record is a signed change, the hash of one that has been confirmed, or the hash of the head.
 //! In version 1 each is a bare signed change, and the head follows from their order.
 
+mod cache;
+
 use std::collections::BTreeSet;
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::FileExt;
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 use prost::Message;
 use quorate_fs::{At, FileError};
 
+pub use self::cache::LedgerCache;
 use super::ledger::{Graph, Trust};
 use super::{ChangeError, ChangeHash, Ledger, MAX_CHANGE_LEN};
 use crate::pb::ledger_record::Kind;

@@ -41,7 +41,7 @@ pub use self::change::{
 };
 pub use self::describe::{describe, subject, timestamp};
 pub use self::error::ChangeError;
-pub use self::file::LedgerFile;
+pub use self::file::{LedgerCache, LedgerFile};
 pub use self::grants::{ALL_KEYS, Client, MAX_PATTERNS, Rate, Reach, Terms};
 pub use self::identity::IdentityKey;
 pub use self::key::{Key, KeyState};

@@ -36,6 +36,25 @@ fn an_append_that_a_crash_cut_short_is_dropped_and_written_over() {
 }
 
 #[test]
+fn a_cache_is_appended_to_until_another_process_writes_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, mut ledger) = (dir.path().join("catalog"), founded());
+    let (mut cache, mut other) = (LedgerCache::new(path.clone()), copy(&ledger));
+    cache.save(&ledger).unwrap();
+    let first = fs::File::open(&path).unwrap();
+    commit(&mut ledger, &[enrol("second", 8)]).unwrap();
+    cache.save(&ledger).unwrap();
+    assert!(is_enrolled(&LedgerFile::open(&path).unwrap().1, 8));
+    assert_eq!(first.metadata().unwrap().len(), fs::metadata(&path).unwrap().len());
+
+    commit(&mut other, &[enrol("rival", 7)]).unwrap();
+    LedgerCache::new(path.clone()).save(&other).unwrap();
+    commit(&mut ledger, &[enrol("third", 9)]).unwrap();
+    cache.save(&ledger).unwrap();
+    assert_eq!(LedgerFile::open(&path).unwrap().1.revision(), ledger.revision());
+}
+
+#[test]
 fn a_node_verifies_its_own_file() {
     let (_dir, path, _) = stored();
     let mut bytes = fs::read(&path).unwrap();
