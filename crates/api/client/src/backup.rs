@@ -15,13 +15,18 @@ use tracing::warn;
 
 use crate::channel::reason;
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_keys;
 use crate::{Absent, Client, Error};
 
 const PART_TIMEOUT: Duration = Duration::from_secs(60);
 const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
-/// Nodes that answer from different epochs agree again within moments.
 const ATTEMPTS: u32 = 5;
+/// Nodes that answer from different epochs agree again within this, and their time to store the keys.
+const AGREEMENT_TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(100);
+
+/// A node's part, or its name and why it gave none.
+type Answer = Result<Part, (String, String)>;
 
 impl Client {
     /// Has the nodes encrypt their shares of every live version to the catalog's recipients. It
@@ -62,11 +67,12 @@ impl Client {
             recovery: catalog.recovery.as_deref().cloned(),
             keys: archive.versions().map(|key| key.id.to_vec()).collect(),
         };
+        let limit = plus_keys(RECORD_TIMEOUT, catalog);
         let tell = async |node: &Arc<Node>| {
             let channel = self.cluster.channel(node);
             let call =
                 async { channel.dialer.control().await?.record_backup(record.clone()).await };
-            Some((node.name.clone(), reason(&within(RECORD_TIMEOUT, call).await.err()?)))
+            Some((node.name.clone(), reason(&within(limit, call).await.err()?)))
         };
         let failures = join_all(catalog.nodes.values().map(tell)).await;
         let absent: Absent = failures.into_iter().flatten().collect();
@@ -121,10 +127,16 @@ impl Client {
 
         keys.sort_by_cached_key(|key| key.holders());
         let (mut parts, mut failures) = (Vec::new(), BTreeSet::new());
+        let mut limit = plus_keys(AGREEMENT_TIMEOUT, catalog);
         for batch in
             keys.chunk_by(|a, b| a.holders() == b.holders()).flat_map(|it| it.chunks(MAX_PART_KEYS))
         {
-            for answer in self.parts_of(&survey, catalog, batch).await {
+            let answers = self.parts_of(&survey, catalog, batch, limit).await;
+            // A node that stays behind gets the long wait once, and not for every batch.
+            if !are_in_step(batch, &answers) {
+                limit = AGREEMENT_TIMEOUT;
+            }
+            for answer in answers {
                 match answer {
                     Ok(part) => parts.push(part),
                     Err(failure) => drop(failures.insert(failure)),
@@ -142,12 +154,14 @@ impl Client {
         }
     }
 
+    /// Asks again while the nodes are out of step, with pauses that add up to at most `limit`.
     async fn parts_of(
         &self,
         survey: &Survey,
         catalog: &Catalog,
         keys: &[&Arc<Key>],
-    ) -> Vec<Result<Part, (String, String)>> {
+        limit: Duration,
+    ) -> Vec<Answer> {
         let request = pb::BackupRequest { keys: keys.iter().map(|key| key.id.to_vec()).collect() };
         let ask = async |id: NodeId| {
             let (node, failed) = (&catalog.nodes[&id], |why| (catalog.node_name(id), why));
@@ -161,20 +175,21 @@ impl Client {
                 within(PART_TIMEOUT, call).await.map_err(|status| failed(reason(&status)))?;
             Part::verify(reply.into_inner(), catalog).map_err(|error| failed(error.to_string()))
         };
-        let mut attempt = 1;
+        let (mut pause, mut waited) = (PAUSE, Duration::ZERO);
         loop {
             let answers = join_all(keys[0].holders().into_iter().map(&ask)).await;
-            if attempt == ATTEMPTS || are_in_step(keys, &Vec::from_iter(answers.iter().flatten())) {
+            if waited + pause > limit || are_in_step(keys, &answers) {
                 return answers;
             }
-            sleep(PAUSE * attempt).await;
-            attempt += 1;
+            sleep(pause).await;
+            (pause, waited) = (pause + PAUSE, waited + pause);
         }
     }
 }
 
 /// Whether asking the same nodes again would give no more shares that go together.
-fn are_in_step(keys: &[&Arc<Key>], parts: &[&Part]) -> bool {
+fn are_in_step(keys: &[&Arc<Key>], answers: &[Answer]) -> bool {
+    let parts = Vec::from_iter(answers.iter().flatten());
     let mut sharings = HashMap::<&[u8], Vec<_>>::new();
     for share in parts.iter().flat_map(|part| part.shares()) {
         sharings.entry(&share.key).or_default().push(&share.sharing);

@@ -27,6 +27,7 @@ use crate::channel::{NodeChannel, Traffic, reason, svid_refusal};
 use crate::gather::{CHECK_INTERVAL, Needed, SHORT_SILENCE};
 use crate::probe::Probe;
 use crate::signing::FastPaths;
+use crate::timeouts::plus_bytes;
 use crate::{Error, Fault, Home, Verdict};
 
 /// Even an idle client must follow the catalog, or all the nodes that it knows might be replaced.
@@ -223,7 +224,7 @@ impl Cluster {
             .map(|(id, node)| (*id, self.channel(node).probe.clone()))
             .collect();
         let (mut answered, mut failures) = (BTreeSet::new(), Vec::new());
-        let (mut first_answer, mut is_owed) = (None::<Instant>, false);
+        let (mut first_answer, mut is_owed, mut has_majority) = (None::<Instant>, false, false);
         loop {
             match timeout(CHECK_INTERVAL, fetches.next()).await {
                 Ok(Some((outcome, node))) => {
@@ -241,7 +242,7 @@ impl Cluster {
             }
             is_owed |= self.needs_all.swap(false, Ordering::Relaxed);
             let grace = if is_owed { grace + OWED_SYNC_GRACE } else { grace };
-            let has_majority = Needed::Majority.is_met(&catalog, &answered);
+            has_majority = has_majority || Needed::Majority.is_met(&catalog, &answered);
             let is_worth_it = |probe: &Arc<Probe>| match grace > SYNC_GRACE {
                 _ if !has_majority => true,
                 true => probe.silence() < SHORT_SILENCE,
@@ -313,10 +314,11 @@ impl Cluster {
         loop {
             let page = self.with_ledger(|ledger| ledger.page(have, from, u64::MAX));
             let confirm = confirm.filter(|_| page.next.is_none()).map(ChangeHash::to_vec);
+            let len = page.changes.iter().map(|it| it.change.len()).sum();
             let changes =
                 pb::Changes { changes: page.changes, confirm: confirm.unwrap_or_default() };
             let call = async { channel.dialer.control().await?.deliver(changes).await };
-            match (within(DELIVER_TIMEOUT, call).await, page.next) {
+            match (within(plus_bytes(DELIVER_TIMEOUT, len), call).await, page.next) {
                 // A change that the node refuses must not keep out a revocation behind it.
                 (Err(status), Some(next)) if status.code() == Code::InvalidArgument => from = next,
                 (Ok(_), Some(next)) => from = next,

@@ -50,6 +50,7 @@ pub mod status;
 mod storage;
 mod survey;
 pub mod tang;
+mod timeouts;
 #[cfg(feature = "rustls")]
 pub mod tls;
 mod versions;

@@ -1,6 +1,6 @@
 //! What all the nodes say of themselves at one moment. Up to `k-1` of them may be lying.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -17,6 +17,7 @@ use crate::channel::reason;
 use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::gather::{CALL_TIMEOUT, Needed};
+use crate::timeouts::plus_keys;
 use crate::{Absent, Error};
 
 /// The most rounds of asking. Each learns of the nodes that the last one's changes added.
@@ -33,11 +34,12 @@ pub(crate) struct Survey {
 
 /// One node's status, parsed.
 pub(crate) struct Answer {
-    /// The reply, with its keys moved to `keys`.
+    /// The reply, with its lists of keys moved to the fields below.
     pub(crate) status: pb::StatusReply,
     pub(crate) tips: Vec<ChangeHash>,
     pub(crate) head: Option<ChangeHash>,
     keys: HashMap<KeyId, HeldKey>,
+    pub(crate) general_keys: HashSet<KeyId>,
 }
 
 /// Which keys the nodes are asked about.
@@ -50,7 +52,11 @@ pub(crate) enum About {
 
 impl About {
     pub(crate) fn keys(ids: &[KeyId]) -> Self {
-        if let [only] = ids { Self::Key(*only) } else { Self::AllKeys }
+        match ids {
+            [] => Self::NoKeys,
+            [only] => Self::Key(*only),
+            _ => Self::AllKeys,
+        }
     }
 }
 
@@ -67,6 +73,14 @@ impl Survey {
         about: About,
     ) -> Result<Self, Error> {
         let mut survey = Self::ask_all(cluster, needed, about).await?;
+        // A catalog that is far behind allows too little time for all the keys that there are now.
+        if matches!(about, About::AllKeys)
+            && survey.answers.is_empty()
+            && survey.catalog.nodes.values().any(|node| cluster.channel(node).probe.is_up())
+            && Box::pin(cluster.sync()).await.is_ok()
+        {
+            survey = Self::ask_all(cluster, needed, about).await?;
+        }
         for _ in 1..MAX_ROUNDS {
             for (id, head) in survey.answers.iter().filter_map(|(id, it)| Some((id, it.head?))) {
                 cluster.note_head(*id, head);
@@ -93,13 +107,17 @@ impl Survey {
             About::AllKeys => Some(Keys::AllKeys(pb::Everything {})),
         };
         let catalog = cluster.catalog();
+        let limit = match about {
+            About::NoKeys | About::Key(_) => CALL_TIMEOUT,
+            About::AllKeys => plus_keys(CALL_TIMEOUT, &catalog),
+        };
         let ask = |node: &Arc<Node>| {
             let (channel, request) =
                 (cluster.channel(node), pb::StatusRequest { keys: keys.clone() });
             (node.clone(), async move {
                 channel.dialer.resolve().await;
                 let call = async { channel.dialer.control().await?.status(request).await };
-                within(CALL_TIMEOUT, call).await
+                within(limit, call).await
             })
         };
         let (mut answers, mut silent, mut denied) = (BTreeMap::new(), BTreeMap::new(), false);
@@ -270,7 +288,9 @@ impl Answer {
     fn new(mut status: pb::StatusReply) -> Self {
         let by_id = |held: HeldKey| Some((KeyId::try_from(&held.key[..]).ok()?, held));
         let tips = status.catalog_tips.iter().filter_map(|tip| tip[..].try_into().ok());
+        let general_keys = std::mem::take(&mut status.general_keys);
         Self {
+            general_keys: general_keys.iter().filter_map(|id| id[..].try_into().ok()).collect(),
             keys: std::mem::take(&mut status.keys).into_iter().filter_map(by_id).collect(),
             tips: tips.take(64).collect(),
             head: status.catalog_head[..].try_into().ok(),

@@ -78,6 +78,7 @@ impl Monitored for Monitor {
             rows(|engine| engine.results as f64),
         );
         let alarms = status::report(node, None).await.alarms.into_iter();
+        let alarms = alarms.chain(status::lack_of_hsm(node));
         let alarms = alarms.map(|alarm| ([alarm.kind().word().into()], 1.0));
         page.gauges(("quorate_node_alarms", "Alarms that this node raises"), ["kind"], alarms);
         page

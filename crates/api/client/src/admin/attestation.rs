@@ -12,6 +12,7 @@ use tonic::Code;
 
 use super::{Admin, POLL_INTERVAL};
 use crate::gather::{CALL_TIMEOUT, Needed};
+use crate::timeouts::plus_bytes;
 
 /// How long to ask for attestations: long enough for a node that has missed a change to fetch it.
 const ATTESTATION_TIMEOUT: Duration = Duration::from_secs(3);
@@ -20,7 +21,8 @@ impl Admin {
     /// Whether this admin's signature is enough, if need be with attestations that it adds to
     /// `change`.
     pub(super) async fn suffices_alone(&self, base: &Catalog, change: &mut pb::Change) -> bool {
-        let (mut rules, give_up) = (base.clone(), Instant::now() + ATTESTATION_TIMEOUT);
+        let (mut rules, len) = (base.clone(), change.encoded_len());
+        let give_up = Instant::now() + plus_bytes(ATTESTATION_TIMEOUT, len);
         rules.approvals = base.approvals.max(self.cluster.catalog().approvals);
         let mut may_improve =
             change.kinds().any(|it| matches!(it, Action::PinKey(_) | Action::SettleKey(_)));
@@ -37,7 +39,7 @@ impl Admin {
                 let call = async move {
                     Ok(channel.dialer.control().await?.testify(request).await?.into_inner())
                 };
-                (node.clone(), within(CALL_TIMEOUT, call))
+                (node.clone(), within(plus_bytes(CALL_TIMEOUT, len), call))
             };
             // Whoever is left out gets another chance, if the others' word is not enough.
             let needed = if is_first { Needed::Majority } else { Needed::Reachable };

@@ -21,6 +21,7 @@ use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_bytes;
 use crate::{Absent, Error, Signer};
 
 const MAX_RACES: usize = 32;
@@ -235,7 +236,8 @@ impl Admin {
             }
             self.cluster.channel(node).dialer.control().await?.propose(signed.clone()).await
         };
-        let verdict = within(PROPOSE_TIMEOUT, propose).await.map(|reply| reply.get_ref().taken);
+        let limit = plus_bytes(PROPOSE_TIMEOUT, signed.change.len());
+        let verdict = within(limit, propose).await.map(|reply| reply.get_ref().taken);
         if matches!(verdict, Ok(false)) {
             return false;
         }

@@ -20,6 +20,7 @@ use crate::Error;
 use crate::channel::reason;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_keys;
 
 /// Keys to a change. A node goes over all of its keys for each change, so batches are large.
 const MAX_BATCH_KEYS: usize = 1000;
@@ -119,7 +120,7 @@ impl Admin {
         members: &BTreeSet<NodeId>,
     ) -> Result<BTreeSet<NodeId>, Error> {
         let (mut stored_by, mut failed) = (BTreeSet::new(), BTreeMap::new());
-        let mut give_up = Instant::now() + LINK_TIMEOUT;
+        let mut give_up = Instant::now() + plus_keys(LINK_TIMEOUT, &self.cluster.catalog());
         loop {
             let survey =
                 Survey::take_from(&self.cluster, Needed::Quorum(committee), About::NoKeys).await?;

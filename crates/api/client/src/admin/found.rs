@@ -14,6 +14,7 @@ use tracing::info;
 use super::commit::sign;
 use super::{Admin, access, configure};
 use crate::channel::reason;
+use crate::timeouts::plus_bytes;
 use crate::{Client, Error, Home, JoinString, Signer};
 
 /// How long a node that does not answer is taken to be starting.
@@ -102,10 +103,13 @@ impl Admin {
             pages.push(pb::Changes { changes: page.changes, confirm: head.to_vec() });
             next = page.next;
         }
+        let len = pages.iter().flat_map(|page| &page.changes).map(|it| it.change.len()).sum();
         let dialer = await_start(&self.cluster.identity, node).await?;
         let join = || {
             let request = with_secret(node, tokio_stream::iter(pages.clone()));
-            within(JOIN_TIMEOUT, async { dialer.welcome().await?.join(request).await })
+            within(plus_bytes(JOIN_TIMEOUT, len), async {
+                dialer.welcome().await?.join(request).await
+            })
         };
         let joined = match join().await {
             // A busy node may have joined, and closed the connection before its reply left.

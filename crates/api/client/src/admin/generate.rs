@@ -20,6 +20,7 @@ use super::{Admin, POLL_INTERVAL, Placing};
 use crate::channel::reason;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_keys;
 use crate::{Error, Fault, Verdict};
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(5);
@@ -143,7 +144,8 @@ impl Admin {
     ) -> Result<Generated, Error> {
         let (committee, parent) =
             (generation.committee, generation.rotation.map(|(parent, _)| parent));
-        let (give_up, mut runs) = (Instant::now() + LINK_TIMEOUT, 0);
+        let give_up = Instant::now() + plus_keys(LINK_TIMEOUT, &self.cluster.catalog());
+        let mut runs = 0;
         // From the run that came closest, since in the end even good members refuse to go on.
         let mut fewest = NodeFailures::new();
         loop {
@@ -198,7 +200,8 @@ impl Admin {
             let channel = self.cluster.channel(&catalog.nodes[&node]);
             let call =
                 async { channel.dialer.control().await?.generate(pb::Bytes { bytes }).await };
-            (node, within(ROUND_TIMEOUT, call).await)
+            // The node may be in the middle of refreshing all its keys.
+            (node, within(plus_keys(ROUND_TIMEOUT, catalog), call).await)
         };
         let mut replies = BTreeMap::new();
         for (node, outcome) in join_all(requests.into_iter().map(ask)).await {

@@ -19,6 +19,7 @@ use super::{Admin, POLL_INTERVAL, Placing, key_named, warn_of_weakness};
 use crate::Error;
 use crate::error::Reason;
 use crate::survey::{About, Survey};
+use crate::timeouts::{plus_keys, survey_pause};
 
 /// Keys to a change, well within its limit of size.
 const BATCH_LEN: usize = 2000;
@@ -126,7 +127,9 @@ impl Admin {
         ids: &[KeyId],
         departure: Departure,
     ) -> Result<Vec<pb::SettleKey>, Error> {
-        let give_up = Instant::now() + run_timeout(&self.cluster.catalog());
+        let (catalog, started) = (self.cluster.catalog(), Instant::now());
+        let give_up = started + run_timeout(&catalog);
+        let erasure_timeout = plus_keys(ERASURE_TIMEOUT, &catalog);
         let (mut arrived_at, meter) = (None, self.meter("resharing", ids.len()));
         loop {
             let survey = Survey::take(&self.cluster, About::keys(ids)).await?;
@@ -143,7 +146,7 @@ impl Admin {
                 return Err(Error::Unfinished { what: "the resharing", waiting_for });
             }
             if unready.is_empty()
-                && (arrived_at.get_or_insert_with(Instant::now).elapsed() >= ERASURE_TIMEOUT
+                && (arrived_at.get_or_insert_with(Instant::now).elapsed() >= erasure_timeout
                     || unerased.iter().all(|node| survey.why_silent(*node).is_some()))
             {
                 if !unerased.is_empty() && departure == Departure::MustConfirm {
@@ -159,7 +162,7 @@ impl Admin {
                 };
                 return Ok(moving.iter().map(settle).collect());
             }
-            sleep(POLL_INTERVAL).await;
+            sleep(survey_pause(started.elapsed(), catalog.keys.len()).max(POLL_INTERVAL)).await;
         }
     }
 }

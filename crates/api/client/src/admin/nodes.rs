@@ -12,6 +12,7 @@ use super::found::{admit, greet};
 use super::{Admin, Departure, POLL_INTERVAL, node_named};
 use crate::error::Reason;
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_keys;
 use crate::{Error, JoinString};
 
 const VOUCH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -178,7 +179,8 @@ impl Admin {
 
     /// Looks more than once, since the nodes disagree for a moment in every epoch.
     async fn gather_vouches(&self) -> Result<Vec<Action>, Error> {
-        let (mut gathered, give_up) = (BTreeMap::new(), Instant::now() + VOUCH_TIMEOUT);
+        let give_up = Instant::now() + plus_keys(VOUCH_TIMEOUT, &self.cluster.catalog());
+        let mut gathered = BTreeMap::new();
         loop {
             let survey = Survey::take(&self.cluster, About::NoKeys).await?;
             let found = vouches(&survey, &survey.catalog).into_iter();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use prost::Message;
 use quorate_catalog::{
-    Action, Catalog, ChangeError, Node, PROPOSAL_NAMESPACE, ProposalId, timestamp,
+    Action, Catalog, ChangeError, MAX_CHANGE_LEN, Node, PROPOSAL_NAMESPACE, ProposalId, timestamp,
 };
 use quorate_wire::dial::within;
 use quorate_wire::{pb, unix_time};
@@ -26,6 +26,7 @@ use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::gather::{CALL_TIMEOUT, Needed};
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_bytes;
 use crate::{Client, Error};
 
 const WAIT_INTERVAL: Duration = Duration::from_millis(500);
@@ -262,8 +263,10 @@ impl Admin {
             approvals_for(&self.cluster, base, &change),
             timestamp(expires_at)
         );
+        // Each round carries the whole proposal to every node and back.
+        let pause = plus_bytes(WAIT_INTERVAL, change.encoded_len() / 4);
         loop {
-            sleep(WAIT_INTERVAL).await;
+            sleep(pause).await;
             // Read first, so that an approval at the last moment is not taken for none.
             let now = unix_time();
             let _ = self.cluster.sync().await;
@@ -370,7 +373,8 @@ async fn petition(
     let ask = |node: &Arc<Node>| {
         let (channel, request) = (cluster.channel(node), request.clone());
         let call = async move { channel.dialer.control().await?.petition(request).await };
-        (node.clone(), within(CALL_TIMEOUT, call))
+        // Whatever is sent, the reply may hold a long proposal.
+        (node.clone(), within(plus_bytes(CALL_TIMEOUT, MAX_CHANGE_LEN), call))
     };
     let answers = cluster.gather(Needed::Majority, catalog.nodes.values().map(ask).collect()).await;
     if answers.values().all(Result::is_err) {

@@ -14,12 +14,13 @@ use tonic::{Code, Status};
 use tracing::{info, warn};
 
 use super::confine::risk_of_stranding;
-use super::{Admin, POLL_INTERVAL, key_named};
+use super::{Admin, key_named};
 use crate::channel::reason;
 use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::gather::{CALL_TIMEOUT, Needed};
 use crate::survey::{About, Survey};
+use crate::timeouts::survey_pause;
 use crate::{Error, Key};
 
 /// When a refresh first says what it waits for, and how often after that.
@@ -61,8 +62,7 @@ impl Key {
             (started + run_timeout(&catalog), started + FIRST_NOTICE);
         loop {
             refresh.request(cluster, &survey).await;
-            // A lone key takes milliseconds, and a large committee minutes.
-            sleep((started.elapsed() / 4).clamp(Duration::from_millis(2), 5 * POLL_INTERVAL)).await;
+            sleep(survey_pause(started.elapsed(), catalog.keys.len())).await;
             survey = Survey::take_from(cluster, Needed::Quorum(committee), About::AllKeys).await?;
             let (left, now) = (refresh.keys_left(&survey, quorum), Instant::now());
             if left == 0 {

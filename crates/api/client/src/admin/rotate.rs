@@ -25,6 +25,7 @@ use crate::error::Reason;
 use crate::gather::Needed;
 use crate::storage::recipient;
 use crate::survey::{About, Survey};
+use crate::timeouts::plus_keys;
 
 const HOLDERS_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -67,7 +68,7 @@ impl Admin {
     /// Waits until a quorum serves a pinned version, unless it has since been retired. Only that
     /// shows that no rival change has had its shares erased.
     pub(super) async fn await_version(&self, parent: &Key, id: KeyId) -> Result<(), Error> {
-        let give_up = Instant::now() + HOLDERS_TIMEOUT;
+        let give_up = Instant::now() + plus_keys(HOLDERS_TIMEOUT, &self.cluster.catalog());
         loop {
             let survey = Survey::take_from(&self.cluster, Needed::Majority, About::Key(id)).await?;
             if self.cluster.with_ledger(Ledger::is_forked) {

@@ -1,6 +1,6 @@
 //! Everything that needs an operator, each with what to do about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_catalog::{CHANGE_VERSION, Catalog, Key, Ledger};
 use quorate_protocol::{Committee, NodeId};
@@ -241,6 +241,7 @@ fn refresh_goes_on_without(node: NodeId, survey: &Survey) -> bool {
     let has_quorum = |it: &Committee| {
         it.members().iter().filter(sees_no_pause).count() >= survey.catalog.quorum(it).into()
     };
+    let committees = committees.collect::<BTreeSet<_>>().into_iter();
     committees.map(has_quorum).reduce(|all, this| all && this).unwrap_or(false)
 }
 

@@ -150,7 +150,12 @@ impl Client {
         };
         let is_behind =
             survey.answers.values().any(|a| a.status.catalog_sequence != catalog.sequence);
-        if !is_behind && !catalog.keys.values().any(is_split) {
+        let is_any_split = match about {
+            About::NoKeys => false,
+            About::Key(id) => catalog.keys.get(&id).is_some_and(is_split),
+            About::AllKeys => catalog.keys.values().any(is_split),
+        };
+        if !is_behind && !is_any_split {
             return Ok(survey);
         }
         sleep(SECOND_LOOK).await;

@@ -30,7 +30,8 @@ impl SigningStatus {
         let status = |node: &NodeId| Some((*node, &survey.answers.get(node)?.status));
         let up: Vec<_> = committee.members().iter().filter_map(status).collect();
         let lists = |ids: &[Vec<u8>], id: [u8; 16]| ids.iter().any(|listed| *listed == id);
-        let in_general = up.iter().filter(|(_, it)| lists(&it.general_keys, key.id.0)).count();
+        let answers = committee.members().iter().filter_map(|node| survey.answers.get(node));
+        let in_general = answers.filter(|it| it.general_keys.contains(&key.id)).count();
         let is_paired = |(node, status): &(NodeId, &StatusReply)| {
             up.iter().all(|(peer, _)| peer == node || lists(&status.paired, peer.0))
         };

@@ -44,7 +44,8 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         pb::HeldKey { commitments, ..held((key, report)) }
     };
     let backup = node.coverage.last(&node.catalog.current());
-    let backup = backup.filter(|_| matches!(wanted, Some(Keys::AllKeys(_))));
+    let is_for_all = matches!(wanted, Some(Keys::AllKeys(_)));
+    let backup = backup.filter(|_| is_for_all);
     let catalog = node.catalog.current();
     let residents = resident::served(node, &catalog).filter(|key| match &wanted {
         Some(Keys::Key(id)) => *id == key.id.0,
@@ -67,9 +68,7 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         node.ordering.failure().map(|why| alarm(Kind::RaftStopped, &[], why)),
         node.audit.failure().map(|why| alarm(Kind::DiskFailed, &[], why)),
         node.signing.bars.unsaved().map(|why| alarm(Kind::DiskFailed, &[], why)),
-        (!node.pool.confines() && shares.all().any(|(_, it)| it.anchor().is_some())).then(|| {
-            alarm(Kind::HsmKeyMissing, &[], "node.toml names no HSM for its confined shares")
-        }),
+        is_for_all.then(|| lack_of_hsm(node)).flatten(),
     ];
     let bars = node.signing.pairs.barred().into_iter().map(|peer| alarm(Kind::Barred, &[peer], ""));
     let alarms = report.alarms.iter().map(to_wire).chain(own_alarms.into_iter().flatten());
@@ -100,6 +99,14 @@ pub(crate) async fn report(node: &Node, wanted: Option<Keys>) -> pb::StatusReply
         paired: paired.into_iter().map(NodeId::to_vec).collect(),
         general_keys: node.signing.general_keys().into_iter().map(KeyId::to_vec).collect(),
     }
+}
+
+/// It takes a pass over all shares, so a caller that asks about one key or none does not get it.
+pub(crate) fn lack_of_hsm(node: &Node) -> Option<pb::Alarm> {
+    let shares = node.epochs.shares();
+    let is_lacking = !node.pool.confines() && shares.all().any(|(_, it)| it.anchor().is_some());
+    let why = "node.toml names no HSM for its confined shares";
+    is_lacking.then(|| alarm(Kind::HsmKeyMissing, &[], why))
 }
 
 fn engine(&Report { ref name, is_hsm, ref state, results, checked, .. }: &Report) -> pb::Engine {
