@@ -7,14 +7,12 @@ use std::time::Duration;
 use quorate_catalog::{Action, Catalog, Key};
 use quorate_wire::{pb, unix_time};
 
+use super::batches::{action_len, batches};
 use super::past::Restriction;
 use super::{Admin, key_named};
 use crate::Error;
 use crate::error::Reason;
 use crate::survey::{About, Survey};
-
-/// Erasures to a change, well within its limit of size.
-const BATCH_LEN: usize = 10_000;
 
 /// The deleted keys and retired versions that have waited out their delay, and can be erased.
 #[derive(Debug)]
@@ -67,20 +65,21 @@ impl Admin {
             return self.cluster.confirm_last(&Restriction::Erasure).await;
         }
         let catalog = self.cluster.catalog();
-        let mut erasures = Vec::new();
+        let (mut erasures, mut staying) = (Vec::new(), Vec::new());
         for (key, (_, version)) in purge.keys.iter().zip(&purge.doomed) {
             erasures.push((
                 key,
                 match version {
                     Some(_) => {
-                        self.require_held(key_named(&catalog, &key.name)?).await?;
+                        staying.push(key_named(&catalog, &key.name)?);
                         Action::EraseVersion(pb::KeyAction { id: key.id.to_vec() })
                     }
                     None => Action::EraseKey(pb::KeyAction { id: key.family.to_vec() }),
                 },
             ));
         }
-        for batch in erasures.chunks(BATCH_LEN) {
+        self.require_held(&staying).await?;
+        for batch in batches(erasures, |it| action_len(&it.1)) {
             let plan = |survey: &Survey| {
                 let check =
                     |(key, action): &(&Arc<Key>, Action)| match survey.catalog.keys.get(&key.id) {

@@ -2,6 +2,7 @@
 
 mod access;
 mod attestation;
+mod batches;
 mod chain;
 mod cluster_file;
 mod commit;

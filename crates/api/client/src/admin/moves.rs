@@ -13,6 +13,7 @@ use quorate_wire::pb;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::batches::{action_len, batches};
 use super::confine::{self, Confining};
 use super::refresh::run_timeout;
 use super::{Admin, POLL_INTERVAL, Placing, key_named, warn_of_weakness};
@@ -21,8 +22,6 @@ use crate::error::Reason;
 use crate::survey::{About, Survey};
 use crate::timeouts::{plus_keys, survey_pause};
 
-/// Keys to a change, well within its limit of size.
-const BATCH_LEN: usize = 2000;
 /// How long a departing node that is up gets to erase, once the new committee holds the key.
 const ERASURE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -96,8 +95,8 @@ impl Admin {
         Box::pin(self.check_resident_moves(&due)).await?;
         let ids: Vec<_> = moves.iter().map(|(id, _)| *id).collect();
         let survey = Survey::take(&self.cluster, About::keys(&ids)).await?;
-        for batch in begin_moves(&survey, &due, confining)?.chunks(BATCH_LEN) {
-            let _ = self.commit_to_majority(|_| Ok(batch.to_vec())).await?;
+        for batch in batches(begin_moves(&survey, &due, confining)?, action_len) {
+            let _ = self.commit_to_majority(|_| Ok(batch.clone())).await?;
         }
         due.retain(|(id, _)| !catalog.keys[id].is_resident());
         due.sort_by(|(_, a), (_, b)| a.committee.cmp(&b.committee));
@@ -107,10 +106,8 @@ impl Admin {
             confine::warn_of_dependence(&catalog.keys[id].name, target);
         }
 
-        for batch in self.await_moves(&ids, departure).await?.chunks(BATCH_LEN) {
-            let _ = self
-                .commit_to_majority(|_| Ok(batch.iter().cloned().map(Action::SettleKey).collect()))
-                .await?;
+        for batch in batches(self.await_moves(&ids, departure).await?, action_len) {
+            let _ = self.commit_to_majority(|_| Ok(batch.clone())).await?;
         }
         if moves.iter().any(|each| is_due(&self.cluster.catalog(), each)) {
             return Err(Error::Refused(Reason::MovedElsewhere));
@@ -122,11 +119,7 @@ impl Admin {
     }
 
     /// Waits until the new committees hold the keys, and returns what ends the moves.
-    async fn await_moves(
-        &self,
-        ids: &[KeyId],
-        departure: Departure,
-    ) -> Result<Vec<pb::SettleKey>, Error> {
+    async fn await_moves(&self, ids: &[KeyId], departure: Departure) -> Result<Vec<Action>, Error> {
         let (catalog, started) = (self.cluster.catalog(), Instant::now());
         let give_up = started + run_timeout(&catalog);
         let erasure_timeout = plus_keys(ERASURE_TIMEOUT, &catalog);
@@ -160,7 +153,7 @@ impl Admin {
                         .map(NodeId::to_vec)
                         .collect(),
                 };
-                return Ok(moving.iter().map(settle).collect());
+                return Ok(moving.iter().map(settle).map(Action::SettleKey).collect());
             }
             sleep(survey_pause(started.elapsed(), catalog.keys.len()).max(POLL_INTERVAL)).await;
         }

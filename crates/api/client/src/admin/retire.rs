@@ -47,7 +47,7 @@ impl Admin {
         }
 
         if how == Retirement::Now {
-            self.require_held(latest).await?;
+            self.require_held(&[latest]).await?;
         }
         // Of two that a merge has left with one number, a token leads on from only one.
         let is_parent = |key: &&Arc<Key>| {
@@ -71,12 +71,16 @@ impl Admin {
         self.commit(|_| Ok(actions.clone())).await?.require(|node| holders.contains(&node))
     }
 
-    /// An old version may go only while the latest works.
-    pub(super) async fn require_held(&self, latest: &Key) -> Result<(), Error> {
-        let survey = Survey::take(&self.cluster, About::Key(latest.id)).await?;
-        if survey.is_held(latest.id, survey.serving(latest)) {
+    /// An old version may go only while its key's latest works.
+    pub(super) async fn require_held(&self, latest: &[&Arc<Key>]) -> Result<(), Error> {
+        if latest.is_empty() {
             return Ok(());
         }
-        Err(Error::Refused(Reason::LatestNotHeld { key: latest.name.clone() }))
+        let ids = Vec::from_iter(latest.iter().map(|key| key.id));
+        let survey = Survey::take(&self.cluster, About::keys(&ids)).await?;
+        match latest.iter().find(|key| !survey.is_held(key.id, survey.serving(key))) {
+            Some(key) => Err(Error::Refused(Reason::LatestNotHeld { key: key.name.clone() })),
+            None => Ok(()),
+        }
     }
 }

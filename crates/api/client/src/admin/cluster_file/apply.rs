@@ -1,14 +1,17 @@
-//! Carrying out a plan: one change for the whole file, and then the work on the keys' shares.
+//! Carrying out a plan: one change for the whole file if it fits, and then the work on the keys' shares.
 
 use std::collections::{BTreeSet, HashMap};
+use std::mem::take;
 
-use prost::Message;
-use quorate_catalog::{Action, Catalog, Ledger, MAX_CHANGE_LEN};
-use quorate_wire::{pb, unix_time};
+use quorate_catalog::{Action, Catalog, Ledger};
+use quorate_wire::unix_time;
+use tracing::info;
 
 use super::Plan;
+use super::parts::Part;
 use super::plan::left_out;
 use crate::Error;
+use crate::admin::commit::{Delivery, without_comment};
 use crate::admin::moves::{aim, begin_moves, is_due};
 use crate::admin::past::Restriction;
 use crate::admin::{Admin, Departure, warn_of_weakness};
@@ -16,9 +19,6 @@ use crate::error::Reason;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
 
-/// The bytes of actions in one change. The rest is for the approvals of 16 admins, and for the
-/// proposals that they have signed beside it.
-const MAX_ACTIONS_LEN: usize = MAX_CHANGE_LEN - (64 << 10);
 /// More revivals are counted, and not spelled out.
 const MAX_SHOWN: usize = 8;
 
@@ -33,7 +33,8 @@ pub enum Revival {
 
 impl Admin {
     /// Does what `plan` says. All that takes an approval is one change, which takes effect whole or
-    /// not at all. If it is interrupted, a new plan of the same file finishes the job.
+    /// not at all. Only if that would be too long do the new keys and the resharings follow in
+    /// changes of their own. If it is interrupted, a new plan of the same file finishes the job.
     ///
     /// It fails, though the change stands, unless every node has confirmed all that takes a right
     /// away, in this plan or before it.
@@ -43,31 +44,17 @@ impl Admin {
         }
         let lockout = self.risk_of_lockout(&plan)?;
         self.obtain_consent(&Vec::from_iter(plan.risks.iter().cloned().chain(lockout)))?;
-        let actions = self.actions_of(&mut plan).await?;
         let committees = BTreeSet::from_iter(plan.makings.iter().map(|it| it.committee.clone()));
-
-        let unless_overtaken = |survey: &Survey| {
-            for committee in &committees {
-                survey.require(committee, survey.catalog.quorum(committee))?;
-            }
-            if survey.catalog.head == plan.before.head {
-                return Ok(actions.clone());
-            }
-            let (own, now) = (self.cluster.identity.key(), unix_time());
-            let again = |ledger: &Ledger| Plan::new(plan.file, plan.removal, ledger, own, now);
-            match self.cluster.with_ledger(again)? {
-                new if new.actions.is_empty() && !has_moves_due(&new) => Ok(Vec::new()),
-                new if (new.changes(), new.revivals()) == (plan.changes(), plan.revivals()) => {
-                    Ok(actions.clone())
-                }
-                _ => Err(Error::Refused(Reason::Contended)),
-            }
-        };
-        let needed = if plan.restricts { Needed::All } else { Needed::Majority };
-        let delivery = self.commit_approved(needed, unless_overtaken, None).await?;
-
-        self.finish_keys(&mut plan.makings).await?;
+        let (first, later) = self.parts_of(&mut plan).await?;
+        if !later.is_empty() {
+            info!("the new keys take {} change(s) of their own", later.len());
+        }
+        let mut delivery = Box::pin(self.apply_part(&plan, first, true)).await?;
+        for part in later {
+            delivery = Box::pin(self.apply_part(&plan, part, false)).await?;
+        }
         committees.iter().for_each(warn_of_weakness);
+        // It also begins those that no part had room for.
         if !plan.moves.is_empty() {
             self.move_keys(&plan.moves, None, Departure::MustConfirm).await?;
         }
@@ -77,38 +64,74 @@ impl Admin {
         Ok(())
     }
 
-    /// The plan's actions with real RSA keys in them, and with those that begin its moves.
-    async fn actions_of(&self, plan: &mut Plan<'_>) -> Result<Vec<Action>, Error> {
-        let mut actions = plan.actions.clone();
+    /// Takes the plan's actions and keys, and adds the actions that begin its moves.
+    async fn parts_of(&self, plan: &mut Plan<'_>) -> Result<(Part, Vec<Part>), Error> {
+        let mut moves = Vec::new();
         if has_moves_due(plan) {
             let mut due = aim(&plan.before, &plan.moves, None)?;
             due.retain(|each| is_due(&plan.before, each));
             Box::pin(self.check_resident_moves(&due)).await?;
-            actions.extend(begin_moves(
-                &Survey::take(&self.cluster, About::AllKeys).await?,
-                &due,
-                None,
-            )?);
+            moves = begin_moves(&Survey::take(&self.cluster, About::AllKeys).await?, &due, None)?;
         }
-        check_len(plan, &actions)?;
+        let (actions, makings) = (take(&mut plan.actions), take(&mut plan.makings));
+        let (whole, dealer) =
+            (Part { actions, makings }, without_comment(self.signer.public_key()));
+        whole.divide(moves, dealer.len()).ok_or_else(|| Error::ClusterFile {
+            problem: format!("{} steps are too many for one change", plan.changes().len()),
+            hint: "apart from new keys and resharings, take up to 10,000 steps in one run",
+        })
+    }
 
-        let mut whole =
-            Vec::from_iter(plan.makings.iter_mut().filter(|it| it.key.public.as_rsa().is_some()));
+    /// The first part goes out only if the plan still holds, and later ones rest on it.
+    async fn apply_part(
+        &self,
+        plan: &Plan<'_>,
+        mut part: Part,
+        is_first: bool,
+    ) -> Result<Delivery, Error> {
+        self.generate_rsa_keys(&mut part, &plan.before)?;
+        let committees = BTreeSet::from_iter(part.makings.iter().map(|it| it.committee.clone()));
+        let unless_overtaken = |survey: &Survey| {
+            for committee in &committees {
+                survey.require(committee, survey.catalog.quorum(committee))?;
+            }
+            if !is_first || survey.catalog.head == plan.before.head {
+                return Ok(part.actions.clone());
+            }
+            let (own, now) = (self.cluster.identity.key(), unix_time());
+            let again = |ledger: &Ledger| Plan::new(plan.file, plan.removal, ledger, own, now);
+            match self.cluster.with_ledger(again)? {
+                new if new.actions.is_empty() && !has_moves_due(&new) => Ok(Vec::new()),
+                new if (new.changes(), new.revivals()) == (plan.changes(), plan.revivals()) => {
+                    Ok(part.actions.clone())
+                }
+                _ => Err(Error::Refused(Reason::Contended)),
+            }
+        };
+        let needed = if plan.restricts { Needed::All } else { Needed::Majority };
+        let delivery = self.commit_approved(needed, unless_overtaken, None).await?;
+        self.finish_keys(&mut part.makings).await?;
+        Ok(delivery)
+    }
+
+    /// Puts real RSA keys into a part, in place of those that only stand for their size.
+    fn generate_rsa_keys(&self, part: &mut Part, catalog: &Catalog) -> Result<(), Error> {
+        let whole =
+            Vec::from_iter(part.makings.iter_mut().filter(|it| it.key.public.as_rsa().is_some()));
         let (meter, mut real) = (self.meter("generating", whole.len()), HashMap::new());
-        for making in &mut whole {
-            making.generate_if_rsa(&plan.before)?;
+        for making in whole {
+            making.generate_if_rsa(catalog)?;
             self.name_dealer(making);
-            let begin =
-                making.key.begin(&making.committee, &plan.before, self.cluster.identity.key());
+            let begin = making.key.begin(&making.committee, catalog, self.cluster.identity.key());
             real.insert(making.key.id.to_vec(), begin);
             meter(real.len());
         }
-        let with_real_key = |action| match &action {
+        let with_real_key = |action: Action| match &action {
             Action::BeginKey(begin) => real.remove(&begin.id).unwrap_or(action),
             _ => action,
         };
-        let actions = Vec::from_iter(actions.into_iter().map(with_real_key));
-        check_len(plan, &actions).map(|()| actions)
+        part.actions = take(&mut part.actions).into_iter().map(with_real_key).collect();
+        Ok(())
     }
 
     /// A key or an identity with a typo in it belongs to nobody. So after a change to the admins, to
@@ -147,16 +170,6 @@ impl Admin {
             )
         }))
     }
-}
-
-fn check_len(plan: &Plan<'_>, actions: &[Action]) -> Result<(), Error> {
-    if pb::Change::after(&plan.before, actions, 0).encoded_len() <= MAX_ACTIONS_LEN {
-        return Ok(());
-    }
-    Err(Error::ClusterFile {
-        problem: format!("{} steps are too many for one change", plan.changes().len()),
-        hint: "add the new keys in parts, of up to 1,000 RSA keys or 3,000 others",
-    })
 }
 
 fn has_moves_due(plan: &Plan<'_>) -> bool {

@@ -7,6 +7,7 @@
 mod apply;
 mod export;
 mod fields;
+mod parts;
 mod plan;
 mod read;
 #[cfg(test)]

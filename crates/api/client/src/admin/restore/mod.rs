@@ -13,15 +13,13 @@ use quorate_wire::pb;
 use tracing::warn;
 
 use self::selection::{Lacking, Selection};
+use super::batches::{action_len, batches};
 use super::creation::Announcement;
 use super::making::Making;
 use super::{Admin, Placing, warn_of_weakness};
 use crate::Error;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
-
-/// Actions to a change, well within its limit of size.
-const ACCESS_BATCH_LEN: usize = 1000;
 
 /// What to take from a backup.
 #[derive(Clone, Debug, Default)]
@@ -113,12 +111,8 @@ impl Admin {
         let mut actions = access::trust_bundles(old, &here, what);
         actions.extend(recovery);
         actions.extend(families.iter().flat_map(|it| access::clients(old, &here, it, &history)));
-        let is_bundle = |action: &Action| matches!(action, Action::SetTrustBundle(_));
-        for batch in actions
-            .chunk_by(|a, b| !is_bundle(a) && !is_bundle(b))
-            .flat_map(|it| it.chunks(ACCESS_BATCH_LEN))
-        {
-            self.commit_to_majority(|_| Ok(batch.to_vec())).await?.warn();
+        for batch in batches(actions.clone(), action_len) {
+            self.commit_to_majority(|_| Ok(batch.clone())).await?.warn();
         }
 
         let here = self.cluster.catalog();
