@@ -132,16 +132,15 @@ impl Admin {
             let (identity, reach) = (client_named(catalog, client)?, scope.reach(catalog)?);
             Ok(vec![Action::Grant(pb::Grant::new(identity, reach, operations, terms.clone()))])
         };
-        let was_granted = |catalog: &Catalog| {
-            let (reach, grantee) = (scope.reach(catalog).ok(), catalog.client_named(client));
-            let is_same = |(other, may, _)| {
-                terms.only.is_some() || (Some(other) == reach && operations.contains(may))
-            };
-            grantee.is_some_and(|(_, grantee)| grantee.grants().any(is_same))
-        };
         self.cluster.sync().await?;
         let before = self.cluster.catalog();
-        let may_narrow = terms != Terms::default() && was_granted(&before);
+        let may_narrow = before.client_named(client).is_some_and(|(_, grantee)| {
+            let is_held =
+                |reach: Reach| operations.iter().any(|may| grantee.terms(&reach, may).is_some());
+            // A node that missed an earlier run of this command may hold it on the widest terms.
+            let earlier = scope.reach(&before).is_ok_and(is_held).then(Terms::default);
+            terms.may_narrow(earlier.as_ref(), grantee.grants().next().is_some())
+        });
         let needed = if may_narrow { Needed::All } else { Needed::Majority };
         let delivery = self.commit_approved(needed, plan, None).await?;
         delivery.require(|_| may_narrow)?;
@@ -163,7 +162,10 @@ impl Admin {
         let plan = |catalog: &Catalog| {
             let (identity, reach) = (client_named(catalog, client)?, scope.reach(catalog)?);
             let grant = pb::Grant::new(identity, reach.clone(), operations, Terms::default());
-            let was_granted = || self.past().had_right(&grant);
+            let was_granted = || {
+                let past = self.past();
+                operations.iter().any(|may| !past.terms(identity, &reach, may).is_empty())
+            };
             check_withdrawal(
                 catalog,
                 &catalog.clients[&identity],

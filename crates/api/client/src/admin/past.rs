@@ -3,10 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use prost::Message;
-use quorate_catalog::{Action, ChangeHash, Ledger, is_revocation};
+use quorate_catalog::{Action, ChangeHash, Ledger, Reach, Terms, is_revocation};
 use quorate_protocol::{Committee, KeyId};
-use quorate_wire::pb;
+use quorate_wire::{IdentityKey, pb};
 
 use super::Admin;
 
@@ -43,10 +42,10 @@ pub(super) struct Past {
     /// The place of each version's pin.
     pub(super) pins: HashMap<Vec<u8>, usize>,
     pub(super) last_merge: usize,
-    /// For each [`right`], the grants of it, each with just that operation.
-    grants: HashMap<Vec<u8>, Vec<pb::Grant>>,
+    /// The terms on which a client was granted an operation in a scope, oldest first.
+    grants: HashMap<(IdentityKey, Reach, pb::Operation), Vec<Terms>>,
     /// The clients that have had a grant.
-    grantees: HashSet<Vec<u8>>,
+    grantees: HashSet<IdentityKey>,
     committees: HashMap<Vec<u8>, Vec<pb::Committee>>,
     names_by_id: HashMap<Vec<u8>, String>,
 }
@@ -80,16 +79,9 @@ impl Past {
         past
     }
 
-    /// Whether one of these operations was ever granted to this client in this scope, on any terms.
-    pub(super) fn had_right(&self, grant: &pb::Grant) -> bool {
-        grant.operations.iter().any(|may| self.grants.contains_key(&right(grant, *may)))
-    }
-
-    /// As [`Self::had_right`], on these very terms.
-    pub(super) fn had_grant(&self, grant: &pb::Grant) -> bool {
-        grant.operations.iter().any(|may| {
-            self.grants.get(&right(grant, *may)).is_some_and(|all| all.contains(&only(grant, *may)))
-        })
+    /// All the terms on which a client was ever granted this operation in this scope, oldest first.
+    pub(super) fn terms(&self, client: IdentityKey, reach: &Reach, may: pb::Operation) -> &[Terms] {
+        self.grants.get(&(client, reach.clone(), may)).map(Vec::as_slice).unwrap_or_default()
     }
 
     pub(super) fn had_committee(&self, key: KeyId, committee: &Committee) -> bool {
@@ -105,28 +97,18 @@ impl Past {
                 (!keeps_all).then(|| Restriction::Distrust(it.domain.clone()))
             }
             Action::EraseKey(_) | Action::EraseVersion(_) => Some(Restriction::Erasure),
-            Action::Grant(it) => it
-                .operations
-                .iter()
-                .any(|may| self.may_narrow(it, *may))
-                .then_some(Restriction::Any),
+            Action::Grant(it) => {
+                let (client, reach, operations, terms) = it.parse().ok()?;
+                let has_grants = self.grantees.contains(&client);
+                let narrows = |may: pb::Operation| {
+                    terms.may_narrow(self.terms(client, &reach, may).last(), has_grants)
+                };
+                operations.iter().any(narrows).then_some(Restriction::Any)
+            }
             Action::Configure(it) => it.approvals.map(|_| Restriction::Any),
             Action::SetRecovery(_) | Action::AbortKey(_) => Some(Restriction::Any),
             _ => is_revocation(action).then_some(Restriction::Any),
         }
-    }
-
-    /// Whether `grant` puts terms on an earlier grant of `operation`, other than a later expiry, or
-    /// may overrule another grant.
-    fn may_narrow(&self, grant: &pb::Grant, operation: i32) -> bool {
-        if !grant.policy.is_empty() && self.grantees.contains(&grant.client) {
-            return true;
-        }
-        let (right, new) = (right(grant, operation), only(grant, operation));
-        let Some(last) = self.grants.get(&right).and_then(|all| all.last()) else { return false };
-        let end = |it: &pb::Grant| it.expires_at.unwrap_or(u64::MAX);
-        let extended = pb::Grant { expires_at: new.expires_at, ..last.clone() };
-        new.encode_to_vec() != right && (new != extended || end(&new) < end(last))
     }
 
     fn note(&mut self, action: Action, asked_at: u64) {
@@ -146,9 +128,13 @@ impl Past {
             Action::SetRecovery(it) => self.recipients.extend(it.recipients),
             Action::CancelProposal(it) => drop(self.cancelled_proposals.insert(it.id)),
             Action::Grant(it) => {
-                self.grantees.insert(it.client.clone());
-                for may in &it.operations {
-                    self.grants.entry(right(&it, *may)).or_default().push(only(&it, *may));
+                let Ok((client, reach, operations, terms)) = it.parse() else { return };
+                self.grantees.insert(client);
+                for may in operations.iter() {
+                    self.grants
+                        .entry((client, reach.clone(), may))
+                        .or_default()
+                        .push(terms.clone());
                 }
             }
             Action::BeginKey(it) | Action::RestoreKey(pb::RestoreKey { begin: Some(it), .. }) => {
@@ -168,14 +154,4 @@ impl Past {
             _ => {}
         }
     }
-}
-
-/// Names one operation of one client in one scope, whatever the terms.
-fn right(grant: &pb::Grant, operation: i32) -> Vec<u8> {
-    let (client, scope) = (grant.client.clone(), grant.scope.clone());
-    pb::Grant { client, scope, operations: vec![operation], ..Default::default() }.encode_to_vec()
-}
-
-fn only(grant: &pb::Grant, operation: i32) -> pb::Grant {
-    pb::Grant { operations: vec![operation], ..grant.clone() }
 }

@@ -188,7 +188,8 @@ impl Client {
 }
 
 impl pb::Grant {
-    pub(crate) fn parse(&self) -> Result<(IdentityKey, Reach, Operations, Terms), ChangeError> {
+    /// The inverse of [`Self::new`].
+    pub fn parse(&self) -> Result<(IdentityKey, Reach, Operations, Terms), ChangeError> {
         let reach = match self.scope.as_ref().ok_or(ChangeError::Malformed)? {
             Scope::Key(id) => Reach::Key(id[..].try_into()?),
             Scope::AllKeys(_) => Reach::Pattern(ALL_KEYS.into()),

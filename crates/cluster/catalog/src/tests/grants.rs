@@ -50,3 +50,18 @@ fn a_rate_reads_as_people_write_it() {
             .all(|bad| bad.parse::<Rate>().is_err())
     );
 }
+
+#[test]
+fn only_no_terms_or_the_same_until_later_are_sure_to_narrow_nothing() {
+    let terms = |end: u64, rate: &str| Terms::new(Some(end), rate.parse().ok());
+    let (earlier, open) = (terms(10, "600/min"), Terms::default());
+    for same_or_wider in [earlier.clone(), terms(11, "600/min"), open.clone()] {
+        assert!(!same_or_wider.may_narrow(Some(&earlier), true), "{same_or_wider:?}");
+    }
+    // The quicker rate allows a shorter burst.
+    for narrower in [terms(9, "600/min"), terms(10, "20/s"), Terms::fence()] {
+        assert!(narrower.may_narrow(Some(&earlier), false), "{narrower:?}");
+    }
+    assert!(earlier.may_narrow(Some(&open), true) && !earlier.may_narrow(None, true));
+    assert!(Terms::fence().may_narrow(None, true) && !Terms::fence().may_narrow(None, false));
+}

@@ -135,29 +135,25 @@ impl Planner<'_, '_> {
         let (mut due, mut revives, mut narrows) = (Operations::default(), false, false);
         let had_grants =
             self.plan.before.clients.get(&identity).is_some_and(|it| it.grants().next().is_some());
-        let grant = |operations| pb::Grant::new(identity, reach.clone(), operations, terms.clone());
         for may in entry.operations.iter() {
             if client.terms(&reach, may).is_some_and(|held| is_same(&held, terms)) {
                 continue;
             }
             let earlier =
                 self.plan.before.clients.get(&identity).and_then(|it| it.terms(&reach, may));
-            let alone = Operations::of(may);
-            match earlier {
+            let former = || self.past().terms(identity, &reach, may);
+            match &earlier {
                 // A restricted grant still overrules others when it has expired.
                 None if terms.has_expired(self.now) && terms.only.is_none() => continue,
-                None => {
-                    revives |= !terms.is_fence() && self.past().had_right(&grant(alone));
-                    narrows |= terms.only.is_some() && had_grants;
-                }
+                None => revives |= !terms.is_fence() && !former().is_empty(),
                 Some(held) => {
-                    let widens = !is_same(&held, terms) && held.stricter(terms) != *terms;
+                    let widens = !is_same(held, terms) && held.stricter(terms) != *terms;
                     let lifts = held.only.is_some() && terms.only.is_none();
-                    revives |= lifts || (widens && self.past().had_grant(&grant(alone)));
-                    narrows |= held.stricter(terms) != held;
+                    revives |= lifts || (widens && former().contains(terms));
                 }
             }
-            due = due.with(alone);
+            narrows |= terms.may_narrow(earlier.as_ref(), had_grants);
+            due = due.with(Operations::of(may));
         }
         if due.is_empty() {
             if entry.operations.iter().any(|may| client.terms(&reach, may).is_none()) {
@@ -175,7 +171,7 @@ impl Planner<'_, '_> {
             Reach::Pattern(_) => entry.scope.place,
         };
         self.plan.restricts |= narrows;
-        self.add(place, Action::Grant(grant(due)), revives)
+        self.add(place, Action::Grant(pb::Grant::new(identity, reach, due, terms.clone())), revives)
     }
 }
 
