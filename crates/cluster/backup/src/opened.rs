@@ -1,6 +1,6 @@
 //! A backup whose shares have been decrypted and checked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use quorate_catalog::{Key, Operations, PublicKey};
 use quorate_envelope::UpdateToken;
@@ -43,10 +43,11 @@ impl Opened {
     /// Adds the version that each rotation token leads to. Tokens come in any order, and one that
     /// leads to a version from before the backup is passed over.
     pub fn bring_forward(&mut self, tokens: &[UpdateToken]) -> Result<(), Error> {
-        let mut newest = HashMap::<_, u32>::new();
+        let (mut newest, mut numbers) = (HashMap::<_, u32>::new(), HashSet::new());
         for key in self.versions() {
             let number = newest.entry(key.family.0).or_default();
             *number = key.version.max(*number);
+            numbers.insert((key.family.0, key.version));
         }
         let mut tokens = Vec::from_iter(tokens);
         tokens.sort_by_key(|token| token.target().number());
@@ -58,8 +59,7 @@ impl Opened {
                 (known.public.as_curve() == Some(public)).then_some(()).ok_or_else(stray)?;
                 continue;
             }
-            if self.versions().any(|key| (key.family.0, key.version) == (target.key_id(), version))
-            {
+            if numbers.contains(&(target.key_id(), version)) {
                 return Err(Error::RivalToken { key: target.name().into(), version });
             }
             let is_source = |key: &&Key| {
@@ -83,6 +83,7 @@ impl Opened {
                 certificates: Vec::new(),
                 ..source.clone()
             };
+            numbers.insert((key.family.0, version));
             self.add(key, commitments, (1..).zip(shares).collect());
         }
         Ok(())

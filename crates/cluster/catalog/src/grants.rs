@@ -71,6 +71,21 @@ impl Catalog {
             .fold(Operations::default(), Operations::with)
     }
 
+    /// The latest version of each key that `reach` [covers](Reach::covers), in the order of names.
+    pub fn covered_by(&self, reach: &Reach) -> Vec<&Key> {
+        let keys = match reach {
+            Reach::Key(family) => Vec::from_iter(self.latest(*family)),
+            Reach::Pattern(text) => {
+                let start = text.split(['*', '?']).next().unwrap_or_default();
+                let names = self.key_names_from(start).take_while(|name| name.starts_with(start));
+                let pattern = WildMatch::new(text);
+                let fitting = names.filter(|name| pattern.matches(name));
+                Vec::from_iter(fitting.filter_map(|name| self.key_named(name)))
+            }
+        };
+        keys.into_iter().map(|key| &**key).collect()
+    }
+
     /// The grant that lets `caller` lend keys of its own, if one is in force.
     pub fn grant_to_lend(&self, caller: IdentityKey, now: u64) -> Option<(Reach, Terms)> {
         let client = self.clients.get(&caller).filter(|client| !client.is_suspended)?;

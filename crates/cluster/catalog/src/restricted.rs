@@ -72,6 +72,11 @@ impl Catalog {
         Some(ruling.map_or_else(Terms::fence, |(_, terms)| terms.clone()))
     }
 
+    /// The keys that have a twin, which a restricted grant can bind without covering them.
+    pub fn keys_with_twins(&self) -> impl Iterator<Item = KeyId> {
+        self.twins.shared_by.keys().copied()
+    }
+
     /// `None` if no restricted grant has a say. Otherwise the one that counts, if any does.
     pub(super) fn ruling<'a>(
         &self,

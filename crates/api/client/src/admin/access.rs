@@ -1,7 +1,6 @@
 //! Admins, clients and grants.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use quorate_catalog::{ALL_KEYS, Action, Catalog, Key, MAX_CLOCK_SKEW, Operations, Reach, Terms};
 use quorate_wire::{IdentityKey, pb, printable, unix_time};
@@ -277,11 +276,11 @@ fn warn_of_restrictions(before: &Catalog, name: &str, scope: &Scope, operations:
     if was_restricted && operations.overlaps(Operations::SIGN) {
         return tracing::warn!("this replaces a restricted grant, so {name} can now sign anything");
     }
-    let is_overruled = |key: &&Arc<Key>| {
+    let is_overruled = |key: &&Key| {
         let overrules = |may| key.uses.contains(may) && before.overrules(client, key, may, &reach);
-        reach.covers(key) && operations.iter().any(overrules)
+        operations.iter().any(overrules)
     };
-    if let Some(key) = before.keys_by_name().find(is_overruled) {
+    if let Some(key) = before.covered_by(&reach).into_iter().find(is_overruled) {
         tracing::warn!("on the key {}, a restricted grant of {name} overrules this one", key.name);
     }
 }
@@ -314,7 +313,7 @@ fn check_withdrawal(
         }
         _ => {}
     }
-    let covered: Vec<_> = catalog.keys_by_name().filter(|key| reach.covers(key)).collect();
+    let covered = catalog.covered_by(reach);
     let families: HashSet<_> = covered.iter().map(|key| key.family).collect();
     let overlaps = |other: &Reach| match (other, reach) {
         (Reach::Key(family), _) => families.contains(family),

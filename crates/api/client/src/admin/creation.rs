@@ -1,6 +1,6 @@
 //! What is announced of a new key, and to which link keys its first shares may go.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -186,7 +186,11 @@ pub(super) fn check_one_use<'a>(
     if given.is_empty() {
         return Ok(());
     }
-    let held = catalog.keys.values().filter_map(|key| facts(&key.name, key.uses, &key.public));
+    // Only a key of the other kind can clash, and encoding every key's point is slow.
+    let kinds = BTreeSet::from_iter(given.keys().map(|(_, unlocks)| *unlocks));
+    let held =
+        catalog.keys.values().filter(|key| kinds.contains(&(key.uses != Operations::UNLOCK)));
+    let held = held.filter_map(|key| facts(&key.name, key.uses, &key.public));
     let new = given.iter().map(|((point, unlocks), name)| (point.clone(), *unlocks, *name));
     for (point, unlocks, other) in held.chain(new) {
         if let Some(&name) = given.get(&(point, !unlocks)) {

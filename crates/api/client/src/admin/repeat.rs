@@ -32,8 +32,11 @@ fn changes_nothing(ledger: &Ledger, action: &Action, now: u64) -> bool {
             let settings = |it: &Catalog| (it.default_threshold, it.refresh_interval, it.approvals);
             settings(before) == settings(&after)
         }
-        Action::Grant(pb::Grant { client: identity, .. })
-        | Action::Withdraw(pb::Grant { client: identity, .. })
+        Action::Grant(it) => it.parse().is_ok_and(|(identity, reach, operations, terms)| {
+            let held = |may: pb::Operation| before.clients.get(&identity)?.terms(&reach, may);
+            operations.iter().all(|may| held(may).as_ref() == Some(&terms))
+        }),
+        Action::Withdraw(pb::Grant { client: identity, .. })
         | Action::RevokeClient(pb::RevokeClient { identity })
         | Action::SuspendClient(pb::RevokeClient { identity })
         | Action::ResumeClient(pb::RevokeClient { identity }) => {

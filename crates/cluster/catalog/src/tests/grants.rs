@@ -65,3 +65,17 @@ fn only_no_terms_or_the_same_until_later_are_sure_to_narrow_nothing() {
     assert!(earlier.may_narrow(Some(&open), true) && !earlier.may_narrow(None, true));
     assert!(Terms::fence().may_narrow(None, true) && !Terms::fence().may_narrow(None, false));
 }
+
+#[test]
+fn a_look_up_of_what_a_grant_covers_finds_what_a_scan_does() {
+    let mut ledger = founded();
+    let names = ["a", "ww", "www.a", "www.b", "wx.a", "x"].into_iter().zip(1..);
+    let begun = Vec::from_iter(names.map(|(name, id)| begin(name, KeyId([id; 16]))));
+    commit(&mut ledger, &begun).unwrap();
+    let (catalog, pattern) = (ledger.catalog(), |text: &str| Reach::Pattern(text.into()));
+    let patterns = ["*", "www", "www*", "w?.*", "*.a", "?", "y*"].map(pattern);
+    for reach in patterns.into_iter().chain([KEY, KeyId([9; 16])].map(Reach::Key)) {
+        let scanned = catalog.keys_by_name().filter(|key| reach.covers(key)).map(|key| key.id);
+        assert!(scanned.eq(catalog.covered_by(&reach).into_iter().map(|key| key.id)), "{reach:?}");
+    }
+}

@@ -97,7 +97,11 @@ fn fences(
     let mut fences = Vec::new();
     for (identity, client) in &old.clients {
         let Some(present) = here.clients.get(identity) else { continue };
-        for key in families.iter().filter_map(|family| old.latest(*family)) {
+        let mut bound = covered(old, client, |terms| terms.only.is_some());
+        if !bound.is_empty() {
+            bound.extend(old.keys_with_twins());
+        }
+        for key in bound.intersection(families).filter_map(|family| old.latest(*family)) {
             let reach = Reach::Key(key.family);
             if old.restriction_on(client, key).is_some()
                 && here.restriction_on(present, key).is_none()
@@ -114,6 +118,14 @@ fn fences(
         }
     }
     fences
+}
+
+/// The keys that a client's grants cover, of those whose terms `count`. Trying every key for every
+/// client would take too long.
+fn covered(catalog: &Catalog, client: &Client, count: fn(&Terms) -> bool) -> BTreeSet<KeyId> {
+    let counted = client.grants().filter(|(.., terms)| count(terms));
+    let reaches = BTreeSet::from_iter(counted.map(|(reach, ..)| reach));
+    reaches.iter().flat_map(|reach| catalog.covered_by(reach)).map(|key| key.family).collect()
 }
 
 /// The client from which an action takes a right. An old backup must not give it back.
@@ -150,7 +162,8 @@ fn grants(
         present.iter().flat_map(|it| it.grants()).map(|(reach, may, _)| (reach, may)).collect();
 
     let mut grants = BTreeMap::<_, Operations>::new();
-    for key in families.iter().filter_map(|family| old.latest(*family)) {
+    let reached = covered(old, &old.clients[&identity], |_| true);
+    for key in reached.intersection(families).filter_map(|family| old.latest(*family)) {
         for may in key.uses.with(Operations::UPKEEP).iter() {
             let is_held = held.contains(&(Reach::Key(key.family), may))
                 || present.is_some_and(|it| {

@@ -124,8 +124,8 @@ impl<'a> Selection<'a> {
     }
 
     fn chosen(&self) -> impl Iterator<Item = &Key> {
-        let names = &self.what.keys;
-        self.opened.versions().filter(|key| names.is_empty() || names.contains(&key.name))
+        let names = BTreeSet::from_iter(&self.what.keys);
+        self.opened.versions().filter(move |key| names.is_empty() || names.contains(&key.name))
     }
 
     fn check_names(&self) -> Result<(), Error> {
