@@ -16,6 +16,7 @@ use tracing::warn;
 use crate::channel::reason;
 use crate::survey::{About, Survey};
 use crate::timeouts::plus_keys;
+use crate::warnings::warn_of_each;
 use crate::{Absent, Client, Error};
 
 const PART_TIMEOUT: Duration = Duration::from_secs(60);
@@ -108,15 +109,14 @@ impl Client {
         }
         let mut keys: Vec<_> =
             catalog.keys.values().filter(|key| key.state != KeyState::Pending).collect();
-        for Key { name, version, hsm_label, .. } in
-            keys.extract_if(.., |it| it.placement().is_final()).map(Arc::as_ref)
-        {
-            let why = match hsm_label {
+        let left_out = keys.extract_if(.., |it| it.placement().is_final()).map(|key| {
+            let why = match key.hsm_label {
                 Some(_) => "it lives whole in HSMs, so only their own backup can hold it",
                 None => "too few of its shares are outside HSMs",
             };
-            warn!("the backup leaves out version {version} of {name}: {why}");
-        }
+            format!("the backup leaves out version {} of {}: {why}", key.version, key.name)
+        });
+        warn_of_each(Vec::from_iter(left_out));
         let me = self.cluster.identity.key();
         if let Some(key) = keys
             .iter()

@@ -54,6 +54,7 @@ mod timeouts;
 #[cfg(feature = "rustls")]
 pub mod tls;
 mod versions;
+mod warnings;
 mod whole;
 mod witnesses;
 

@@ -18,4 +18,4 @@ pub use hash::Hash;
 pub use key_type::{Curve, KeyType, SignatureAlgorithm};
 pub use padding::{DecryptPadding, SignPadding};
 pub use restriction::{PssParameters, RsaRestriction};
-pub use text::printable;
+pub use text::{abridged, printable};

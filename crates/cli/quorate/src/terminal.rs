@@ -15,6 +15,9 @@ use zeroize::Zeroizing;
 use crate::failure::Outcome;
 use crate::{process, streams};
 
+/// The most items of a list that a command shows beside its result.
+pub(crate) const MAX_LISTED: usize = 200;
+
 /// The `--json` of every command that reports.
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Format {

@@ -11,7 +11,7 @@ use quorate_wire::dial::within;
 use quorate_wire::{pb, unix_time};
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::confine::risk_of_stranding;
 use super::{Admin, key_named};
@@ -21,6 +21,7 @@ use crate::error::Reason;
 use crate::gather::{CALL_TIMEOUT, Needed};
 use crate::survey::{About, Survey};
 use crate::timeouts::survey_pause;
+use crate::warnings::warn_of_each;
 use crate::{Error, Key};
 
 /// When a refresh first says what it waits for, and how often after that.
@@ -223,11 +224,9 @@ impl Admin {
         self.commit_to_majority(|survey| plan(&survey.catalog)).await?.warn();
         let catalog = self.cluster.catalog();
         let committee = &key_named(&catalog, key)?.placement().committee;
-        for key in catalog.keys_by_name().filter(|it| it.placement().committee == *committee) {
-            if let Some(risk) = risk_of_stranding(&catalog, &key.name, key.placement()) {
-                warn!("{risk}");
-            }
-        }
+        let keys = catalog.keys_by_name().filter(|it| it.placement().committee == *committee);
+        let risks = keys.filter_map(|key| risk_of_stranding(&catalog, &key.name, key.placement()));
+        warn_of_each(risks.map(|risk| risk.to_string()));
         Ok(())
     }
 }

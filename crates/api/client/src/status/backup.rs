@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use quorate_backup::versions_to_back_up;
 use quorate_catalog::Key;
+use quorate_types::abridged;
 
 use crate::survey::{Answer, Survey};
 
@@ -21,13 +22,9 @@ pub(super) fn stale_versions(survey: &Survey) -> Option<String> {
         let needed = records.len().min(key.placement().committee.shape().threshold().into());
         records.iter().filter(|record| record.contains(&key.id.0[..])).count() < needed
     };
-    let mut stale = versions_to_back_up(&survey.catalog).filter(is_stale);
-    let named = stale.by_ref().take(MAX_NAMED);
-    let mut words: Vec<_> =
-        named.map(|key| format!("version {} of {}", key.version, key.name)).collect();
-    if let more @ 1.. = stale.count() {
-        words.push(format!("and {more} more"));
-    }
+    let stale = versions_to_back_up(&survey.catalog).filter(is_stale);
+    let words =
+        abridged(stale.map(|key| format!("version {} of {}", key.version, key.name)), MAX_NAMED);
     (!words.is_empty()).then(|| words.join(", "))
 }
 

@@ -3,16 +3,14 @@ use std::time::Duration;
 use quorate_client::admin::{Admin, Carry, Founding};
 use quorate_client::{Client, Error, JoinString};
 use quorate_protocol::Shape;
+use quorate_types::abridged;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::conclusion::Done;
 use crate::context::{Context, open_signer};
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{Consent, Format};
-
-/// The most actions listed for one branch.
-const MAX_LISTED: usize = 200;
+use crate::terminal::{Consent, Format, MAX_LISTED};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -210,9 +208,8 @@ async fn branch_to_keep(admin: &Admin, keep: Option<String>) -> Outcome<String> 
     let branches = admin.branches().await?;
     for branch in branches.iter().filter(|_| branches.len() > 1) {
         info!("branch {:.12}", branch.tip);
-        branch.actions.iter().take(MAX_LISTED).for_each(|action| info!("  {action}"));
-        if let more @ 1.. = branch.actions.len().saturating_sub(MAX_LISTED) {
-            info!("  and {more} more");
+        for action in abridged(branch.actions.iter().cloned(), MAX_LISTED) {
+            info!("  {action}");
         }
     }
     match (keep, &branches[..]) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use quorate_client::Error;
 use quorate_client::admin::{ClusterFile, Plan, Removal, Revival};
 use quorate_fs::At;
+use quorate_types::abridged;
 use serde_json::json;
 use tracing::{info, warn};
 
@@ -13,7 +14,7 @@ use crate::conclusion::Done;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
 use crate::streams;
-use crate::terminal::{Consent, Format};
+use crate::terminal::{Consent, Format, MAX_LISTED};
 
 #[derive(clap::Args)]
 pub(crate) struct Export {
@@ -58,7 +59,7 @@ pub(crate) async fn apply(context: &Context, args: Apply) -> Outcome {
     let (file, client) = (ClusterFile::parse(&bytes).map_err(explain)?, context.client()?);
     let removal = if prune { Removal::Prune } else { Removal::Keep };
     let plan = client.plan(&file, removal).await.map_err(explain)?;
-    plan.notes().iter().for_each(|note| info!("note: {note}"));
+    start_of(plan.notes()).iter().for_each(|note| info!("note: {note}"));
     if dry_run {
         return show(&plan, reinstate, format);
     }
@@ -71,13 +72,18 @@ pub(crate) async fn apply(context: &Context, args: Apply) -> Outcome {
     }
     let admin = context.admin_of(&client)?.with_operator(consent);
     if reinstate || plan.revivals().is_empty() {
-        plan.changes().iter().for_each(|change| info!("to do: {change}"));
+        start_of(plan.changes()).iter().for_each(|change| info!("to do: {change}"));
     }
     match admin.apply(plan, if reinstate { Revival::Allow } else { Revival::Refuse }).await {
         Ok(()) => format.conclude_locally(true, done),
         Err(Error::Proposed(id)) => format.conclude_proposal(&id, done),
         Err(error) => Err(explain(error)),
     }
+}
+
+/// `--json` has the whole list.
+fn start_of(lines: &[String]) -> Vec<String> {
+    abridged(lines.iter().cloned(), MAX_LISTED)
 }
 
 fn show(plan: &Plan<'_>, reinstate: bool, format: Format) -> Outcome {

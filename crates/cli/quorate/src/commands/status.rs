@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use quorate_client::status::EngineState;
@@ -5,7 +6,10 @@ use quorate_client::status::{Alarm, CommitteeStatus, NodeStatus, Status};
 
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{Format, or_dash, table};
+use crate::terminal::{Format, MAX_LISTED, or_dash, table};
+
+/// More alarms of one kind are counted, so that they do not bury the other kinds.
+const MAX_ALIKE: usize = 20;
 
 pub(crate) type Args = Format;
 
@@ -31,12 +35,15 @@ fn render(status: &Status) -> String {
     if !status.keys.is_empty() {
         let committees = status.committees.iter().map(committee_row);
         sections.push(table(["COMMITTEE", "KEYS", "QUORUM", "EPOCH", "AGE"], committees));
-        sections.push(super::key::table_of(&status.keys));
+        sections.push(match status.keys.len() {
+            0..=MAX_LISTED => super::key::table_of(&status.keys),
+            count => format!("{count} keys, which `quorate key list` shows\n"),
+        });
         sections.extend(Some(super::key::engines_of(&status.keys)).filter(|it| !it.is_empty()));
     }
     sections.push(match status.alarms.is_empty() {
         true => "no alarms\n".into(),
-        false => status.alarms.iter().map(alarm_lines).collect(),
+        false => list_alarms(&status.alarms),
     });
     sections.join("\n")
 }
@@ -74,6 +81,24 @@ fn committee_row(committee: &CommitteeStatus) -> [String; 5] {
         or_dash(committee.epoch),
         or_dash(committee.epoch_age_seconds.map(seconds)),
     ]
+}
+
+fn list_alarms(alarms: &[Alarm]) -> String {
+    let (mut lines, mut counts) = (Vec::new(), BTreeMap::<String, usize>::new());
+    for alarm in alarms {
+        let count = counts.entry(alarm.kind.to_string()).or_default();
+        *count += 1;
+        if *count <= MAX_ALIKE {
+            lines.push(alarm_lines(alarm));
+        }
+    }
+    for (kind, count) in counts {
+        if let more @ 1.. = count.saturating_sub(MAX_ALIKE) {
+            let advice = "`quorate status --json` lists them all";
+            lines.push(format!("alarm: {more} more of the kind {kind}\n  {advice}\n"));
+        }
+    }
+    lines.concat()
 }
 
 fn alarm_lines(alarm: &Alarm) -> String {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 
 use quorate_catalog::{Action, Catalog, Ledger};
+use quorate_types::abridged;
 use quorate_wire::unix_time;
 use tracing::info;
 
@@ -180,9 +181,8 @@ fn refuse_revivals(revivals: &[String]) -> Result<(), Error> {
     if revivals.is_empty() {
         return Ok(());
     }
-    let (shown, rest) = revivals.split_at(revivals.len().min(MAX_SHOWN));
-    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
-    let lines: String = shown.iter().chain(&more).map(|line| format!("\n  {line}")).collect();
+    let shown = abridged(revivals.iter().cloned(), MAX_SHOWN);
+    let lines: String = shown.iter().map(|line| format!("\n  {line}")).collect();
     Err(Error::ClusterFile {
         problem: format!("this would bring back what admins have since taken away:{lines}"),
         hint: "if the file is out of date, correct those lines; if you mean it, add --reinstate",

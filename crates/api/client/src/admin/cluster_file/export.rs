@@ -5,12 +5,12 @@ use std::fmt::Display;
 
 use quorate_catalog::{Catalog, Key, KeyState, Policy, Reach, timestamp};
 use quorate_wire::pb::Provenance;
-use tracing::warn;
 
 use super::VERSION;
 use super::plan::current_survey;
 use crate::admin::commit::without_comment;
 use crate::admin::review::grouped;
+use crate::warnings::warn_of_each;
 use crate::{Client, ClientString, Error};
 
 impl Client {
@@ -18,15 +18,18 @@ impl Client {
     /// no secret, and leaves out keys that are deleted or still being made.
     pub async fn export(&self) -> Result<String, Error> {
         let catalog = current_survey(&self.cluster).await?.catalog;
-        for key in catalog.keys_by_name() {
-            if key.state == KeyState::Pending {
-                warn!("{} is left out, since it is still being made", key.name);
-            } else if is_moving(&catalog, key) {
-                warn!("the threshold and nodes of {} are left out, since it is moving", key.name);
-            }
-        }
+        warn_of_each(catalog.keys_by_name().filter_map(|key| omission(&catalog, key)));
         Ok(render(&catalog))
     }
+}
+
+fn omission(catalog: &Catalog, key: &Key) -> Option<String> {
+    let name = &key.name;
+    if key.state == KeyState::Pending {
+        return Some(format!("{name} is left out, since it is still being made"));
+    }
+    is_moving(catalog, key)
+        .then(|| format!("the threshold and nodes of {name} are left out, since it is moving"))
 }
 
 struct Text(String);

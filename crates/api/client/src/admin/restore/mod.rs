@@ -6,6 +6,8 @@
 mod access;
 mod selection;
 
+use std::collections::BTreeSet;
+
 use quorate_backup::{Archive, Identities, spell_recipient};
 use quorate_catalog::{Action, Key};
 use quorate_envelope::UpdateToken;
@@ -20,6 +22,7 @@ use super::{Admin, Placing, warn_of_weakness};
 use crate::Error;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
+use crate::warnings::warn_of_each;
 
 /// What to take from a backup.
 #[derive(Clone, Debug, Default)]
@@ -135,16 +138,13 @@ impl Admin {
 }
 
 fn warn_of_placements(restored: &[Lacking]) {
-    let mut committees = Vec::new();
-    for Lacking { key: key @ Key { name, version, .. }, committee } in restored {
-        if !key.placement().confined.is_empty() {
-            warn!(
-                "version {version} of {name} had shares in HSMs, and now has none; see `quorate key reshare --hsm`"
-            );
-        }
-        if !committees.contains(&committee) {
-            committees.push(committee);
-            warn_of_weakness(committee);
-        }
-    }
+    let keys = restored.iter().map(|it| &it.key);
+    let once_confined = keys.filter(|key| !key.placement().confined.is_empty());
+    warn_of_each(once_confined.map(|Key { name, version, .. }| {
+        format!(
+            "version {version} of {name} had shares in HSMs, and now has none; see `quorate key reshare --hsm`"
+        )
+    }));
+    let committees = BTreeSet::from_iter(restored.iter().map(|it| &it.committee));
+    committees.into_iter().for_each(warn_of_weakness);
 }

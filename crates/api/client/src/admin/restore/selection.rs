@@ -8,13 +8,13 @@ use quorate_catalog::{Action, Catalog, Key, KeyState};
 use quorate_envelope::UpdateToken;
 use quorate_protocol::{Committee, KeyId};
 use quorate_wire::pb::Provenance;
-use tracing::warn;
 
 use super::Restoring;
 use crate::Error;
 use crate::admin::Placing;
 use crate::admin::operator::lower_threshold;
 use crate::error::Reason;
+use crate::warnings::warn_of_each;
 
 /// A version that is in the backup and not in this cluster, and where it is to go.
 pub(super) struct Lacking {
@@ -66,9 +66,9 @@ impl<'a> Selection<'a> {
     /// Newest first, so that an old version is never a key's latest.
     pub(super) fn lacking(&self) -> Result<Vec<Lacking>, Error> {
         self.check_names()?;
-        let mut lacking = Vec::new();
+        let (mut lacking, mut warnings) = (Vec::new(), Vec::new());
         for key in self.chosen() {
-            if self.is_lacking(key)? {
+            if self.is_lacking(key, &mut warnings)? {
                 let (mut key, committee) = (key.clone(), self.committee(key)?);
                 // Whether a key that is here is deleted is not for a backup to say.
                 if self.latest_here(key.family).is_some() {
@@ -77,6 +77,7 @@ impl<'a> Selection<'a> {
                 lacking.push(Lacking { key, committee });
             }
         }
+        warn_of_each(warnings);
         lacking.reverse();
         lacking.sort_by_key(|it| (Reverse(it.key.version), it.committee.shape().threshold()));
         Ok(lacking)
@@ -108,18 +109,20 @@ impl<'a> Selection<'a> {
     pub(super) fn restored_families(&self, lacking: &[Lacking]) -> BTreeSet<KeyId> {
         let dealt: BTreeSet<_> = lacking.iter().map(|it| it.key.family).collect();
         let mut families: BTreeSet<_> = self.chosen().map(|key| key.family).collect();
+        let mut warnings = Vec::new();
         families.retain(|family| {
             let Some(latest) = self.latest_here(*family) else { return dealt.contains(family) };
             let is_restored = |key: &Key| key.provenance == Provenance::Restored && self.holds(key);
             let all_are = self.here.pinned_versions(*family).all(|key| is_restored(key));
             if !all_are {
-                warn!(
+                warnings.push(format!(
                     "{} is not from this backup alone, so it gets none of its grants",
                     latest.name
-                );
+                ));
             }
             all_are
         });
+        warn_of_each(warnings);
         families
     }
 
@@ -130,13 +133,12 @@ impl<'a> Selection<'a> {
 
     fn check_names(&self) -> Result<(), Error> {
         self.what.keys.iter().try_for_each(|name| self.backup.require_key(name))?;
-        for key in self.backup.left_out().filter(|_| self.what.keys.is_empty()) {
-            warn!("{}", quorate_backup::Error::left_out(key));
-        }
+        let left_out = self.backup.left_out().filter(|_| self.what.keys.is_empty());
+        warn_of_each(left_out.map(|key| quorate_backup::Error::left_out(key).to_string()));
         Ok(())
     }
 
-    fn is_lacking(&self, key: &Key) -> Result<bool, Error> {
+    fn is_lacking(&self, key: &Key, warnings: &mut Vec<String>) -> Result<bool, Error> {
         let Key { name, version, .. } = key;
         let present = self.here.keys.get(&key.id);
         let former = self.erased.versions.get(&key.id.0[..]);
@@ -152,7 +154,9 @@ impl<'a> Selection<'a> {
         } else if present.is_some_and(|present| present.state != KeyState::Pending) {
             return Ok(false);
         } else if self.what.keys.is_empty() && self.erased.has(key) {
-            warn!("version {version} of {name} has been erased here; --key {name} brings it back");
+            warnings.push(format!(
+                "version {version} of {name} has been erased here; --key {name} brings it back"
+            ));
             return Ok(false);
         } else if self.here.key_named(name).is_some_and(|other| other.family != key.family) {
             return Err(Error::Refused(Reason::NameTaken { name: name.into() }));

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use quorate_types::abridged;
 use tracing::info;
 
 use super::versions::parse_delay;
 use crate::context::Context;
 use crate::failure::Outcome;
-use crate::terminal::{Consent, Format};
+use crate::terminal::{Consent, Format, MAX_LISTED};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -48,7 +49,7 @@ pub(super) async fn purge(context: &Context, consent: Consent, format: Format) -
         Some(version) => format!("version {version} of {name}"),
         None => name.clone(),
     };
-    let names = purge.doomed().iter().map(name).collect::<Vec<_>>().join(", ");
+    let names = abridged(purge.doomed().iter().map(name), MAX_LISTED).join(", ");
     if names.is_empty() {
         info!("nothing has waited out its delay");
     }
