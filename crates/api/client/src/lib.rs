@@ -50,9 +50,11 @@ pub mod status;
 mod storage;
 mod survey;
 pub mod tang;
+mod timeouts;
 #[cfg(feature = "rustls")]
 pub mod tls;
 mod versions;
+mod warnings;
 mod whole;
 mod witnesses;
 

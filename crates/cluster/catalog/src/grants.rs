@@ -71,6 +71,21 @@ impl Catalog {
             .fold(Operations::default(), Operations::with)
     }
 
+    /// The latest version of each key that `reach` [covers](Reach::covers), in the order of names.
+    pub fn covered_by(&self, reach: &Reach) -> Vec<&Key> {
+        let keys = match reach {
+            Reach::Key(family) => Vec::from_iter(self.latest(*family)),
+            Reach::Pattern(text) => {
+                let start = text.split(['*', '?']).next().unwrap_or_default();
+                let names = self.key_names_from(start).take_while(|name| name.starts_with(start));
+                let pattern = WildMatch::new(text);
+                let fitting = names.filter(|name| pattern.matches(name));
+                Vec::from_iter(fitting.filter_map(|name| self.key_named(name)))
+            }
+        };
+        keys.into_iter().map(|key| &**key).collect()
+    }
+
     /// The grant that lets `caller` lend keys of its own, if one is in force.
     pub fn grant_to_lend(&self, caller: IdentityKey, now: u64) -> Option<(Reach, Terms)> {
         let client = self.clients.get(&caller).filter(|client| !client.is_suspended)?;
@@ -186,6 +201,17 @@ impl Terms {
             rate: rates.min_by(|a, b| (pace(a, b), a.uses).cmp(&(pace(b, a), b.uses))),
             only: self.only.clone().or(other.only.clone()),
         }
+    }
+
+    /// Whether a grant on these terms may take a right away. It may if it replaces `earlier` terms
+    /// with any but the same until later, or is restricted and so may overrule another grant.
+    pub fn may_narrow(&self, earlier: Option<&Self>, has_grants: bool) -> bool {
+        let end = |terms: &Self| terms.expires_at.unwrap_or(u64::MAX);
+        let tightens = |earlier: &Self| {
+            (self.rate, &self.only) != (earlier.rate, &earlier.only) || end(self) < end(earlier)
+        };
+        (self.only.is_some() && has_grants)
+            || (*self != Self::default() && earlier.is_some_and(tightens))
     }
 
     /// Whether the grant has ended, by the Unix time `now`.

@@ -11,15 +11,17 @@ use quorate_wire::dial::within;
 use quorate_wire::{pb, unix_time};
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::confine::risk_of_stranding;
-use super::{Admin, POLL_INTERVAL, key_named};
+use super::{Admin, key_named};
 use crate::channel::reason;
 use crate::cluster::Cluster;
 use crate::error::Reason;
 use crate::gather::{CALL_TIMEOUT, Needed};
 use crate::survey::{About, Survey};
+use crate::timeouts::survey_pause;
+use crate::warnings::warn_of_each;
 use crate::{Error, Key};
 
 /// When a refresh first says what it waits for, and how often after that.
@@ -61,8 +63,7 @@ impl Key {
             (started + run_timeout(&catalog), started + FIRST_NOTICE);
         loop {
             refresh.request(cluster, &survey).await;
-            // A lone key takes milliseconds, and a large committee minutes.
-            sleep((started.elapsed() / 4).clamp(Duration::from_millis(2), 5 * POLL_INTERVAL)).await;
+            sleep(survey_pause(started.elapsed(), catalog.keys.len())).await;
             survey = Survey::take_from(cluster, Needed::Quorum(committee), About::AllKeys).await?;
             let (left, now) = (refresh.keys_left(&survey, quorum), Instant::now());
             if left == 0 {
@@ -223,11 +224,9 @@ impl Admin {
         self.commit_to_majority(|survey| plan(&survey.catalog)).await?.warn();
         let catalog = self.cluster.catalog();
         let committee = &key_named(&catalog, key)?.placement().committee;
-        for key in catalog.keys_by_name().filter(|it| it.placement().committee == *committee) {
-            if let Some(risk) = risk_of_stranding(&catalog, &key.name, key.placement()) {
-                warn!("{risk}");
-            }
-        }
+        let keys = catalog.keys_by_name().filter(|it| it.placement().committee == *committee);
+        let risks = keys.filter_map(|key| risk_of_stranding(&catalog, &key.name, key.placement()));
+        warn_of_each(risks.map(|risk| risk.to_string()));
         Ok(())
     }
 }

@@ -6,6 +6,8 @@
 mod access;
 mod selection;
 
+use std::collections::BTreeSet;
+
 use quorate_backup::{Archive, Identities, spell_recipient};
 use quorate_catalog::{Action, Key};
 use quorate_envelope::UpdateToken;
@@ -13,15 +15,14 @@ use quorate_wire::pb;
 use tracing::warn;
 
 use self::selection::{Lacking, Selection};
+use super::batches::{action_len, batches};
 use super::creation::Announcement;
 use super::making::Making;
 use super::{Admin, Placing, warn_of_weakness};
 use crate::Error;
 use crate::gather::Needed;
 use crate::survey::{About, Survey};
-
-/// Actions to a change, well within its limit of size.
-const ACCESS_BATCH_LEN: usize = 1000;
+use crate::warnings::warn_of_each;
 
 /// What to take from a backup.
 #[derive(Clone, Debug, Default)]
@@ -113,12 +114,8 @@ impl Admin {
         let mut actions = access::trust_bundles(old, &here, what);
         actions.extend(recovery);
         actions.extend(families.iter().flat_map(|it| access::clients(old, &here, it, &history)));
-        let is_bundle = |action: &Action| matches!(action, Action::SetTrustBundle(_));
-        for batch in actions
-            .chunk_by(|a, b| !is_bundle(a) && !is_bundle(b))
-            .flat_map(|it| it.chunks(ACCESS_BATCH_LEN))
-        {
-            self.commit_to_majority(|_| Ok(batch.to_vec())).await?.warn();
+        for batch in batches(actions.clone(), action_len) {
+            self.commit_to_majority(|_| Ok(batch.clone())).await?.warn();
         }
 
         let here = self.cluster.catalog();
@@ -141,16 +138,13 @@ impl Admin {
 }
 
 fn warn_of_placements(restored: &[Lacking]) {
-    let mut committees = Vec::new();
-    for Lacking { key: key @ Key { name, version, .. }, committee } in restored {
-        if !key.placement().confined.is_empty() {
-            warn!(
-                "version {version} of {name} had shares in HSMs, and now has none; see `quorate key reshare --hsm`"
-            );
-        }
-        if !committees.contains(&committee) {
-            committees.push(committee);
-            warn_of_weakness(committee);
-        }
-    }
+    let keys = restored.iter().map(|it| &it.key);
+    let once_confined = keys.filter(|key| !key.placement().confined.is_empty());
+    warn_of_each(once_confined.map(|Key { name, version, .. }| {
+        format!(
+            "version {version} of {name} had shares in HSMs, and now has none; see `quorate key reshare --hsm`"
+        )
+    }));
+    let committees = BTreeSet::from_iter(restored.iter().map(|it| &it.committee));
+    committees.into_iter().for_each(warn_of_weakness);
 }
