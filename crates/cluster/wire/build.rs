@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             builder = builder.extern_path(format!(".quorate.v1.{name}"), ours);
         }
     }
-    // Shared, since each signer is sent the same message, which may be long.
+    // It may be long, so a node leaves it in the buffer that it came in.
     builder = builder.bytes(".quorate.v1.WholeMessage.bytes");
     builder.skip_debug([".quorate.v1.Loan"]).compile_fds(descriptors)?;
     Ok(())

@@ -1,25 +1,25 @@
 //! The stream of requests to one node, and how much we would like to use it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
-use prost::Message;
 use quorate_wire::MAX_SIGN_REPLY_LEN;
 use quorate_wire::dial::Dialer;
 use quorate_wire::pb::{UseReply, UseRequest};
+use quorate_wire::requests::{Attachment, encode};
 use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::Instant;
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
 use crate::Verdict;
+use crate::outbox::{Outbox, Outgoing, Queued};
 use crate::probe::Probe;
 
 const MAX_WAITING: usize = 4096;
-/// The bytes of the requests that have yet to be sent. They outlast their callers if the node is slow.
+/// The bytes of the requests that have yet to be sent, apart from the messages that they share.
 const MAX_QUEUED_LEN: usize = 16 << 20;
 const REDIAL_INTERVAL: Duration = Duration::from_millis(250);
 /// A node that was late counts as having this many more requests waiting, for this long.
@@ -43,6 +43,7 @@ pub(crate) struct NodeChannel {
     pub(crate) probe: Arc<Probe>,
     traffic: Traffic,
     room: Arc<Semaphore>,
+    next_id: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -58,11 +59,10 @@ pub(crate) enum Traffic {
 struct State {
     stream: Option<mpsc::Sender<Queued>>,
     /// A request stays here after its caller has left, so a silent node soon looks loaded.
-    waiting: BTreeMap<u64, (Instant, Waiter)>,
+    waiting: BTreeMap<u64, (Instant, Weak<Waiter>)>,
     /// How long the last reply took.
     latency: Duration,
     answered_at: Option<Instant>,
-    next_id: u64,
     last_asked: Option<Instant>,
     failed_at: Option<Instant>,
     late_at: Option<Instant>,
@@ -72,8 +72,11 @@ struct State {
     is_culprit: bool,
 }
 
-/// A request, with the room that it takes until it is sent.
-type Queued = (UseRequest, Option<OwnedSemaphorePermit>);
+/// A request and the way back to its caller. Dropping it frees both, and withdraws what is unsent.
+pub(crate) struct Asked {
+    _request: Arc<Outgoing>,
+    _waiter: Arc<Waiter>,
+}
 
 /// Where a reply goes, and the caller's number for the question.
 #[derive(Debug)]
@@ -96,7 +99,7 @@ pub(crate) enum ChannelError {
 }
 
 impl Waiter {
-    fn answer(self, answer: Answer) {
+    fn answer(&self, answer: Answer) {
         let _ = self.answers.send((self.question, answer));
     }
 }
@@ -104,7 +107,9 @@ impl Waiter {
 impl NodeChannel {
     pub(crate) fn new(dialer: Arc<Dialer>, probe: Arc<Probe>, traffic: Traffic) -> Self {
         let room = Semaphore::new(MAX_QUEUED_LEN).into();
-        Self { dialer, probe, traffic, room, state: Mutex::default() }
+        // The id 0 is for requests whose reply is of no interest.
+        let next_id = AtomicU64::new(1);
+        Self { dialer, probe, traffic, room, next_id, state: Mutex::default() }
     }
 
     /// Lower is better: trusted, up, quick and least loaded, then asked longest ago. Ranking a
@@ -130,33 +135,43 @@ impl NodeChannel {
         (within(state.shunned_at, SHUN_TIME), state.failed_at.is_some(), cost, state.last_asked)
     }
 
-    /// Sends a request. The waiter gets exactly one answer, unless the node stays up and silent.
-    pub(crate) fn ask(self: &Arc<Self>, mut request: UseRequest, waiter: Waiter) {
+    /// Sends a request. While the result is kept, the waiter gets exactly one answer, unless the node
+    /// stays up and silent. With `None` it has had it.
+    #[must_use = "dropping it withdraws the request"]
+    pub(crate) fn ask(
+        self: &Arc<Self>,
+        request: UseRequest,
+        attachment: Option<&Attachment>,
+        waiter: Waiter,
+    ) -> Option<Asked> {
         self.probe.note_use();
-        let mut state = self.lock();
-        state.next_id += 1;
-        state.last_asked = Some(Instant::now());
-        let id = state.next_id;
-        request.id = id;
-        // All channels share one copy of a whole message. It counts for less, so that the longest
-        // neither waits for an empty queue nor shuts out the other requests.
-        let shared = request.message.as_ref().map_or(0, |message| message.bytes.len());
-        let len = (request.encoded_len() - shared / 3 * 2).min(MAX_QUEUED_LEN) as u32;
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let encoded = encode(UseRequest { id, ..request }, attachment);
+        let len = encoded.0.len().min(MAX_QUEUED_LEN) as u32;
         let room = self.room.clone().try_acquire_many_owned(len).ok();
-        if room.is_none() || state.waiting.len() >= MAX_WAITING {
-            return waiter.answer(Err(ChannelError::Overloaded));
+        let message = attachment.map(|it| it.message().clone());
+        let request = room.map(|room| Arc::new(Outgoing::new(encoded, message, room)));
+        let waiter = Arc::new(waiter);
+
+        let mut state = self.lock();
+        state.last_asked = Some(Instant::now());
+        if let Some(request) = request.filter(|_| state.waiting.len() < MAX_WAITING) {
+            let queued = Queued::Asked(id, Arc::downgrade(&request));
+            // If it is closed the stream is ending, and its task is about to answer all who wait.
+            if !matches!(self.stream(&mut state).try_send(queued), Err(TrySendError::Full(_))) {
+                state.waiting.insert(id, (Instant::now(), Arc::downgrade(&waiter)));
+                return Some(Asked { _request: request, _waiter: waiter });
+            }
         }
-        // If it is closed the stream is ending, and its task is about to answer all who wait.
-        if let Err(TrySendError::Full(_)) = self.stream(&mut state).try_send((request, room)) {
-            return waiter.answer(Err(ChannelError::Overloaded));
-        }
-        state.waiting.insert(id, (Instant::now(), waiter));
+        waiter.answer(Err(ChannelError::Overloaded));
+        None
     }
 
     /// Sends a request whose reply is of no interest, and only on a stream that is open.
     pub(crate) fn tell(&self, request: UseRequest) {
+        let (bytes, _) = encode(UseRequest { id: 0, ..request }, None);
         if let Some(stream) = &self.lock().stream {
-            let _ = stream.try_send((UseRequest { id: 0, ..request }, None));
+            let _ = stream.try_send(Queued::Told(bytes));
         }
     }
 
@@ -236,7 +251,8 @@ impl NodeChannel {
         state.failed_at = Some(Instant::now());
         std::mem::take(&mut state.waiting)
             .into_values()
-            .for_each(|(_, waiter)| waiter.answer(Err(failure.clone())));
+            .filter_map(|(_, waiter)| waiter.upgrade())
+            .for_each(|waiter| waiter.answer(Err(failure.clone())));
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -244,16 +260,21 @@ impl NodeChannel {
     }
 }
 
-async fn run(channel: Arc<NodeChannel>, requests: mpsc::Receiver<Queued>) {
+async fn run(channel: Arc<NodeChannel>, queue: mpsc::Receiver<Queued>) {
+    // Held weakly, so that dropping the channel ends the requests, and with them this task.
+    let (weak, owner) = (Arc::downgrade(&channel), Arc::downgrade(&channel));
+    let outbox = Outbox::new(queue, move |id| {
+        if let Some(channel) = owner.upgrade() {
+            channel.lock().waiting.remove(&id);
+        }
+    });
     let opened = async {
-        let (mut keys, requests) = (channel.dialer.keys().await?, ReceiverStream::new(requests));
-        let requests = requests.map(|(request, _room)| request);
+        let mut keys = channel.dialer.keys_sending(outbox).await?;
+        let none = tokio_stream::empty::<UseRequest>();
         match channel.traffic {
-            Traffic::Partials => keys.r#use(requests).await,
-            Traffic::Loan => keys.lend(requests).await,
-            Traffic::Signing => {
-                keys.max_decoding_message_size(MAX_SIGN_REPLY_LEN).sign(requests).await
-            }
+            Traffic::Partials => keys.r#use(none).await,
+            Traffic::Loan => keys.lend(none).await,
+            Traffic::Signing => keys.max_decoding_message_size(MAX_SIGN_REPLY_LEN).sign(none).await,
         }
     };
     let mut replies = match opened.await {
@@ -261,8 +282,6 @@ async fn run(channel: Arc<NodeChannel>, requests: mpsc::Receiver<Queued>) {
         Err(status) => return channel.fail(&status, ChannelError::Unreachable),
     };
     channel.lock().failed_at = None;
-    // Held weakly, so that dropping the channel ends the requests, and with them this task.
-    let weak = Arc::downgrade(&channel);
     drop(channel);
     loop {
         let reply = replies.message().await;
@@ -273,7 +292,9 @@ async fn run(channel: Arc<NodeChannel>, requests: mpsc::Receiver<Queued>) {
                 if let Some((asked_at, waiter)) = state.waiting.remove(&reply.id) {
                     let now = Instant::now();
                     (state.latency, state.answered_at) = (now - asked_at, Some(now));
-                    waiter.answer(Ok(reply));
+                    if let Some(waiter) = waiter.upgrade() {
+                        waiter.answer(Ok(reply));
+                    }
                 }
             }
             Err(status) => return channel.fail(&status, ChannelError::Lost),
@@ -302,18 +323,22 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn long_requests_do_not_pile_up_for_a_node_that_takes_none() {
+    async fn requests_for_a_node_that_takes_none_are_limited_and_go_with_their_callers() {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let identity = Identity::parse(Identity::generate().as_bytes(), Path::new("")).unwrap();
         let dialer =
             Dialer::new(&identity, &silent.local_addr().unwrap().to_string(), identity.key());
         let channel = Arc::new(NodeChannel::new(dialer.into(), Arc::default(), Traffic::Signing));
         let (answers, mut heard) = mpsc::unbounded_channel();
-        for question in 0..5 {
+        let ask = |question: usize| {
             let input = Some(Input::Signing(vec![0; MAX_QUEUED_LEN / 5]));
             let waiter = Waiter { question, answers: answers.clone() };
-            channel.ask(UseRequest { input, ..UseRequest::default() }, waiter);
-        }
+            channel.ask(UseRequest { input, ..UseRequest::default() }, None, waiter)
+        };
+        let asked = Vec::from_iter((0..5).map(ask));
         assert!(matches!(heard.try_recv(), Ok((4, Err(ChannelError::Overloaded)))));
+        drop(asked);
+        assert_eq!(channel.room.available_permits(), MAX_QUEUED_LEN);
+        assert_eq!(answers.strong_count(), 1);
     }
 }

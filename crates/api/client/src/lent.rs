@@ -167,7 +167,7 @@ async fn ask(
         ..Default::default()
     };
     let (answers, mut inbox) = mpsc::unbounded_channel();
-    channel.ask(request, Waiter { question: 0, answers });
+    let _asked = channel.ask(request, None, Waiter { question: 0, answers });
     let Ok(Some((_, answer))) = timeout_at(deadline, inbox.recv()).await else {
         channel.note_late();
         return Err(NodeFailure::Silent);

@@ -41,6 +41,7 @@ mod lent;
 mod logs;
 mod named;
 mod oprf;
+mod outbox;
 mod partials;
 mod probe;
 mod retries;

@@ -1,6 +1,7 @@
 //! Showing nodes the message behind a digest, which a restricted grant needs and no other does.
 
 use quorate_catalog::Catalog;
+use quorate_wire::requests::Attachment;
 use quorate_wire::{IdentityKey, MAX_WHOLE_MESSAGE_LEN, pb, unix_time};
 use tokio::time::{Instant, timeout_at};
 
@@ -36,21 +37,23 @@ impl Key {
         }
     }
 
-    /// What the nodes are sent of a message, by the grants in `catalog`.
-    pub(crate) fn disclose(
+    /// The message, if the nodes are to be sent it by the grants in `catalog`.
+    pub(crate) fn disclose<'a>(
         &self,
-        whole: Option<Whole<'_>>,
+        whole: Option<Whole<'a>>,
         catalog: &Catalog,
-    ) -> Option<pb::WholeMessage> {
-        let Whole { bytes, hash } = whole.filter(|whole| whole.fits())?;
-        is_restricted(catalog, self.cluster.identity.key(), &self.facts).then(|| pb::WholeMessage {
-            bytes: bytes.to_vec().into(),
-            hash: pb::Hash::from(hash).into(),
-        })
+    ) -> Option<Whole<'a>> {
+        let me = self.cluster.identity.key();
+        whole.filter(|whole| whole.fits() && is_restricted(catalog, me, &self.facts))
     }
 }
 
 impl Whole<'_> {
+    /// Makes the one copy of the message that a call's requests share.
+    pub(crate) fn attach(self) -> Attachment {
+        Attachment::whole_message(self.bytes.into(), self.hash)
+    }
+
     fn fits(self) -> bool {
         self.bytes.len() <= MAX_WHOLE_MESSAGE_LEN
     }

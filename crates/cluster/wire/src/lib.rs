@@ -7,6 +7,7 @@
 pub mod dial;
 pub mod history;
 mod identity;
+pub mod requests;
 mod rsa;
 pub mod spiffe;
 pub mod tls;

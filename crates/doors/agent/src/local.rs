@@ -41,10 +41,9 @@ const BUFFER_LEN: usize = 1024;
 const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bytes of memory for each of a frame, where a batch spends two on a peer and gets its refusal.
 const EXPANSION: usize = 50;
-/// The same for a longer frame, which is one message to sign: here, and on its way to two nodes.
-const MESSAGE_EXPANSION: usize = 6;
-/// The most that one frame counts as, since a larger lease might never be granted.
-const MAX_FRAME_MEMORY: usize = 32 << 20;
+/// The same for a longer frame, which is one message to sign. It is held as decoded, and once more:
+/// first as the frame, and then for all the nodes' requests.
+const MESSAGE_EXPANSION: usize = 2;
 const _: () = assert!(quorate_agent_proto::MAX_MESSAGE_LEN == client::MAX_WHOLE_MESSAGE_LEN);
 const LIMITS: Limits = Limits { strangers: 2048, all: 8192 };
 
@@ -168,8 +167,7 @@ impl Door {
                 return Ok(Err(explain_token(error)));
             }
             let expansion = if len > frame::MAX_BODY_LEN { MESSAGE_EXPANSION } else { EXPANSION };
-            let memory = MAX_FRAME_MEMORY.min(len * expansion);
-            lease = Some(budget::request(tokens::holder(&token), memory).await);
+            lease = Some(budget::request(tokens::holder(&token), len * expansion).await);
             let start = std::mem::replace(&mut body, Zeroizing::new(vec![0; len]));
             body[..BUFFER_LEN].copy_from_slice(&start);
             stream.read_exact(&mut body[BUFFER_LEN..]).await?;

@@ -6,22 +6,26 @@ use std::sync::Arc;
 use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
-use quorate_wire::pb::{UseRequest, WholeMessage};
+use quorate_wire::pb::UseRequest;
+use quorate_wire::requests::Attachment;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::Call;
-use crate::channel::{Answer, NodeChannel, Traffic, Waiter};
+use crate::channel::{Answer, Asked, NodeChannel, Traffic, Waiter};
+use crate::whole::Whole;
 
 /// The requests of one attempt, and the nodes that it can still ask.
 pub(super) struct Questions<'a> {
     call: &'a Call<'a>,
     salt: Salt,
-    message: Option<WholeMessage>,
+    message: Option<Attachment>,
     channels: BTreeMap<NodeId, Arc<NodeChannel>>,
     /// The nodes that have not been asked yet, the best last.
     spares: Vec<NodeId>,
     asked: Vec<(Question, Progress)>,
+    /// They are withdrawn when the attempt ends.
+    requests: Vec<Asked>,
     sender: mpsc::UnboundedSender<(usize, Answer)>,
     answers: mpsc::UnboundedReceiver<(usize, Answer)>,
 }
@@ -49,8 +53,9 @@ impl<'a> Questions<'a> {
         let spares = Vec::from_iter(holders.iter().rev().map(|(id, _)| *id));
         let channels = BTreeMap::from_iter(holders);
         let (sender, answers) = mpsc::unbounded_channel();
-        let message = call.key.disclose(call.whole, catalog);
-        Self { call, salt, message, channels, spares, asked: Vec::new(), sender, answers }
+        let message = call.key.disclose(call.whole, catalog).map(Whole::attach);
+        let (asked, requests) = (Vec::new(), Vec::new());
+        Self { call, salt, message, channels, spares, asked, requests, sender, answers }
     }
 
     /// Asks, unless this very question has been asked before.
@@ -66,9 +71,10 @@ impl<'a> Questions<'a> {
             input: Some(self.call.input.clone()),
             loan: None,
             audit_salt: self.salt.into(),
-            message: self.message.clone(),
+            message: None,
         };
-        channel.ask(request, Waiter { question: self.asked.len(), answers: self.sender.clone() });
+        let waiter = Waiter { question: self.asked.len(), answers: self.sender.clone() };
+        self.requests.extend(channel.ask(request, self.message.as_ref(), waiter));
         self.spares.retain(|spare| *spare != question.node);
         self.asked.push((question, Progress::Awaited));
     }

@@ -94,7 +94,7 @@ impl FastPath {
         let mut state = self.lock();
         if state.is_suspended && state.probed_at.is_none_or(|at| at.elapsed() >= PROBE_INTERVAL) {
             state.probed_at = Some(Instant::now());
-            tokio::spawn(self.clone().probe(job.clone()));
+            tokio::spawn(self.clone().probe(job.detached()));
         }
     }
 

@@ -9,7 +9,8 @@ use quorate_audit::Salt;
 use quorate_catalog::{Catalog, Key};
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal as Declined;
-use quorate_wire::pb::{Refusal, WholeMessage};
+use quorate_wire::pb::Refusal;
+use quorate_wire::requests::Attachment;
 use tokio::time::{Instant, timeout_at};
 
 use crate::channel::{ChannelError, Traffic};
@@ -27,7 +28,7 @@ pub(super) struct Job {
     pub(super) deadline: Instant,
     pub(super) salt: Salt,
     /// What the nodes are sent beside the digest, by the grants in `catalog`.
-    pub(super) disclosed: Option<WholeMessage>,
+    pub(super) disclosed: Option<Attachment>,
 }
 
 /// Why an attempt at a signature failed. With neither failures nor suspects, it ran out of time.
@@ -43,6 +44,11 @@ pub(super) struct AttemptError {
 pub(super) type Task<T> = Shared<BoxFuture<'static, Result<T, AttemptError>>>;
 
 impl Job {
+    /// For work that may outlast the call, and so must not keep its message.
+    pub(super) fn detached(&self) -> Self {
+        Self { disclosed: None, ..self.clone() }
+    }
+
     /// A task has a deadline of its own, and not that of whoever happened to start it.
     pub(super) fn spawn<T, Work>(&self, work: impl FnOnce(Self) -> Work) -> Task<T>
     where
@@ -50,10 +56,7 @@ impl Job {
         Work: Future<Output = Result<T, AttemptError>> + Send + 'static,
     {
         let deadline = Instant::now() + DEFAULT_TIMEOUT;
-        let task = tokio::spawn(timeout_at(
-            deadline,
-            work(Self { deadline, disclosed: None, ..self.clone() }),
-        ));
+        let task = tokio::spawn(timeout_at(deadline, work(Self { deadline, ..self.detached() })));
         let outcome = task.map(|ended| match ended {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) | Err(_) => Err(AttemptError::default()),

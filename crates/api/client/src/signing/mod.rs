@@ -65,7 +65,8 @@ impl Key {
             self.check_whole(whole, deadline).await?;
         }
         let (catalog, facts) = self.afresh()?;
-        let (cluster, disclosed) = (self.cluster.clone(), self.disclose(whole, &catalog));
+        let disclosed = self.disclose(whole, &catalog).map(Whole::attach);
+        let cluster = self.cluster.clone();
         let job = Job { cluster, catalog, facts, deadline, salt: rand::random(), disclosed };
         Race::new(self, &message, whole, job).run().await
     }

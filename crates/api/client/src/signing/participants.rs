@@ -9,6 +9,7 @@ use quorate_protocol::{Committee, KeyId, NodeId, Shape};
 use quorate_wire::pb::use_reply::Outcome;
 use quorate_wire::pb::use_request::Input;
 use quorate_wire::pb::{self, UseRequest};
+use quorate_wire::requests::Attachment;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -67,14 +68,16 @@ impl Session {
         self.holders.clear();
     }
 
-    fn request(&self, step: Step, messages: Vec<Bytes>, deadline: Instant) -> UseRequest {
+    fn input(&self, step: Step, messages: Vec<Bytes>) -> Input {
+        Input::Signing(Request { session: self.number, step, messages }.to_bytes())
+    }
+
+    fn request(&self, input: Option<Input>, deadline: Instant) -> UseRequest {
         UseRequest {
             key: self.key.to_vec(),
             audit_salt: self.salt.into(),
             timeout_ms: (deadline - Instant::now()).as_millis() as u32,
-            input: Some(Input::Signing(
-                Request { session: self.number, step, messages }.to_bytes(),
-            )),
+            input,
             ..Default::default()
         }
     }
@@ -83,7 +86,8 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         for holder in &self.holders {
-            holder.channel.tell(self.request(Step::Abandon, Vec::new(), Instant::now()));
+            let input = self.input(Step::Abandon, Vec::new());
+            holder.channel.tell(self.request(Some(input), Instant::now()));
         }
     }
 }
@@ -181,10 +185,19 @@ pub(super) async fn round(
     round_messages.resize(members.len(), Vec::new());
     let has_digest = matches!(step, Step::Bind { .. } | Step::BindWide { .. } | Step::Offer(_));
     let disclosed = job.disclosed.as_ref().filter(|_| has_digest);
+    // Ed25519 has its whole message in the step, so there the step is the attachment.
+    let offer = match &step {
+        Step::Offer(message) if !job.facts.is_for_ecdsa() => {
+            Some(Attachment::offer(session.number, message.clone()))
+        }
+        _ => None,
+    };
+    let mut asked = Vec::new();
     for (question, (member, messages)) in members.iter().zip(round_messages).enumerate() {
-        let request = session.request(step.clone(), messages, job.deadline);
-        let request = UseRequest { message: disclosed.cloned(), ..request };
-        member.channel.ask(request, Waiter { question, answers: sender.clone() });
+        let input = offer.is_none().then(|| session.input(step.clone(), messages));
+        let (request, answers) = (session.request(input, job.deadline), sender.clone());
+        let attachment = offer.as_ref().or(disclosed);
+        asked.push(member.channel.ask(request, attachment, Waiter { question, answers }));
     }
     let mut replies = Vec::from_iter(members.iter().map(|_| None));
     let mut errors = None::<AttemptError>;
@@ -203,6 +216,7 @@ pub(super) async fn round(
             }
         }
     }
+    drop(asked);
     errors.map_or_else(|| Ok(replies.into_iter().flatten().collect()), Err)
 }
 

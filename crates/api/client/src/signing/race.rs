@@ -142,12 +142,15 @@ impl<'a> Race<'a> {
             (self.job.catalog, self.job.facts) = self.key.afresh()?;
             self.fast_path = self.job.cluster.fast_paths.of(&self.job.facts);
             (self.trials, self.errors) = Default::default();
-            let disclosed = self.key.disclose(self.whole, &self.job.catalog);
-            if disclosed.is_some() && self.job.disclosed.is_none() {
-                // The attempts that have only the digest are about to be refused.
-                (self.events, self.running, self.is_syncing) = Default::default();
+            match self.key.disclose(self.whole, &self.job.catalog) {
+                Some(whole) if self.job.disclosed.is_none() => {
+                    // The attempts that have only the digest are about to be refused.
+                    (self.events, self.running, self.is_syncing) = Default::default();
+                    self.job.disclosed = Some(whole.attach());
+                }
+                Some(_) => {}
+                None => self.job.disclosed = None,
             }
-            self.job.disclosed = disclosed;
         }
         Ok(())
     }

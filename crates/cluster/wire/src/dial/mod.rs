@@ -10,7 +10,9 @@ use std::sync::Mutex;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use hyper::body::Incoming;
+use futures_util::{Stream, StreamExt};
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper::http::{Request, Response, Uri};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -39,6 +41,8 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_millis(2500);
 /// Pings find a connection whose packets vanish long before TCP would give it up.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
+/// About the most that a stream keeps for a node that has stopped reading.
+const MAX_SEND_BUFFER_LEN: usize = 256 << 10;
 const ORIGIN: &str = "https://quorate";
 
 /// The way to one node, which connects when first used and again after a break.
@@ -101,6 +105,19 @@ impl Dialer {
     /// A client of the node's `Keys` service, connecting if need be.
     pub async fn keys(&self) -> Result<KeysClient<Connection>, Status> {
         let client = KeysClient::with_origin(self.connection().await?, Uri::from_static(ORIGIN));
+        Ok(client.max_decoding_message_size(MAX_USE_REPLY_LEN))
+    }
+
+    /// As [`Self::keys`], for one call. It sends `requests`, which are
+    /// [encoded](crate::requests) already, in place of those that the call is given.
+    pub async fn keys_sending(
+        &self,
+        requests: impl Stream<Item = Vec<u8>> + Send + 'static,
+    ) -> Result<KeysClient<WithBody>, Status> {
+        let connection = self.connection().await?;
+        let frames = requests.map(|bytes| Ok::<_, Status>(Frame::data(Bytes::from(bytes))));
+        let service = WithBody { connection, body: Body::new(StreamBody::new(frames)) };
+        let client = KeysClient::with_origin(service, Uri::from_static(ORIGIN));
         Ok(client.max_decoding_message_size(MAX_USE_REPLY_LEN))
     }
 
@@ -167,6 +184,7 @@ impl Dialer {
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
+            .max_send_buf_size(MAX_SEND_BUFFER_LEN)
             .handshake(TokioIo::new(stream))
             .await
             .map_err(io::Error::other)?;
@@ -204,5 +222,28 @@ impl Service<Request<Body>> for Connection {
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         Box::pin(self.0.send_request(request))
+    }
+}
+
+/// A connection that has the body of its one call. Tonic would copy each request whole into a buffer,
+/// and keep that for as long as the stream.
+#[derive(Debug)]
+pub struct WithBody {
+    connection: Connection,
+    body: Body,
+}
+
+impl Service<Request<Body>> for WithBody {
+    type Response = Response<Incoming>;
+    type Error = hyper::Error;
+    type Future = BoxFuture<Self::Response, Self::Error>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Service::poll_ready(&mut self.connection, context)
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        *request.body_mut() = std::mem::take(&mut self.body);
+        Service::call(&mut self.connection, request)
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
 
 use quorate_agent_proto::{Address, Client, Operation, Reference, frame};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use super::*;
 use crate::harness::eventually;
@@ -33,8 +33,12 @@ fn capped() -> Option<(Cluster, crate::harness::Daemon, Reference)> {
 }
 
 fn resident_kb(cluster: &Cluster) -> u32 {
+    status_kb(cluster, "RssAnon")
+}
+
+fn status_kb(cluster: &Cluster, field: &str) -> u32 {
     let pid = cluster.holder("agent").expect("the agent has ended");
-    cluster.run(&format!("awk '/RssAnon/ {{ print $2 }}' /proc/{pid}/status")).parse().unwrap()
+    cluster.run(&format!("awk '/{field}/ {{ print $2 }}' /proc/{pid}/status")).parse().unwrap()
 }
 
 fn http(cluster: &Cluster) -> impl Fn() -> TcpStream + use<> {
@@ -71,6 +75,24 @@ fn large_and_deep_bodies_fit_under_a_memory_cap_and_leave_nothing_behind() {
         assert_eq!(replies.lines().collect::<Vec<_>>(), [status; 12]);
     }
     eventually("the memory is given back", || resident_kb(&cluster) < before + 10_000);
+}
+
+#[test]
+fn the_longest_message_is_held_only_twice_and_only_for_its_call_with_a_node_stalled() {
+    let Some((cluster, _agent, reference)) = capped() else { return };
+    let sign = |len: usize| {
+        let operation = Operation::Ed25519Sign { message: vec![7; len] };
+        assert_eq!(Client::new().call(&reference, operation).unwrap().len(), 64);
+    };
+    // By now the agent has a stream to each node, and cannot know that one has stopped.
+    (0..3).for_each(|_| sign(1));
+    let (before, peak) = (resident_kb(&cluster), status_kb(&cluster, "VmHWM"));
+    cluster.signal("node-1", Signal::STOP);
+    (0..2).for_each(|_| sign(quorate_agent_proto::MAX_MESSAGE_LEN));
+    let growth = status_kb(&cluster, "VmHWM").saturating_sub(peak);
+    assert!(growth < 46_000, "{growth} kB is room for a third copy");
+    eventually("the memory is given back", || resident_kb(&cluster) < before + 10_000);
+    cluster.signal("node-1", Signal::CONT);
 }
 
 #[test]

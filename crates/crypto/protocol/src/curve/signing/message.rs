@@ -32,17 +32,17 @@ impl Message {
     /// Prepares `input` for signing: for ECDSA a digest of any length, and for Ed25519 the message
     /// itself.
     pub fn new(key: &PublicKey, input: &[u8]) -> Result<Self, Error> {
-        let bytes = match key.curve() {
+        let bytes: Bytes = match key.curve() {
             Curve::P256 | Curve::P384 if input.is_empty() => return Err(Error::EmptyDigest),
-            Curve::P256 => ecdsa::truncate::<P256>(input),
-            Curve::P384 => ecdsa::truncate::<P384>(input),
+            Curve::P256 => ecdsa::truncate::<P256>(input).into(),
+            Curve::P384 => ecdsa::truncate::<P384>(input).into(),
             Curve::Ed25519 if input.len() > MAX_MESSAGE_LEN => return Err(Error::MessageLength),
-            Curve::Ed25519 => input.to_vec(),
+            Curve::Ed25519 => input.into(),
             Curve::X25519 | Curve::Ristretto255 | Curve::Gost256 => {
                 return Err(Invalid("keys on this curve do not sign").into());
             }
         };
-        Ok(Self { key: key.clone(), bytes: bytes.into() })
+        Ok(Self { key: key.clone(), bytes })
     }
 
     /// What the nodes see.

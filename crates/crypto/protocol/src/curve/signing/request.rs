@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{Bytes, decode_versioned, encode_versioned};
+use crate::codec::{Bytes, decode_versioned, encode, encode_versioned};
 use crate::{MAX_NODES, NodeId, Shape};
 
 const VERSION: u8 = 1;
@@ -102,6 +102,16 @@ impl Request {
     /// Encodes the request after a version byte.
     pub fn to_bytes(&self) -> Vec<u8> {
         encode_versioned(VERSION, self)
+    }
+
+    /// What [`Self::to_bytes`] has before and after the message of a [`Step::Offer`] of `len` bytes,
+    /// so that a long one can be sent without a copy.
+    pub fn around_offer(session: u64, len: usize) -> (Vec<u8>, Vec<u8>) {
+        let empty = Self { session, step: Step::Offer(Bytes::default()), messages: Vec::new() };
+        let bytes = empty.to_bytes();
+        // It ends with two lengths of one byte each: the message's, and that of `messages`.
+        let (start, lengths) = bytes.split_at(bytes.len() - 2);
+        ([start, &encode(&len)[..]].concat(), lengths[1..].to_vec())
     }
 
     /// Decodes a request. `None` if it is malformed or of another version.
