@@ -8,8 +8,8 @@ use std::convert::Infallible;
 use std::fmt::Display;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -27,6 +27,13 @@ pub struct Limits {
     /// The most connections that have yet to be admitted.
     pub strangers: usize,
     pub all: usize,
+}
+
+/// The connections that one set of [`Limits`] counts. Several listeners may share it.
+pub struct Pool {
+    limits: Limits,
+    /// The oldest first, and each as often as it counts.
+    open: Mutex<VecDeque<Connection>>,
 }
 
 /// Where a connection comes from, as far as one party cannot vary it.
@@ -48,6 +55,7 @@ pub trait Listener {
     fn next(&self) -> impl Future<Output = io::Result<(Self::Stream, Source)>> + Send;
 }
 
+#[derive(Clone)]
 struct Connection {
     task: AbortHandle,
     source: Source,
@@ -81,44 +89,75 @@ pub async fn accept<L: Listener, F, E: Display>(
 where
     F: Future<Output = Result<(), E>> + Send + 'static,
 {
-    let (mut tasks, mut open) = (JoinSet::new(), VecDeque::new());
-    loop {
-        let accepted = tokio::select! {
-            accepted = listener.next() => accepted,
-            Some(_) = tasks.join_next() => continue,
-        };
-        let (stream, source) = match accepted {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                warn!("cannot accept a connection to the {name}: {error}");
-                // The process may be out of descriptors, which strangers must not keep.
-                evict(&mut open, Limits { strangers: 0, all: usize::MAX });
-                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                continue;
-            }
-        };
-        let admission = Admission::default();
-        let conversation = Box::pin(converse(stream, source, admission.clone()));
-        let task = tasks.spawn(async move {
-            if let Err(error) = conversation.await {
-                debug!("a connection to the {name} from {source:?} ended: {error}");
-            }
-        });
-        open.push_back(Connection { task, source, admission });
-        // A finished task's memory goes only with its handle.
-        if tasks.len() > limits.strangers.min(limits.all) || open.len() > 2 * tasks.len() {
-            evict(&mut open, limits);
-            // The newcomers have yet to be heard, and the evicted to close their sockets.
-            tokio::task::yield_now().await;
-        }
-    }
+    let pool = Pool::new(limits);
+    pool.accept(name, listener, 1, converse).await
 }
 
-fn evict(open: &mut VecDeque<Connection>, limits: Limits) {
-    open.retain(|it| !it.task.is_finished());
-    let standing: Vec<_> = open.iter().map(|it| (it.source, it.admission.is_granted())).collect();
-    if let Some(connection) = choose_victim(&standing, limits).and_then(|at| open.remove(at)) {
-        connection.task.abort();
+impl Pool {
+    pub const fn new(limits: Limits) -> Self {
+        Self { limits, open: Mutex::new(VecDeque::new()) }
+    }
+
+    /// As [`accept`], where each of this listener's connections counts as `weight` of the pool's.
+    pub async fn accept<L: Listener, F, E: Display>(
+        &self,
+        name: &'static str,
+        listener: &L,
+        weight: usize,
+        converse: impl Fn(L::Stream, Source, Admission) -> F,
+    ) -> Infallible
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+    {
+        let (mut tasks, limits) = (JoinSet::new(), self.limits);
+        loop {
+            let accepted = tokio::select! {
+                accepted = listener.next() => accepted,
+                Some(_) = tasks.join_next() => continue,
+            };
+            let (stream, source) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    warn!("cannot accept a connection to the {name}: {error}");
+                    // The process may be out of descriptors, which strangers must not keep.
+                    self.evict(Limits { strangers: 0, all: usize::MAX });
+                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                    continue;
+                }
+            };
+            let admission = Admission::default();
+            let conversation = Box::pin(converse(stream, source, admission.clone()));
+            let task = tasks.spawn(async move {
+                if let Err(error) = conversation.await {
+                    debug!("a connection to the {name} from {source:?} ended: {error}");
+                }
+            });
+            let count = self.add(Connection { task, source, admission }, weight);
+            // A finished task's memory goes only with its handle.
+            if count > limits.strangers.min(limits.all) || count > 2 * weight * tasks.len() {
+                (0..weight).for_each(|_| self.evict(limits));
+                // The newcomers have yet to be heard, and the evicted to close their sockets.
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// Returns how many the pool then counts, with some that have ended.
+    fn add(&self, connection: Connection, weight: usize) -> usize {
+        let mut open = self.open.lock().unwrap();
+        open.extend(std::iter::repeat_n(connection, weight));
+        open.len()
+    }
+
+    fn evict(&self, limits: Limits) {
+        let mut open = self.open.lock().unwrap();
+        open.retain(|it| !it.task.is_finished());
+        let standing = Vec::from_iter(open.iter().map(|it| (it.source, it.admission.is_granted())));
+        if let Some(at) = choose_victim(&standing, limits) {
+            let victim = open[at].task.clone();
+            open.retain(|it| it.task.id() != victim.id());
+            victim.abort();
+        }
     }
 }
 
@@ -181,6 +220,8 @@ impl Listener for UnixListener {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
     use super::*;
 
     const LIMITS: Limits = Limits { strangers: 8, all: 16 };
@@ -196,6 +237,43 @@ mod tests {
             |a: &str, b: &str| Source::of(a.parse().unwrap()) == Source::of(b.parse().unwrap());
         assert!(same("127.0.0.1", "127.8.9.10") && same("::1", "::ffff:127.0.0.2"));
         assert!(same("2001:db8::1", "2001:db8::2") && !same("192.0.2.1", "192.0.2.2"));
+    }
+
+    #[tokio::test]
+    async fn listeners_that_share_a_pool_share_its_limit_by_weight() {
+        static POOL: Pool = Pool::new(Limits { strangers: 4, all: 4 });
+
+        async fn echo(mut stream: TcpStream) -> io::Result<()> {
+            loop {
+                let byte = stream.read_u8().await?;
+                stream.write_u8(byte).await?;
+            }
+        }
+        async fn is_open(stream: &mut TcpStream) -> bool {
+            stream.write_u8(1).await.is_ok() && stream.read_u8().await.is_ok()
+        }
+
+        let [light, heavy] = [(); 2].map(|()| bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap());
+        let callers = async {
+            let (mut streams, mut standing) = (Vec::new(), Vec::new());
+            for listener in [&light, &light, &light, &heavy, &heavy, &light] {
+                let mut stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+                assert!(is_open(&mut stream).await);
+                streams.push(stream);
+                let mut marks = String::new();
+                for stream in &mut streams {
+                    marks.push(if is_open(stream).await { 'o' } else { '-' });
+                }
+                standing.push(marks);
+            }
+            standing
+        };
+        let standing = tokio::select! {
+            standing = callers => standing,
+            _ = POOL.accept("light", &light, 1, |stream, _, _| echo(stream)) => Vec::new(),
+            _ = POOL.accept("heavy", &heavy, 2, |stream, _, _| echo(stream)) => Vec::new(),
+        };
+        assert_eq!(standing, ["o", "oo", "ooo", "-ooo", "---oo", "----oo"]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ mod heap;
 mod metrics;
 mod supervisor;
 
-pub use crate::accept::{Admission, Limits, Listener, Source, accept, bind};
+pub use crate::accept::{Admission, Limits, Listener, Pool, Source, accept, bind};
 pub use crate::drain::{Drain, InFlight};
 pub use crate::endpoint::{Endpoint, Monitored};
 pub use crate::heap::return_large_blocks;

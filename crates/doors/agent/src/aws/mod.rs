@@ -26,7 +26,6 @@ use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use quorate_client::{Client, Home, Key};
-use quorate_monitor::Limits;
 use quorate_wire::unix_time;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -89,7 +88,8 @@ impl Config {
 impl Service for Door {
     const NAME: &'static str = NAME;
     const LABEL: &'static str = "aws-kms";
-    const LIMITS: Limits = Limits { strangers: 512, all: 512 };
+    /// The second is for a body whose signature has yet to be checked.
+    const WEIGHT: usize = 2;
 
     fn tls(&self) -> Option<TlsAcceptor> {
         self.config.borrow().tls.clone()

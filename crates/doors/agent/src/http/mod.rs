@@ -22,7 +22,6 @@ use axum::response::{IntoResponse, Response};
 use hyper::service::Service as _;
 use hyper_util::service::TowerToHyperService;
 use quorate_client::{Client, Home};
-use quorate_monitor::Limits;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
@@ -66,7 +65,6 @@ pub(crate) async fn serve(
 impl Service for Door {
     const NAME: &'static str = NAME;
     const LABEL: &'static str = "http";
-    const LIMITS: Limits = Limits { strangers: 1024, all: 1024 };
 
     fn tls(&self) -> Option<TlsAcceptor> {
         self.config.borrow().tls.clone()

@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use quorate_monitor::{Admission, Limits, Source};
+use quorate_monitor::{Admission, Limits, Pool, Source};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
@@ -32,14 +32,22 @@ const STRANGER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HEADERS_LEN: usize = 16 << 10;
 const MAX_TLS_BUFFER_LEN: usize = 16 << 10;
 
+/// The connections of the HTTP door and the AWS KMS door, at up to 80 KiB each with TLS.
+/// `docs/operate/deployment.md` adds these up with the agent's other memory.
+static CONNECTIONS: Pool = Pool::new(Limits { strangers: 768, all: 768 });
+
 /// A door that speaks HTTP.
 pub(crate) trait Service: Send + Sync + 'static {
     /// What the log calls it.
     const NAME: &'static str;
     /// Its label `door` in the metrics.
     const LABEL: &'static str;
-    /// `docs/operate/deployment.md` says how much memory these take.
-    const LIMITS: Limits;
+    /// How many of its pool's connections each of this door's counts as.
+    const WEIGHT: usize = 1;
+
+    fn pool() -> &'static Pool {
+        &CONNECTIONS
+    }
 
     /// Asked for each connection, so that new ones follow a reload.
     fn tls(&self) -> Option<TlsAcceptor>;
@@ -79,7 +87,7 @@ struct Reply {
 pub(crate) async fn serve<S: Service>(listener: TcpListener, service: S) -> Infallible {
     let service = Arc::new(service);
     let greet = |stream, source, admission| greet(stream, service.clone(), source, admission);
-    quorate_monitor::accept(S::NAME, &listener, S::LIMITS, greet).await
+    S::pool().accept(S::NAME, &listener, S::WEIGHT, greet).await
 }
 
 async fn greet(

@@ -17,7 +17,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use quorate_client::tang::{self, Point};
 use quorate_client::{Client, Error, Key, Operations};
-use quorate_monitor::{Limits, Source};
+use quorate_monitor::{Limits, Pool, Source};
 use quorate_rate::TokenBucket;
 use quorate_wire::printable;
 use tokio::net::TcpListener;
@@ -64,7 +64,12 @@ pub(crate) async fn serve(
 impl Service for Door {
     const NAME: &'static str = NAME;
     const LABEL: &'static str = "tang";
-    const LIMITS: Limits = Limits { strangers: 256, all: 256 };
+
+    /// Its callers show no right, so they may not take the places of those that do.
+    fn pool() -> &'static Pool {
+        static CONNECTIONS: Pool = Pool::new(Limits { strangers: 256, all: 256 });
+        &CONNECTIONS
+    }
 
     fn tls(&self) -> Option<TlsAcceptor> {
         None
