@@ -25,6 +25,7 @@ mod local;
 mod monitor;
 mod object;
 mod references;
+mod rotation;
 mod settings;
 mod sockets;
 mod ssh;

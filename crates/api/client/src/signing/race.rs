@@ -34,7 +34,7 @@ pub(super) struct Race<'a> {
     message: &'a Message,
     whole: Option<Whole<'a>>,
     job: Job,
-    started: Instant,
+    hedge: Hedge,
     events: FuturesUnordered<BoxFuture<'a, Event>>,
     running: Vec<Attempt>,
     fast_path: Option<Arc<FastPath>>,
@@ -78,7 +78,7 @@ impl<'a> Race<'a> {
             key,
             message,
             whole,
-            started: Instant::now(),
+            hedge: Hedge::start(job.deadline),
             events: FuturesUnordered::new(),
             running: Vec::new(),
             fast_path: job.cluster.fast_paths.of(&job.facts),
@@ -94,15 +94,15 @@ impl<'a> Race<'a> {
 
     pub(super) async fn run(mut self) -> Result<Signature, Error> {
         self.fast_path.iter().for_each(|fast_path| fast_path.probe_if_due(&self.job));
-        let mut hedge = Hedge::start(self.job.deadline);
-        while Instant::now() < hedge.deadline {
-            if Instant::now() >= hedge.due {
+        while Instant::now() < self.hedge.deadline {
+            if Instant::now() >= self.hedge.due {
                 self.follow_catalog()?;
                 self.start_attempt();
                 if self.events.is_empty() {
                     break;
                 }
-                hedge.defer(self.pause().max(HEDGE_DELAY.saturating_sub(self.started.elapsed())));
+                let alone = HEDGE_DELAY.saturating_sub(self.hedge.started.elapsed());
+                self.hedge.defer(self.pause().max(alone));
             }
             let event = async {
                 match self.events.next().await {
@@ -110,13 +110,14 @@ impl<'a> Race<'a> {
                     None => std::future::pending().await,
                 }
             };
-            match hedge.wait(event).await {
+            match self.hedge.wait(event).await {
                 Wake::Event(Event::Ended(attempt, Ok(signature))) => {
                     self.note_winner(&attempt);
                     return Ok(signature);
                 }
                 Wake::Event(Event::Ended(attempt, Err(error))) => {
-                    hedge.defer(self.note_failure(&attempt, error));
+                    let delay = self.note_failure(&attempt, error);
+                    self.hedge.defer(delay);
                     self.end_if_forbidden().await?;
                 }
                 Wake::Event(Event::Synced) => self.is_syncing = false,
@@ -188,7 +189,7 @@ impl<'a> Race<'a> {
 
         let on = |path, eligible| Some(Attempt { path, nodes: self.choose(path, eligible)? });
         let is_suspended = self.fast_path.as_ref().is_some_and(|it| it.is_suspended());
-        let is_early = !is_suspended && self.started.elapsed() < self.grace(all);
+        let is_early = !is_suspended && self.hedge.started.elapsed() < self.grace(all);
         // Later the paths take turns, since a refresh stops both and either may be the broken one.
         let paths = match self.last_path {
             Some(Path::Threshold) => [Path::Fast, Path::Threshold],
@@ -239,7 +240,7 @@ impl<'a> Race<'a> {
                     &formed,
                 )
             };
-            let is_early = self.started.elapsed() < HEDGE_DELAY;
+            let is_early = self.hedge.started.elapsed() < HEDGE_DELAY;
             let near = is_early.then(|| among(&nearest(&members, size(shape)))).flatten();
             near.or_else(|| among(&members)).filter(|_| path != Path::Fast || shape.threshold() > 1)
         });
@@ -250,7 +251,7 @@ impl<'a> Race<'a> {
     fn note_failure(&mut self, attempt: &Attempt, error: AttemptError) -> Duration {
         self.running.retain(|other| other != attempt);
         let is_fast = attempt.path == Path::Fast;
-        let is_overloaded = error.failures.any_busy() && self.started.elapsed() < BUSY_GRACE;
+        let is_overloaded = error.failures.any_busy() && self.hedge.started.elapsed() < BUSY_GRACE;
         let is_transient = error.is_transient() || is_fast && is_overloaded;
         self.trials[attempt.path as usize].note_failure(&attempt.nodes, &error, is_transient);
         if error.catalog_sequence > self.job.catalog.sequence && !self.is_syncing {
@@ -282,6 +283,6 @@ impl<'a> Race<'a> {
 
     /// A quarter of the call so far.
     fn pause(&self) -> Duration {
-        pause(self.started.elapsed() / 4)
+        pause(self.hedge.started.elapsed() / 4)
     }
 }

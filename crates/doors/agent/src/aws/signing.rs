@@ -10,6 +10,7 @@ use super::names::Resource;
 use super::reply::blob;
 use super::request::{MessageType, Signed};
 use super::spec::{self, Scheme};
+use crate::rotation::retry_if_rotated;
 use crate::verifying::verifies;
 
 /// What is signed, and how.
@@ -21,12 +22,11 @@ struct Input<'a> {
 
 pub(super) async fn sign(caller: &Caller<'_>, request: Signed) -> Outcome {
     let found = caller.find(&request.key_id).await?;
-    match sign_with(&found, &request).await {
-        // The nodes' refusal may be how this agent has learned that the alias has moved on.
-        Err(_) if !found.key.is_current() && matches!(found.resource, Resource::Alias(_)) => {
-            sign_with(&caller.find(&request.key_id).await?, &request).await
-        }
-        outcome => outcome,
+    let outcome = sign_with(&found, &request).await;
+    let again = || async { sign_with(&caller.find(&request.key_id).await?, &request).await };
+    match found.resource {
+        Resource::Alias(_) => retry_if_rotated(&found.key, outcome, again).await,
+        Resource::Id(_) => outcome,
     }
 }
 

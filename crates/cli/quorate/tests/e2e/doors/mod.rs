@@ -11,6 +11,7 @@ mod tang;
 mod transit;
 mod transit_clients;
 mod transit_vault;
+mod vault;
 
 use quorate_testkit::program;
 

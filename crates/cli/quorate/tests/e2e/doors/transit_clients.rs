@@ -1,18 +1,11 @@
 //! sops, cosign, hvac, Vault and OpenBao's client at the Transit API.
 
+use super::vault::SealedVault;
 use super::*;
-use crate::harness::{Daemon, eventually};
 use crate::libraries::go;
 
 const PAGE: &str = include_str!("../../../../../../docs/guide/transit.md");
 pub(super) const ALL_KEYS: &str = "[http]\nlisten = '127.0.0.1:8210'\ntransit_keys = ['*']";
-pub(super) const VAULT_CONFIG: &str = r#"disable_mlock = true
-    storage "file" { path = "/run/vault" }
-    listener "tcp" {
-      address = "127.0.0.1:8200"
-      tls_disable = true
-    }
-"#;
 
 /// The cluster of the manual's first recipe, and a shell with the variables that it exports.
 pub(super) fn cluster(client: &str) -> Option<(Cluster, Shell)> {
@@ -74,14 +67,7 @@ fn the_vault_command_works_and_a_vault_server_unseals_itself() {
     );
     user.refuses("vault read transit/export/signing-key/release", "not exportable");
 
-    user.write("vault.hcl", [VAULT_CONFIG, recipe("Unsealing Vault")].concat());
-    let server = start_vault(&user, 501);
-    let operator = user.with("VAULT_ADDR", "http://127.0.0.1:8200");
-    let keys = operator.json("vault operator init -format=json");
-    wait_for_health(&user, 200);
-    let operator = operator.with("VAULT_TOKEN", keys["root_token"].as_str().unwrap());
-    operator.run("vault write cubbyhole/note text=kept");
-    drop(server);
+    let vault = SealedVault::create(&user, recipe("Unsealing Vault"));
 
     user.run("quorate key rotate data --token token");
     cluster.kill("node-2");
@@ -92,8 +78,7 @@ fn the_vault_command_works_and_a_vault_server_unseals_itself() {
         vault secrets list | grep -q ^transit/; vault list -format=yaml transit/keys"
     ));
     assert_eq!(listed, "- data");
-    let _server = start_vault(&user, 200);
-    assert_eq!(operator.run("vault read -field=text cubbyhole/note"), "kept");
+    vault.assert_unseals(&user);
 }
 
 #[test]
@@ -134,17 +119,4 @@ print(*transit.list_keys()["data"]["keys"], transit.read_key("release")["data"][
             quorate key public $key --out ca.pub; openssl x509 -in ca.crt -noout -pubkey | cmp - ca.pub
         done",
     );
-}
-
-pub(super) fn start_vault(shell: &Shell, health: u16) -> Daemon {
-    // The variable would outrank the seal's own `address`.
-    let server = shell.spawn("env -u VAULT_ADDR vault server -config vault.hcl", "vault.log");
-    wait_for_health(shell, health);
-    server
-}
-
-/// 501 means not yet initialised, and 200 unsealed.
-pub(super) fn wait_for_health(shell: &Shell, status: u16) {
-    let ask = "curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1:8200/v1/sys/health";
-    eventually("Vault is up", || shell.output(ask).stdout == status.to_string().as_bytes());
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::transit_clients::{ALL_KEYS, cluster, wait_for_health};
+use super::transit_clients::{ALL_KEYS, cluster};
+use super::vault::wait_for_health;
 use super::*;
 
 /// A method, a path and a body, in which `$C` is a ciphertext of `data` and `$S` a signature of `release`.

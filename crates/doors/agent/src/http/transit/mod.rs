@@ -36,6 +36,7 @@ use crate::AccessTokens;
 use crate::budget;
 use crate::catalog_sync::CatalogSync;
 use crate::current::Current;
+use crate::rotation::retry_if_rotated;
 use crate::storage::Storage;
 
 const MAX_BODY_LEN: usize = 4 << 20;
@@ -163,18 +164,14 @@ impl Transit {
             Operation::Decrypt => encryption::decrypt(&self.storage, key, fields).await,
             Operation::Rewrap => encryption::rewrap(&self.storage, key, fields).await,
             Operation::DataKey { reveals } => encryption::data_key(key, fields, reveals).await,
-            Operation::Sign(hash) => match signing::sign(key, hash, fields).await {
-                // The nodes' refusal may be how this agent has learned of a rotation.
-                Err(_) if !key.is_current() => {
-                    signing::sign(
-                        &self.client.key_with_id(key.name(), key.id()).await?,
-                        hash,
-                        fields,
-                    )
-                    .await
-                }
-                outcome => outcome,
-            },
+            Operation::Sign(hash) => {
+                let outcome = signing::sign(key, hash, fields).await;
+                let again = || async {
+                    let latest = self.client.key_with_id(key.name(), key.id()).await?;
+                    signing::sign(&latest, hash, fields).await
+                };
+                retry_if_rotated(key, outcome, again).await
+            }
             Operation::Verify(hash) => verifying::verify(key, hash, fields).await,
             // Clients write a key to make sure that it exists, and Vault then leaves it as it is.
             Operation::ReadKey | Operation::WriteKey => keys::describe(key).await,

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use quorate_testkit::skip;
 use rustix::process::Signal;
 
-use super::transit_clients::{VAULT_CONFIG, start_vault, wait_for_health};
+use super::vault::SealedVault;
 use super::*;
 use crate::harness::eventually;
 
@@ -89,14 +89,7 @@ fn boto3_gets_every_result_and_error_with_one_node_dead() {
 fn sops_cosign_and_vault_work_with_one_node_dead() {
     let programs = ["sops", "cosign", "vault", "curl", "openssl"];
     let Some((cluster, user)) = cluster(&Shell::new().on_real_clock(), &programs) else { return };
-    user.write("vault.hcl", [VAULT_CONFIG, recipe("Unsealing Vault")].concat());
-    let server = start_vault(&user, 501);
-    let operator = user.with("VAULT_ADDR", "http://127.0.0.1:8200");
-    let keys = operator.json("vault operator init -format=json");
-    wait_for_health(&user, 200);
-    let operator = operator.with("VAULT_TOKEN", keys["root_token"].as_str().unwrap());
-    operator.run("vault write cubbyhole/note text=kept");
-    drop(server);
+    let vault = SealedVault::create(&user, recipe("Unsealing Vault"));
 
     user.run(
         "quorate key rotate data --token token; quorate key create next --type p256 --use storage
@@ -105,8 +98,7 @@ fn sops_cosign_and_vault_work_with_one_node_dead() {
     cluster.kill("node-2");
     for keys in ["data,next", "next"] {
         let server = with_variables(&user, &user.run(&format!("quorate token aws --key {keys}")));
-        let _server = start_vault(&server, 200);
-        assert_eq!(operator.run("vault read -field=text cubbyhole/note"), "kept");
+        vault.assert_unseals(&server);
     }
 
     user.write("secrets.yaml", "password: hunter2\n");
