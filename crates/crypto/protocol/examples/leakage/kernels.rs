@@ -55,6 +55,23 @@ pub(crate) fn rsa(trials: &mut Trials, engine: Engine) {
     }
 }
 
+/// The check of a root, in which only the exponent is public.
+pub(crate) fn rsa_check(trials: &mut Trials, engine: Engine) {
+    for bits in [2048, 3072, 4096] {
+        let modulus = &random_modulus(bits);
+        let root = |is_fixed: bool| {
+            let be = number(modulus.byte_len(), is_fixed);
+            (modulus.reduce(&be), be[be.len() - 1])
+        };
+        trials.run(
+            &format!("{}, check, {bits} bits, {} at a time", engine.name(), engine.lanes()),
+            |is_fixed| Vec::from_iter((0..engine.lanes()).map(|_| root(is_fixed))),
+            |all| engine.pow_public(modulus, &Vec::from_iter(all.iter().map(|it| &it.0)), 65537),
+            |all| modulus.pow_public(&all[0].0, &[all[0].1]),
+        );
+    }
+}
+
 pub(crate) fn p256(trials: &mut Trials, engine: Engine) {
     let base = Point::mul_generator(&rand::rng().random());
     let point = &base.encode().expect("it is not the identity");
@@ -108,7 +125,7 @@ fn scalars(count: usize, is_fixed: bool) -> Vec<[u8; 32]> {
 }
 
 /// The fixed number is one, whose leading zeros show in a ladder that waits at the identity.
-fn number(len: usize, is_fixed: bool) -> Vec<u8> {
+pub(crate) fn number(len: usize, is_fixed: bool) -> Vec<u8> {
     let mut be = vec![0; len];
     match is_fixed {
         true => be[len - 1] = 1,

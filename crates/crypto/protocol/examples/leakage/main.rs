@@ -1,10 +1,11 @@
-//! Looks for timing leaks in the kernels, in DKLs23 and in RSA unpadding. `make leakage` runs it, and
-//! `docs/design/testing.md` gives the method.
+//! Looks for timing leaks in the kernels, in DKLs23, with a whole RSA key and in RSA unpadding.
+//! `make leakage` runs it, and `docs/design/testing.md` gives the method.
 
 mod dudect;
 mod ecdsa;
 mod kernels;
 mod unpadding;
+mod whole;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -21,10 +22,12 @@ fn main() -> ExitCode {
     let mut trials = Trials::new(Duration::from_secs(seconds));
     for engine in Engine::available() {
         kernels::rsa(&mut trials, engine);
+        kernels::rsa_check(&mut trials, engine);
         kernels::p256(&mut trials, engine);
         kernels::curve25519(&mut trials, engine);
     }
     ecdsa::all(&mut trials);
+    whole::all(&mut trials);
     unpadding::all(&mut trials);
     trials.verdict()
 }
