@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use tempfile::TempDir;
+
 /// The stored cluster of the end-to-end tests.
 pub(crate) const CLUSTER: &str = "crates/cli/quorate/tests/e2e/epochs/samples/cluster-v1";
 
@@ -14,16 +16,25 @@ static PROJECT: LazyLock<&Path> = LazyLock::new(|| {
     folders.find(|folder| folder.join("crates").is_dir()).unwrap()
 });
 
+thread_local! {
+    static SCRATCH: TempDir = tempfile::tempdir().unwrap();
+}
+
 /// Puts seeds in a target's corpus, which libFuzzer reads next.
 pub fn plant(target: &str, seeds: Vec<Vec<u8>>) {
     for (number, seed) in seeds.iter().enumerate() {
-        write(&format!("tools/fuzz/corpus/{target}/seed-{number}"), seed);
+        write(in_project(&format!("tools/fuzz/corpus/{target}/seed-{number}")), seed);
     }
 }
 
 /// Writes a file for a parser that takes only a path.
 pub(crate) fn scratch(path: &str, bytes: &[u8]) -> PathBuf {
-    write(&format!("target/fuzz/scratch/{path}"), bytes)
+    write(in_scratch(path), bytes)
+}
+
+/// A path in this thread's temporary folder.
+pub(crate) fn in_scratch(path: &str) -> PathBuf {
+    SCRATCH.with(|folder| folder.path().join(path))
 }
 
 pub(crate) fn in_project(path: &str) -> PathBuf {
@@ -56,8 +67,7 @@ pub(crate) fn made_by(script: &str) -> Vec<Vec<u8>> {
     files_in(folder.path()).into_iter().map(|(_, content)| content).collect()
 }
 
-fn write(path: &str, bytes: &[u8]) -> PathBuf {
-    let path = in_project(path);
+fn write(path: PathBuf, bytes: &[u8]) -> PathBuf {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     // Truncating a file would make ext4 wait for the disk.
     let _ = fs::remove_file(&path);

@@ -53,9 +53,9 @@ pub fn check(bytes: &[u8]) {
         // With bcrypt, the fuzzer would spend its time on rounds.
         let _ = keyfile::read(bytes, Some(PASSWORD));
     }
-    let _ = keyfile::read_certificates(bytes);
+    let certificates = keyfile::read_certificates(bytes).unwrap_or_default();
     if let Ok(keyfile::PeerKey::Spki(key)) = keyfile::read_public(bytes) {
-        let _ = keyfile::chain_for(&key, &keyfile::read_certificates(bytes).unwrap_or_default());
+        let _ = keyfile::chain_for(&key, &certificates);
     }
     let _ = keyfile::password_from_file(bytes);
     let _ = Identity::parse(bytes, "identity.pem".as_ref());
@@ -77,7 +77,7 @@ fn check_ssh(bytes: &[u8]) {
     if let Some(certificate) = ssh::Certificate::from_blob(bytes) {
         assert!(certificate.key.len() < bytes.len());
     }
-    if bytes.is_ascii() {
+    if str::from_utf8(bytes).is_ok_and(|text| text.contains("-cert-")) {
         let _ = ssh::Certificate::read_all(&scratch("certificates", bytes));
     }
 }

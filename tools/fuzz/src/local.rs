@@ -45,11 +45,16 @@ pub fn check(bytes: &[u8]) {
         let written = reference.ok().map(|it| it.to_pem());
         assert_rereads(written, |pem| Some(Reference::from_pem(&**pem).ok()?.to_pem()));
     }
-    // With a checksum that is right, mutations reach the fields.
-    let pin = bech32::encode::<Bech32m>(Hrp::parse_unchecked("qpin"), bytes);
-    let identity = bech32::encode::<Bech32>(Hrp::parse_unchecked("age-plugin-quorate-"), bytes);
-    let plain = str::from_utf8(bytes).ok().map(str::to_owned);
-    [plain, pin.ok(), identity.ok()].iter().flatten().for_each(|text| check_text(text));
+    if let Ok(text) = str::from_utf8(bytes) {
+        check_text(text);
+    }
+    // With a checksum that is right, mutations reach the fields. It is slow to work out, so only
+    // what starts with a likely version gets one.
+    if bytes.first().is_none_or(|version| *version <= 2) {
+        let pin = bech32::encode::<Bech32m>(Hrp::parse_unchecked("qpin"), bytes);
+        let identity = bech32::encode::<Bech32>(Hrp::parse_unchecked("age-plugin-quorate-"), bytes);
+        [pin, identity].iter().flatten().for_each(|text| check_text(text));
+    }
 }
 
 fn check_text(text: &str) {
