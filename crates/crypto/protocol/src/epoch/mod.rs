@@ -8,6 +8,8 @@ mod disk;
 mod error;
 mod folder;
 mod freshness;
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod generation;
 mod gossip;
 mod handover;
