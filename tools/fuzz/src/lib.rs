@@ -2,7 +2,7 @@
 //!
 //! The workspace builds this library too, as a test, so that it is linted and keeps working.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod audit;
 pub mod aws;
@@ -14,13 +14,24 @@ pub mod key_files;
 pub mod local;
 pub mod multiplication;
 pub mod objects;
+#[allow(unsafe_code)]
+pub mod pkcs11;
 pub mod policy;
+#[allow(unsafe_code)]
+pub mod provider;
 pub mod raft;
+// Only a debug build has signers that can lie.
+#[cfg(debug_assertions)]
+pub mod rounds;
+pub mod seal;
 pub mod sharings;
 pub mod strings;
 pub mod wireguard;
 
+mod buffer;
 mod files;
+mod mock_agent;
+mod script;
 #[cfg(test)]
 mod tests;
 
@@ -34,7 +45,7 @@ macro_rules! target {
     ($name:ident) => {
         libfuzzer_sys::fuzz_target!(
             init: $crate::plant(stringify!($name), $crate::$name::seeds()),
-            |bytes: &[u8]| $crate::$name::check(bytes)
+            |bytes: &[u8]| { $crate::$name::check(bytes); }
         );
     };
 }

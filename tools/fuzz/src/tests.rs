@@ -15,6 +15,21 @@ macro_rules! seeds_pass {
     };
 }
 
+/// For a target whose `check` says whether an input has got to the end, as each seed must.
+macro_rules! seeds_succeed {
+    ($target:ident) => {
+        #[test]
+        fn $target() {
+            let seeds = crate::$target::seeds();
+            assert!(!seeds.is_empty());
+            for (number, seed) in seeds.iter().enumerate() {
+                assert!(crate::$target::check(seed), "seed {number} stops early");
+                crate::$target::check(&seed[..seed.len() / 2]);
+            }
+        }
+    };
+}
+
 seeds_pass!(audit);
 seeds_pass!(aws);
 seeds_pass!(backup);
@@ -30,3 +45,9 @@ seeds_pass!(raft);
 seeds_pass!(sharings);
 seeds_pass!(strings);
 seeds_pass!(wireguard);
+
+seeds_succeed!(pkcs11);
+seeds_succeed!(provider);
+#[cfg(debug_assertions)]
+seeds_succeed!(rounds);
+seeds_succeed!(seal);

@@ -15,6 +15,8 @@ mod disk;
 mod epochs;
 mod error;
 mod folder;
+#[doc(hidden)]
+pub mod fuzzing;
 mod hsm;
 mod memory;
 mod monitor;

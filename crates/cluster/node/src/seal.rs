@@ -17,9 +17,9 @@ use zeroize::Zeroizing;
 
 use crate::Error;
 
-const FILE: &str = "seal.age";
+pub(crate) const FILE: &str = "seal.age";
 const HSM_FILE: &str = "seal.hsm";
-const HEADER: &[u8] = b"quorate-sealed 1\n";
+pub(crate) const HEADER: &[u8] = b"quorate-sealed 1\n";
 /// scrypt then takes 128 MiB, once at each start.
 const WORK_FACTOR: u8 = 17;
 const MAX_WORK_FACTOR: u8 = 22;
@@ -157,12 +157,19 @@ fn name_of(path: &Path) -> Aad<&[u8]> {
 }
 
 fn read_key(dir: &Path, passphrase: &Passphrase) -> Result<Zeroizing<Vec<u8>>, Error> {
-    let (path, mut identity) = (dir.join(FILE), age::scrypt::Identity::new(passphrase.0.clone()));
+    let mut identity = age::scrypt::Identity::new(passphrase.0.clone());
     identity.set_max_work_factor(MAX_WORK_FACTOR);
-    match age::decrypt(&identity, &fs::read(&path).at(&path)?) {
+    decrypt_key(&dir.join(FILE), &identity)
+}
+
+pub(crate) fn decrypt_key(
+    path: &Path,
+    identity: &age::scrypt::Identity,
+) -> Result<Zeroizing<Vec<u8>>, Error> {
+    match age::decrypt(identity, &fs::read(path).at(path)?) {
         Ok(key) => Ok(Zeroizing::new(key)),
         Err(age::DecryptError::DecryptionFailed) => Err(Error::WrongPassphrase),
-        Err(_) => Err(FileError::invalid(&path, "it is damaged").into()),
+        Err(_) => Err(FileError::invalid(path, "it is damaged").into()),
     }
 }
 

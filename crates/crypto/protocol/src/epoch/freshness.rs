@@ -460,7 +460,7 @@ impl Freshness {
 }
 
 impl FreshLink {
-    #[cfg(test)]
+    #[cfg(any(test, debug_assertions))]
     pub(super) fn for_test(link: LinkPublic) -> Self {
         Self(link)
     }

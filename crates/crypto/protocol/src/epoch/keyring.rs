@@ -98,7 +98,7 @@ impl Keyring {
     }
 
     /// A keyring for each of `nodes`, which all trust each other.
-    #[cfg(test)]
+    #[cfg(any(test, debug_assertions))]
     pub(crate) fn for_test(nodes: &[NodeId], rng: &mut dyn CryptoRng) -> Vec<Self> {
         let secrets: Vec<_> = nodes.iter().map(|_| Arc::new(LinkSecret::for_test(rng))).collect();
         let links = secrets.iter().map(|own| FreshLink::for_test(own.public.clone()));

@@ -33,6 +33,8 @@ impl Channel {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let mut message = Vec::with_capacity(len + aead::MAX_TAG_LEN);
         parts.iter().for_each(|part| message.extend_from_slice(part));
+        #[cfg(debug_assertions)]
+        super::liar::alter(&mut message);
         let nonce = Nonce::assume_unique_for_key(nonce);
         self.outgoing
             .seal_in_place_append_tag(nonce, Aad::from(terms), &mut message)

@@ -9,7 +9,12 @@ mod ecdsa;
 mod ecdsa_steps;
 mod fast;
 mod frost;
+#[cfg(debug_assertions)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod general;
+#[cfg(debug_assertions)]
+mod liar;
 mod message;
 mod participants;
 mod quota;

@@ -62,6 +62,8 @@ impl Participants {
         rng: &mut dyn CryptoRng,
     ) -> Result<Vec<Bytes>, Refusal> {
         let sealed = self.others().zip(messages).map(|(to, (terms, body))| {
+            #[cfg(debug_assertions)]
+            let body = &super::liar::altered(body);
             keyring.seal(to.node, &terms, body, rng).map(Bytes::from).ok_or(Refusal::Gone)
         });
         sealed.collect()

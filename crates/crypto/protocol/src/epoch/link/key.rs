@@ -120,7 +120,7 @@ pub(in crate::epoch) struct LinkSecret {
 }
 
 impl LinkSecret {
-    #[cfg(test)]
+    #[cfg(any(test, debug_assertions))]
     pub(in crate::epoch) fn for_test(rng: &mut dyn rand_core::CryptoRng) -> Self {
         Lineage::new(Hidden::random(rng)).link(0, &Hidden::random(rng))
     }

@@ -115,18 +115,16 @@ impl Pairs {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, debug_assertions))]
 impl Pairs {
     /// Gives two nodes a pair from a trusted dealer, which is far quicker than setting one up.
     pub(crate) fn deal(
         ends: [(&Self, &Keyring); 2],
         rng: &mut dyn rand_core::CryptoRng,
     ) -> Result<(), Refusal> {
-        use rand::RngExt;
-
         use super::base_ot::{choices, deal};
 
-        let [id, secret]: [[u8; 32]; 2] = rng.random();
+        let [id, secret] = [(); 2].map(|()| [(); 32].map(|()| rng.next_u32() as u8));
         let [first, second] = [(); 2].map(|()| deal(choices(rng), rng));
         for (at, (sent, received)) in
             [(first.0, second.1), (second.0, first.1)].into_iter().enumerate()
