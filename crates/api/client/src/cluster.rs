@@ -295,7 +295,9 @@ impl Cluster {
         let lacks_any = |ledger: &Ledger| !ledger.page(&have, 0, u64::MAX).changes.is_empty();
         if !have.is_empty() && self.with_ledger(lacks_any) {
             self.needs_all.store(true, Ordering::Relaxed);
-            if let Err(status) = self.push(node, &have, None).await {
+            // A revocation waits for this, so a node may not draw it out page by page.
+            let limit = plus_bytes(DELIVER_TIMEOUT, quorate_catalog::MAX_CHANGE_LEN);
+            if let Err(status) = within(limit, self.push(node, &have, None)).await {
                 debug!("{} did not take our changes: {}", node.name, reason(&status));
             }
         }

@@ -33,6 +33,8 @@ pub(crate) enum Needed<'a> {
     Reachable,
     /// The answers of most nodes and most voters, and of no fewer than any threshold.
     Majority,
+    /// As `Majority`, for a call with a long limit, which a busy node that is not needed does not get.
+    MajorityAlone,
     /// The answers of a majority, and of this committee's quorum.
     Quorum(&'a Committee),
 }
@@ -45,7 +47,7 @@ impl Needed<'_> {
             && answered.len() >= catalog.highest_threshold().into();
         match self {
             Self::All | Self::Reachable => false,
-            Self::Majority => is_majority,
+            Self::Majority | Self::MajorityAlone => is_majority,
             Self::Quorum(committee) => {
                 let members = answered.iter().filter(|node| committee.contains(**node)).count();
                 is_majority && members >= catalog.quorum(committee).into()
@@ -58,6 +60,7 @@ impl Needed<'_> {
     fn waits(self, silence: Duration, elapsed: Duration, met_after: Option<Duration>) -> bool {
         match (self, met_after) {
             (Self::All, _) => true,
+            (Self::MajorityAlone, Some(took)) if elapsed >= CALL_TIMEOUT.max(3 * took) => false,
             (_, Some(took)) => silence < SHORT_SILENCE.max(3 * took).min(CALL_TIMEOUT),
             (_, None) => silence < CALL_TIMEOUT || elapsed < LAST_CHANCE,
         }
@@ -112,6 +115,8 @@ mod tests {
         assert!(Needed::Majority.waits(SHORT_SILENCE, SHORT_SILENCE, None));
         assert!(Needed::Reachable.waits(hung, at_once, None));
         assert!(!Needed::Reachable.waits(hung, LAST_CHANCE, None));
+        assert!(Needed::Majority.waits(at_once, CALL_TIMEOUT, Some(at_once)));
+        assert!(!Needed::MajorityAlone.waits(at_once, CALL_TIMEOUT, Some(at_once)));
         assert!(Needed::All.waits(hung, hung, Some(at_once)));
     }
 }

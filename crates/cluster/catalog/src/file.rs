@@ -129,11 +129,11 @@ fn read(path: &Path, trust: Trust) -> Result<(Ledger, Option<usize>), FileError>
             Kind::Head(text) => saved.head = Some(hash(text).ok_or_else(unreadable)?),
             Kind::Confirmed(text) => _ = saved.confirmed.insert(hash(text).ok_or_else(unreadable)?),
             Kind::Change(signed) => {
-                let added: Result<(), ChangeError> = match &mut graph {
-                    Some(graph) => graph.insert(signed, trust),
-                    None => Graph::found(signed).map(|founded| graph = Some(founded)),
+                let longer: Result<_, ChangeError> = match graph {
+                    Some(graph) => graph.replay(signed, trust),
+                    None => Graph::found(signed),
                 };
-                added.map_err(|error| damaged(at, &error))?;
+                graph = Some(longer.map_err(|error| damaged(at, &error))?);
                 saved.changes += 1;
             }
         }

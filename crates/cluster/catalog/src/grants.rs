@@ -204,14 +204,15 @@ impl Terms {
     }
 
     /// Whether a grant on these terms may take a right away. It may if it replaces `earlier` terms
-    /// with any but the same until later, or is restricted and so may overrule another grant.
+    /// with any but the same until later, or may overrule another grant by a restriction, or by a
+    /// rate that is closer to the key.
     pub fn may_narrow(&self, earlier: Option<&Self>, has_grants: bool) -> bool {
         let end = |terms: &Self| terms.expires_at.unwrap_or(u64::MAX);
         let tightens = |earlier: &Self| {
             (self.rate, &self.only) != (earlier.rate, &earlier.only) || end(self) < end(earlier)
         };
-        (self.only.is_some() && has_grants)
-            || (*self != Self::default() && earlier.is_some_and(tightens))
+        let overrules = self.only.is_some() || (self.rate.is_some() && earlier.is_none());
+        (overrules && has_grants) || (*self != Self::default() && earlier.is_some_and(tightens))
     }
 
     /// Whether the grant has ended, by the Unix time `now`.

@@ -7,6 +7,7 @@
 
 mod apply;
 mod approval;
+mod census;
 mod change;
 mod describe;
 mod error;
@@ -19,6 +20,7 @@ mod operations;
 mod policy;
 mod public_key;
 mod restricted;
+mod roster;
 mod spiffe;
 mod subject;
 #[cfg(test)]
@@ -26,16 +28,17 @@ mod tests;
 pub mod ticket;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use imbl::{OrdMap, OrdSet};
 pub use quorate_protocol::MAX_KEYS;
-use quorate_protocol::epoch::{Admission, KeyPlan, Roster};
+use quorate_protocol::epoch::Admission;
 use quorate_protocol::{ClusterId, Committee, CommitteeId, KeyId, NodeId};
 use ssh_key::public::KeyData;
 
 pub use self::approval::{MAX_CLOCK_SKEW, PROPOSAL_NAMESPACE, ProposalId};
+use self::census::Census;
 pub use self::change::{
     Action, CHANGE_VERSION, ChangeHash, MAX_CHANGE_LEN, MAX_SIGNATURES, NAMESPACE, is_revocation,
 };
@@ -115,6 +118,8 @@ pub struct Catalog {
     /// For each version that is or was resident, the nodes that are to destroy it once it is erased.
     keepers: OrdMap<KeyId, BTreeSet<NodeId>>,
     quorums: OrdMap<CommitteeId, u8>,
+    /// Taken when first needed, and dropped by every action.
+    census: Arc<OnceLock<Census>>,
 }
 
 /// A node of the cluster, as the admins admitted it.
@@ -276,32 +281,16 @@ impl Catalog {
 
     /// The highest threshold in use. Of so many nodes, one is good.
     pub fn highest_threshold(&self) -> u8 {
-        // A resident key says nothing of the nodes that do not reach its token.
-        let shared = self.keys.values().filter(|key| !key.is_resident());
-        let placements = shared.flat_map(|key| &key.placements);
-        let thresholds = placements.map(|placement| placement.committee.shape().threshold());
-        thresholds.max().unwrap_or(self.default_threshold)
+        self.census().highest_threshold.unwrap_or(self.default_threshold)
     }
 
-    /// The part of the catalog that drives the epochs.
-    pub fn roster(&self) -> Roster {
-        let plan = |key: &Key| KeyPlan {
-            scheme: key.public.scheme(),
-            origin: key.origin,
-            first_placement: key.first_placement,
-            pinned: key.state != KeyState::Pending,
-            placements: key.placements.clone(),
-            succession: key.succession,
-        };
-        let shared = self.keys.values().filter(|key| !key.is_resident());
-        Roster {
-            cluster: self.cluster,
-            interval: self.refresh_interval,
-            nodes: self.nodes.values().map(|node| (node.id, node.admission.clone())).collect(),
-            keys: shared.map(|key| (key.id, plan(key))).collect(),
-            erased: self.erased.iter().copied().collect(),
-            quorums: self.quorums.iter().map(|(id, quorum)| (*id, *quorum)).collect(),
-        }
+    /// The committees that hold an ECDSA key which is in use.
+    pub fn ecdsa_committees(&self) -> &BTreeSet<Committee> {
+        &self.census().ecdsa_committees
+    }
+
+    fn census(&self) -> &Census {
+        self.census.get_or_init(|| Census::of(self.keys.values().map(Arc::as_ref)))
     }
 }
 

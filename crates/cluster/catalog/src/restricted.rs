@@ -13,18 +13,18 @@ use crate::{Catalog, Client, Key, PublicKey, Reach, Terms};
 #[derive(Clone, Debug, Default)]
 pub(super) struct Twins {
     /// By the hash of a modulus or a point.
-    by_public: OrdMap<Vec<u8>, OrdSet<KeyId>>,
+    by_public: OrdMap<[u8; 32], OrdSet<KeyId>>,
     /// The hashes that each key shares with others. Only the few keys that have a twin are here, so
     /// that the data path looks at nothing else.
-    shared_by: OrdMap<KeyId, OrdSet<Vec<u8>>>,
+    shared_by: OrdMap<KeyId, OrdSet<[u8; 32]>>,
 }
 
 impl Twins {
     /// Takes note of a version that is pinned.
     pub(super) fn note(&mut self, family: KeyId, public: &PublicKey) {
         let bytes = public.as_rsa().map_or_else(|| public.to_bytes(), |key| key.modulus());
-        let hash = digest(&SHA256, &bytes).as_ref().to_vec();
-        let alike = self.by_public.entry(hash.clone()).or_default();
+        let hash = digest(&SHA256, &bytes).as_ref().try_into().expect("it has 32 bytes");
+        let alike = self.by_public.entry(hash).or_default();
         alike.insert(family);
         let new_twins = match alike.len() {
             1 => Vec::new(),
@@ -32,7 +32,7 @@ impl Twins {
             _ => vec![family],
         };
         for twin in new_twins {
-            self.shared_by.entry(twin).or_default().insert(hash.clone());
+            self.shared_by.entry(twin).or_default().insert(hash);
         }
     }
 

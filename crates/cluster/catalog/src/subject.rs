@@ -21,7 +21,7 @@ pub(super) enum Subject {
     /// Any grant that is removed from this client.
     Withdrawal(Vec<u8>),
     Grant(Vec<u8>, Reach, pb::Operation),
-    Key(Vec<u8>),
+    Key(KeyId),
     TrustDomain(String),
     Quorum(u32, Vec<Vec<u8>>),
 }
@@ -66,8 +66,8 @@ impl Catalog {
 
     pub(super) fn subjects(&self, action: &Action) -> Vec<Subject> {
         let key = |id: &Vec<u8>| {
-            let version = KeyId::try_from(&id[..]).ok().and_then(|id| self.keys.get(&id));
-            vec![Subject::Key(version.map_or_else(|| id.clone(), |it| it.family.to_vec()))]
+            let family = |id| self.keys.get(&id).map_or(id, |version| version.family);
+            Vec::from_iter(KeyId::try_from(&id[..]).map(family).map(Subject::Key))
         };
         match action {
             Action::Configure(it) => [

@@ -162,14 +162,9 @@ impl Pool {
                     || !(holds(&member.engine, key) || self.troubles_of(key).is_empty())
             };
             let due = Vec::from_iter(keys.iter().filter(is_due));
-            let lookup = if due.len() > MAX_SEARCHES { Lookup::Listed } else { Lookup::Search };
-            if lookup == Lookup::Listed
-                && member.is_in_service()
-                && let Err(error) = member.engine.list()
-            {
-                member.take_out(error.into());
-                continue;
-            }
+            let is_listed =
+                due.len() > MAX_SEARCHES && member.is_in_service() && member.engine.list().is_ok();
+            let lookup = if is_listed { Lookup::Listed } else { Lookup::Search };
             for key in due.into_iter().take_while(|_| member.is_in_service()) {
                 if let Err(error) = review(&member.engine, key, lookup) {
                     member.take_out(error.into());

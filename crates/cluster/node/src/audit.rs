@@ -67,8 +67,10 @@ pub(crate) fn record_changes(log: &Log, ledger: &Ledger, known: usize, earlier: 
 fn record_change(log: &Log, signed: &SignedChange, names: &mut Catalog, outcome: &'static str) {
     let Ok(change) = signed.parse() else { return };
     let admins = Vec::from_iter(signed.admins(names)).join(",");
+    // Once, and not for each of thousands of actions.
+    let hash = signed.hash();
     let record = |key, words: &str| {
-        let mut detail = format!("change {} ({:.12}): {words}", change.sequence, signed.hash());
+        let mut detail = format!("change {} ({hash:.12}): {words}", change.sequence);
         detail.truncate(MAX_DETAIL_LEN);
         let (caller, detail) = (Some(admins.clone()), Some(detail));
         log.record(Entry { caller, key, detail, ..Entry::new(Event::Change, "change", outcome) });

@@ -76,10 +76,9 @@ impl Epochs {
     ) -> Result<(Self, impl Future + use<>), Error> {
         let mut updates = catalog.subscribe();
         let known = updates.borrow_and_update().clone();
-        let roster = known.roster();
-        let max_message_len = watch::Sender::new(epoch::max_message_len(&roster));
         let mut manager =
-            EpochManager::open(me, roster, Box::new(disk), entropy(), Duration::ZERO)?;
+            EpochManager::open(me, known.roster(), Box::new(disk), entropy(), Duration::ZERO)?;
+        let max_message_len = watch::Sender::new(manager.max_message_len());
         manager.set_hsm(Box::new(hsm_store));
         let shares = Arc::new(Shares::default().updated(&known, &manager, manager.keys()));
         let snapshot = Snapshot { shares, keyring: manager.keyring().map(Arc::new) };
@@ -325,10 +324,10 @@ impl Driver {
         if !self.updates.has_changed().unwrap_or(false) {
             return;
         }
-        self.catalog = self.updates.borrow_and_update().clone();
-        let roster = self.catalog.roster();
-        self.max_message_len.send_replace(epoch::max_message_len(&roster));
-        self.manager.set_roster(roster, self.now());
+        let catalog = self.updates.borrow_and_update().clone();
+        self.manager.update_roster(catalog.roster_since(&self.catalog), self.now());
+        self.max_message_len.send_replace(self.manager.max_message_len());
+        self.catalog = catalog;
     }
 
     /// Does what the epoch manager has asked for.

@@ -13,6 +13,8 @@ use crate::{AccessTokens, TokenInfo};
 
 /// However often it is scraped, the agent asks the nodes no more often than this.
 const STATUS_INTERVAL: Duration = Duration::from_secs(2);
+/// Nor more often than this for each key, since an answer lists them all.
+const INTERVAL_PER_KEY: Duration = Duration::from_millis(1);
 
 pub(crate) static DRAIN: Drain = Drain::new();
 static REQUESTS: LazyLock<Requests> = LazyLock::new(|| Requests::by("door"));
@@ -32,6 +34,7 @@ pub(crate) struct Monitor {
 /// Asks the nodes for their status, and keeps the last answer.
 struct Watcher {
     client: Client,
+    /// The last answer, and until when it serves.
     latest: Mutex<Option<(Instant, Option<Status>)>>,
     /// For each committee, how many members were up but could not use their shares.
     unable: RwLock<HashMap<String, i32>>,
@@ -61,16 +64,20 @@ impl Watcher {
     /// None if the nodes do not know the agent.
     async fn status(&self) -> Option<Status> {
         let mut latest = self.latest.lock().await;
-        if latest.as_ref().is_none_or(|(at, _)| at.elapsed() >= STATUS_INTERVAL) {
-            let status = self.client.status().await.ok();
+        if latest.as_ref().is_none_or(|(until, _)| Instant::now() >= *until) {
+            let mut status = self.client.status().await.ok();
+            let keys = status.as_mut().map_or(0, |it| std::mem::take(&mut it.keys).len());
             *self.unable.write().unwrap() = status.as_ref().map(unable).unwrap_or_default();
-            *latest = Some((Instant::now(), status));
+            *latest = Some((
+                Instant::now() + STATUS_INTERVAL.max(INTERVAL_PER_KEY * keys as u32),
+                status,
+            ));
         }
         latest.as_ref()?.1.clone()
     }
 
     fn update_in_background(self: &Arc<Self>) {
-        let is_stale = |(at, _): &(Instant, _)| at.elapsed() >= STATUS_INTERVAL;
+        let is_stale = |(until, _): &(Instant, _)| Instant::now() >= *until;
         if self.latest.try_lock().is_ok_and(|latest| latest.as_ref().is_none_or(is_stale)) {
             let this = self.clone();
             tokio::spawn(async move { this.status().await });

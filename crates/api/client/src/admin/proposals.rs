@@ -376,7 +376,8 @@ async fn petition(
         // Whatever is sent, the reply may hold a long proposal.
         (node.clone(), within(plus_bytes(CALL_TIMEOUT, MAX_CHANGE_LEN), call))
     };
-    let answers = cluster.gather(Needed::Majority, catalog.nodes.values().map(ask).collect()).await;
+    let answers =
+        cluster.gather(Needed::MajorityAlone, catalog.nodes.values().map(ask).collect()).await;
     if answers.values().all(Result::is_err) {
         let why = |(id, it): (_, Result<_, _>)| Some((catalog.node_name(id), reason(&it.err()?)));
         let absent = answers.into_iter().filter_map(why).collect();

@@ -55,8 +55,9 @@ impl Catalog {
             erased: Default::default(),
             keepers: Default::default(),
             quorums: Default::default(),
+            census: Default::default(),
         };
-        let catalog = blank.after(change)?;
+        let catalog = blank.into_after(change)?;
         require(!catalog.nodes.is_empty(), "a cluster needs a node")?;
         Ok(catalog)
     }
@@ -64,16 +65,18 @@ impl Catalog {
     /// The catalog after the actions of `change`, whoever signed it. What a merge carries over is
     /// left to the ledger.
     pub fn after(&self, change: &pb::Change) -> Result<Self, ChangeError> {
-        let mut next = Self {
-            head: change.hash(),
-            sequence: change.sequence,
-            version: change.version,
-            ..self.clone()
-        };
+        self.clone().into_after(change)
+    }
+
+    /// As [`Self::after`]. It copies only what another catalog shares with this one.
+    pub(super) fn into_after(self, change: &pb::Change) -> Result<Self, ChangeError> {
+        let has_enough_admins = change.approval.is_some() || self.approvals == 1;
+        let (head, sequence, version) = (change.hash(), change.sequence, change.version);
+        let mut next = Self { head, sequence, version, ..self };
         next.spend(change)?;
         for action in &change.actions {
             let action = action.kind.as_ref().ok_or(ChangeError::Newer)?;
-            next.touch(action, change.approval.is_some() || self.approvals == 1);
+            next.touch(action, has_enough_admins);
             next.apply(action)?;
         }
         Ok(next)
@@ -86,6 +89,7 @@ impl Catalog {
     }
 
     fn apply(&mut self, action: &Action) -> Result<(), ChangeError> {
+        self.census = Default::default();
         match action {
             Action::Configure(action) => self.configure(action),
             Action::AddAdmin(action) => self.add_admin(action),

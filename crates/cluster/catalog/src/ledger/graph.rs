@@ -89,20 +89,43 @@ impl Graph {
 
     /// Verifies a change and adds it. One that is already here changes nothing.
     pub(crate) fn insert(&mut self, signed: SignedChange, trust: Trust) -> Result<(), ChangeError> {
+        self.insert_with(signed, trust, |graph, parent| graph.catalog_at(parent))
+    }
+
+    /// As [`Self::insert`], for a history that is given up at its first fault. So the parent's
+    /// catalog is changed in place, where a copy would take most of the time.
+    pub(crate) fn replay(
+        mut self,
+        signed: SignedChange,
+        trust: Trust,
+    ) -> Result<Self, ChangeError> {
+        self.insert_with(signed, trust, |graph, parent| {
+            let catalog = graph.catalog_at(parent);
+            graph.forget_catalog(parent);
+            catalog
+        })?;
+        Ok(self)
+    }
+
+    fn insert_with(
+        &mut self,
+        signed: SignedChange,
+        trust: Trust,
+        catalog_at: fn(&mut Self, Position) -> Catalog,
+    ) -> Result<(), ChangeError> {
         if self.positions.contains_key(&signed.hash()) {
             return Ok(());
         }
         let (change, position) = (signed.parse()?, self.entries.len());
-        let (entry, catalog) = self.verify(signed, &change, trust)?;
+        let (parent, _) = self.parents(&change)?;
+        let before = catalog_at(self, parent);
+        let (entry, catalog) = self.verify(signed, &change, before, trust)?;
         for lost in hashes(&change.abandons)? {
             self.abandoners.entry(lost).or_default().push(position);
         }
         for &before in entry.parent.iter().chain(&entry.merged) {
             self.leaves.remove(&before);
-            let Entry { sequence, merged, .. } = &*self.entries[before];
-            if merged.is_empty() && !sequence.is_multiple_of(CHECKPOINT_INTERVAL) {
-                self.catalogs.remove(&before);
-            }
+            self.forget_catalog(before);
         }
         self.positions.insert(entry.hash, position);
         self.leaves.insert(position);
@@ -111,22 +134,31 @@ impl Graph {
         Ok(())
     }
 
-    /// Returns the catalog after a valid change.
+    /// Drops the catalog of a change that is no longer a leaf, unless it is a merge or a checkpoint.
+    fn forget_catalog(&mut self, position: Position) {
+        let Entry { sequence, merged, .. } = &*self.entries[position];
+        if merged.is_empty() && !sequence.is_multiple_of(CHECKPOINT_INTERVAL) {
+            self.catalogs.remove(&position);
+        }
+    }
+
+    /// Returns the catalog after a valid change, given the one `before` it.
     pub(super) fn verify(
         &self,
         signed: SignedChange,
         change: &pb::Change,
+        before: Catalog,
         trust: Trust,
     ) -> Result<(Entry, Catalog), ChangeError> {
         let (parent, merged) = self.parents(change)?;
-        let before = self.catalog_at(parent);
         if trust == Trust::None {
             signed.verify(|key| before.is_admin(key))?;
             signed.check_author(change)?;
             before.check_approval(change)?;
         }
-        let (catalog, _) = self.apply(&before, change)?;
-        let ends_branches = change.version == 1 && (change.is_placed() || before.approvals == 1);
+        let approvals = before.approvals;
+        let (catalog, _) = self.apply(before, change)?;
+        let ends_branches = change.version == 1 && (change.is_placed() || approvals == 1);
         let entry = Entry {
             hash: catalog.head,
             sequence: change.sequence,
@@ -135,7 +167,7 @@ impl Graph {
             merged,
             ended: if ends_branches { hashes(&change.abandons)? } else { Vec::new() },
             version: change.version,
-            is_lone: change.approval.is_none() && before.approvals > 1,
+            is_lone: change.approval.is_none() && approvals > 1,
         };
         Ok((entry, catalog))
     }
@@ -143,18 +175,18 @@ impl Graph {
     /// The catalog after `change`, whoever signed it, and the restrictions that it carries over.
     pub(super) fn apply(
         &self,
-        before: &Catalog,
+        before: Catalog,
         change: &pb::Change,
     ) -> Result<(Catalog, Vec<Action>), ChangeError> {
         if change.version < before.version {
             return Err(ChangeError::Older);
         }
-        let mut catalog = before.after(change)?;
-        self.check_branch(before, change)?;
-        if change.merge.is_none() {
-            return Ok((catalog, Vec::new()));
-        }
-        let side_changes = self.merged_by(before, change)?;
+        let on_branch = self.check_branch(&before, change);
+        let kept = change.merge.is_some().then(|| before.clone());
+        let mut catalog = before.into_after(change)?;
+        on_branch?;
+        let Some(kept) = kept else { return Ok((catalog, Vec::new())) };
+        let side_changes = self.merged_by(&kept, change)?;
         let carried = side_changes.restrict(self, &mut catalog);
         carried.iter().for_each(|action| catalog.touch(action, true));
         let (head, spent) = (catalog.head, side_changes.all().filter_map(|it| it.record.proposal));
@@ -238,7 +270,7 @@ impl Graph {
         let since: Vec<_> =
             self.branch(position).take_while(|at| !self.catalogs.contains_key(at)).collect();
         let start = self.branch(position).nth(since.len()).expect("the first catalog is kept");
-        let step = |catalog: Catalog, at: &Position| catalog.after(&self.change(*at));
+        let step = |catalog: Catalog, at: &Position| catalog.into_after(&self.change(*at));
         let catalog = since.iter().rev().try_fold(self.catalogs[&start].clone(), step);
         catalog.expect("these changes applied before")
     }

@@ -131,7 +131,9 @@ impl Ledger {
             return Ok(self.at_head.head == signed.hash());
         }
         self.check_signers(signed)?;
-        let (entry, _) = self.graph.verify(signed.clone(), &signed.parse()?, Trust::None)?;
+        let change = signed.parse()?;
+        let before = self.graph.catalog_at(self.graph.parents(&change)?.0);
+        let (entry, _) = self.graph.verify(signed.clone(), &change, before, Trust::None)?;
         Ok(entry.parent == Some(self.head) && !self.is_forked())
     }
 

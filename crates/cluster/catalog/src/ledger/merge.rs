@@ -90,7 +90,7 @@ impl Ledger {
     /// Works out what `merge` would do, without applying it.
     pub fn merge_effect(&self, merge: &pb::Change) -> Result<MergeEffect, ChangeError> {
         let base = self.check_merge(merge)?;
-        let (catalog, carried) = self.graph.apply(&base, merge)?;
+        let (catalog, carried) = self.graph.apply(base.clone(), merge)?;
         let (kept, tips) = self.graph.parents(merge)?;
         let fork = self.fork_point(tips.into_iter().chain([kept, self.head]));
         let is_dropped = |action: &&Action| {
@@ -123,13 +123,13 @@ impl Ledger {
             ));
         }
         let base = self.graph.catalog_at(kept);
-        let (mut merged, _) = self.graph.apply(&base, merge)?;
+        let (mut merged, _) = self.graph.apply(base.clone(), merge)?;
         // The proposer chose what is listed as confirmed. It could shed a restriction by leaving
         // that out, or by listing an expired change that undoes it.
         let mut ours = merge.clone();
         ours.merge.get_or_insert_default().confirmed =
             self.all_confirmed().into_iter().map(|at| self.hash(at).to_vec()).collect();
-        let (_, due) = self.graph.apply(&base, &ours)?;
+        let (_, due) = self.graph.apply(base.clone(), &ours)?;
         let weight = Weight { is_full: true, is_confirmed: true };
         if due.iter().any(|action| !merged.restrict(action, weight).is_empty()) {
             return Err(ChangeError::Rule(

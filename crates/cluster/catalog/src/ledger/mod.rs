@@ -62,11 +62,11 @@ impl Ledger {
     /// [`Self::anchored`].
     pub fn continued(so_far: Option<Self>, page: Vec<SignedChange>) -> Result<Self, ChangeError> {
         let mut changes = page.into_iter();
-        let mut graph = match so_far {
+        let graph = match so_far {
             Some(ledger) => ledger.graph,
             None => Graph::found(changes.next().ok_or(ChangeError::Gap)?)?,
         };
-        changes.try_for_each(|signed| graph.insert(signed, Trust::None))?;
+        let graph = changes.try_fold(graph, |graph, signed| graph.replay(signed, Trust::None))?;
         Ok(Self::at(graph, None, BTreeSet::new()))
     }
 
@@ -201,7 +201,7 @@ impl Ledger {
 
     /// The catalog after a change that follows `base`, whoever signs it.
     pub fn preview(&self, base: &Catalog, change: &pb::Change) -> Result<Catalog, ChangeError> {
-        Ok(self.graph.apply(base, change)?.0)
+        Ok(self.graph.apply(base.clone(), change)?.0)
     }
 
     /// Checks that a proposal could still take effect, and returns the catalog that it would follow.

@@ -62,7 +62,8 @@ fn only_no_terms_or_the_same_until_later_are_sure_to_narrow_nothing() {
     for narrower in [terms(9, "600/min"), terms(10, "20/s"), Terms::fence()] {
         assert!(narrower.may_narrow(Some(&earlier), false), "{narrower:?}");
     }
-    assert!(earlier.may_narrow(Some(&open), true) && !earlier.may_narrow(None, true));
+    assert!(earlier.may_narrow(Some(&open), true) && !terms(10, "").may_narrow(None, true));
+    assert!(earlier.may_narrow(None, true) && !earlier.may_narrow(None, false));
     assert!(Terms::fence().may_narrow(None, true) && !Terms::fence().may_narrow(None, false));
 }
 

@@ -126,3 +126,19 @@ fn names_are_safe_in_logs_and_paths() {
         assert!(check_name(bad).is_err_and(|error| !error.to_string().contains('\n')), "{bad}");
     }
 }
+
+#[test]
+fn a_roster_update_lists_the_keys_that_changed_and_no_other() {
+    let (mut ledger, id) = (founded(), |byte| KeyId([byte; 16]));
+    let abort = |byte| Action::AbortKey(pb::KeyAction { id: id(byte).to_vec() });
+    commit(&mut ledger, &[11, 13, 15].map(|it| begin(&format!("k{it}"), id(it)))).unwrap();
+    let earlier = ledger.catalog().clone();
+    let actions = [abort(11), begin("new", id(12)), abort(15), begin("brief", id(14)), abort(14)];
+    commit(&mut ledger, &actions).unwrap();
+
+    let update = ledger.catalog().roster_since(&earlier);
+    assert_eq!(update.changed, [11, 12, 14, 15].map(id).into());
+    assert_eq!(Vec::from_iter(update.roster.keys.into_keys()), [id(12)]);
+    assert_eq!(update.roster.erased, [11, 14, 15].map(id).into());
+    assert_eq!(earlier.roster_since(ledger.catalog()).changed, update.changed);
+}

@@ -67,6 +67,12 @@ pub enum Unfit {
 }
 
 impl HsmError {
+    /// Whether a login that failed so is sure to have cost none of the token's tries.
+    pub(super) fn compared_no_pin(&self) -> bool {
+        matches!(self, Self::Absent)
+            || matches!(self, Self::Call { code, .. } if code == "UserPinNotInitialized")
+    }
+
     /// What to try.
     pub fn hint(&self) -> &'static str {
         match self {

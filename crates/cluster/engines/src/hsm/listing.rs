@@ -3,7 +3,6 @@
 //! A search may go over every object, so one for each key would take quadratic time.
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use cryptoki::error::{Error, RvError};
@@ -12,8 +11,6 @@ use cryptoki::session::Session;
 
 use super::{Hsm, HsmError};
 
-/// Handles that one `C_FindObjects` returns.
-const HANDLES_SLICE: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 /// Keys whose names one call reads, so that other calls get their turn.
 const NAMES_SLICE: usize = 16;
 
@@ -98,9 +95,7 @@ impl Hsm {
 
     fn read_class(&self, generation: u64, class: ObjectClass) -> Result<Vec<Object>, HsmError> {
         let template = [Attribute::Class(class), Attribute::Token(true)];
-        let handles: Vec<ObjectHandle> = self.call_in(generation, move |session| {
-            session.iter_objects_with_cache_size(&template, HANDLES_SLICE)?.collect()
-        })?;
+        let handles = self.call_in(generation, move |session| session.find_objects(&template))?;
         let mut objects = Vec::new();
         for slice in handles.chunks(NAMES_SLICE).map(<[_]>::to_vec) {
             let read: Vec<Option<Object>> = self.call_in(generation, move |session| {

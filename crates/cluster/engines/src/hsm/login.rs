@@ -66,6 +66,7 @@ impl Login {
         let mut last = self.turn.lock().unwrap();
         // Looking again could miss the token: SoftHSM2 hides one while another process logs in.
         if let Some((_, slot)) = last.filter(|(then, _)| *then == generation)
+            && !library.get_token_info(slot).is_ok_and(|token| token.label() != self.label)
             && let Ok(session) = library.open_rw_session(slot)
             && is_logged_in(&session).unwrap_or(false)
         {

@@ -63,12 +63,13 @@ impl Hsm {
     /// A node cannot start without this token, so it outwaits a short absence, such as SoftHSM2's
     /// while another process logs in.
     fn await_login(&self) -> Result<(), HsmError> {
-        let log_in = || self.call_or_restart(|_| Ok(()));
+        let log_in = || self.call(|_| Ok(()));
         for pause in LOGIN_PAUSES_MS.map(Duration::from_millis) {
             match log_in() {
-                Err(HsmError::Absent | HsmError::Call { .. }) => std::thread::sleep(pause),
+                Err(error) if error.compared_no_pin() => std::thread::sleep(pause),
                 outcome => return outcome,
             }
+            self.on_thread(self.timeout(), |worker| worker.login.module().map(|it| it.restart()))?;
         }
         log_in()
     }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use quorate_catalog::{Catalog, KeyState};
+use quorate_catalog::Catalog;
 use quorate_protocol::NodeId;
 use quorate_protocol::curve::signing::Refusal;
 use quorate_protocol::epoch::Keyring;
@@ -129,9 +129,7 @@ pub(crate) async fn answer_call(
 
 /// The nodes that share an ECDSA key with this one.
 fn partners_of(catalog: &Catalog, me: NodeId) -> BTreeSet<NodeId> {
-    let keys =
-        catalog.keys.values().filter(|key| key.is_for_ecdsa() && key.state == KeyState::Active);
-    let committees = keys.flat_map(|key| &key.placements).map(|at| &at.committee);
+    let committees = catalog.ecdsa_committees().iter();
     let own = committees.filter(|it| it.shape().threshold() > 1 && it.contains(me));
     own.flat_map(|it| it.members()).copied().filter(|member| *member != me).collect()
 }

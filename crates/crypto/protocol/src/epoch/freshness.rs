@@ -72,7 +72,7 @@ impl State {
     pub(super) fn fresh(&self, node: NodeId, committee: CommitteeId) -> Option<FreshLink> {
         let (link, group) = (self.links.of(node)?, self.view.groups.get(&committee)?);
         // New keys and moving keys have no certificate here that would speak for them.
-        let needs_all = group.certificate.is_none() || group.move_due.is_some();
+        let needs_all = group.certificate.is_none() || group.move_due().is_some();
         let is_fresh = node == self.me
             || (self.anchor(node, committee)?.covers(link)
                 && !self.links.is_disputed(node)
@@ -115,7 +115,7 @@ impl State {
         let is_fresh = self.fresh(node, plan.committee).is_some();
         // All that it lacks is reports, and this run gathers them.
         let is_unreported = group.certificate.is_some()
-            && group.move_due.is_none()
+            && group.move_due().is_none()
             && !self.links.is_disputed(node)
             && old.is_none_or(|old| old.ground != Ground::Untraced && old.link != link);
         let is_shown = self.links.signed(node).is_some_and(|signed| signed.link == link)

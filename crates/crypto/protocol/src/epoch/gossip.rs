@@ -196,7 +196,7 @@ impl State {
         let record = batch.record.clone();
         self.store.certify(id, batch, &mut self.folder).ok()?;
         self.gossip.fetching.remove(&id);
-        self.rebuild();
+        self.rebuild(record.plan.items.iter().map(|item| item.key).collect());
         self.clock.wake_now();
         if !self.view.current.contains(&id) {
             self.gossip.dismissed.insert(id);

@@ -12,7 +12,7 @@ use super::freshness::Freshness;
 use super::generation::Sessions;
 use super::gossip::Gossip;
 use super::link::{Links, Received};
-use super::message::Message;
+use super::message::{BASE_MESSAGE_LEN, Message, room_for};
 use super::recovery::{Helper, Recovery};
 use super::round::Rounds;
 use super::state::{Rotation, State};
@@ -20,7 +20,8 @@ use super::store::Store;
 use super::upkeep::Upkeep;
 use super::view::View;
 use super::{
-    Alarm, Certified, Disk, Error, Holding, Hsm, KeyReport, Keyring, Output, Report, Roster, dealer,
+    Alarm, Certified, Disk, Error, Holding, Hsm, KeyReport, Keyring, Output, Report, Roster,
+    RosterUpdate, dealer,
 };
 use crate::{CommitteeId, KeyId, NodeId};
 
@@ -35,6 +36,7 @@ pub struct EpochManager {
     helper: Helper,
     sessions: Sessions,
     upkeep: Upkeep,
+    max_message_len: usize,
 }
 
 impl EpochManager {
@@ -53,6 +55,8 @@ impl EpochManager {
         let freshness = Freshness::load(&scan, &mut folder);
         let store = Store::load(&scan, &mut folder, now);
         let upkeep = Upkeep::new(&folder, now);
+        let keys = BTreeSet::from_iter(roster.ids());
+        let max_message_len = BASE_MESSAGE_LEN + room_for(&keys, &roster);
         let state = State {
             me,
             roster,
@@ -66,6 +70,7 @@ impl EpochManager {
             rotation: Rotation::Done,
             store,
             view: View::default(),
+            newly_kept: BTreeSet::new(),
             revision: 0,
             gossip: Gossip::default(),
             misbehaved: BTreeMap::new(),
@@ -74,8 +79,9 @@ impl EpochManager {
             outputs: VecDeque::new(),
         };
         let (rounds, recovery, helper, sessions) = Default::default();
-        let mut manager = Self { state, rounds, recovery, helper, sessions, upkeep };
-        manager.adopt_roster();
+        let mut manager =
+            Self { state, rounds, recovery, helper, sessions, upkeep, max_message_len };
+        manager.adopt_roster(keys);
 
         let state = &mut manager.state;
         // Nothing says how old the shares are.
@@ -91,15 +97,18 @@ impl EpochManager {
         self.state.hsm = Some(hsm);
     }
 
-    /// Takes time in proportion to the number of keys.
-    pub fn set_roster(&mut self, roster: Roster, now: Duration) {
+    /// Takes time only for the keys that have changed.
+    pub fn update_roster(&mut self, update: RosterUpdate, now: Duration) {
         self.advance_to(now);
-        let state = &mut self.state;
-        let old = std::mem::replace(&mut state.roster, roster);
-        let is_news =
-            |key: &KeyId| old.keys.contains_key(key) != state.roster.keys.contains_key(key);
-        state.announce(state.store.keys().filter(is_news).collect());
-        self.adopt_roster();
+        self.max_message_len += room_for(&update.changed, &update.roster);
+        self.max_message_len -= room_for(&update.changed, &self.state.roster);
+        let keys = self.state.roster.update(update);
+        self.adopt_roster(keys);
+    }
+
+    /// The longest message that a good node sends under the roster. The transport refuses longer ones.
+    pub fn max_message_len(&self) -> usize {
+        self.max_message_len
     }
 
     /// `from` is proved only by the peer's long-term identity, which carries no authority here.
@@ -280,7 +289,7 @@ impl EpochManager {
         self.state.clock.wake_now();
     }
 
-    fn adopt_roster(&mut self) {
+    fn adopt_roster(&mut self, keys: BTreeSet<KeyId>) {
         let state = &mut self.state;
         let readmitted = state.links.readmitted(&state.roster);
         let admitted = state.links.admit(&state.roster, state.clock.now);
@@ -294,7 +303,7 @@ impl EpochManager {
             groups.flat_map(|(id, group)| group.audience.iter().map(|node| (*id, *node))).collect()
         };
         let before = audiences(&state.view);
-        state.rebuild();
+        state.rebuild(keys);
         readmitted.into_iter().for_each(|node| state.anchor_readmitted(node));
         state.review_links();
         // Nodes that a committee newly concerns have yet to hear of its certificates.

@@ -1,6 +1,6 @@
 //! What nodes say to each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -11,14 +11,19 @@ use super::record::{Plan, Record};
 use crate::codec::{Bytes, Digest, Nonce, Signature};
 use crate::{CommitteeId, KeyId, MAX_KEYS, NodeId, SharingId};
 
-/// The longest message that a good node sends under this roster, with room for a roster that is a
-/// little ahead. The transport refuses longer ones.
-pub fn max_message_len(roster: &Roster) -> usize {
-    let keys = roster.keys.values().map(|plan| {
-        let thresholds = plan.placements.iter().map(|place| place.committee.shape().threshold());
-        8192 + 2048 * usize::from(thresholds.max().unwrap_or(0))
-    });
-    (4 << 20) + keys.sum::<usize>() + 128 * roster.erased.len()
+/// The longest message that a good node sends with no keys, with room for a roster that is a little
+/// ahead.
+pub(super) const BASE_MESSAGE_LEN: usize = 4 << 20;
+
+/// What these keys of the roster can add to that.
+pub(super) fn room_for(keys: &BTreeSet<KeyId>, roster: &Roster) -> usize {
+    let room = |key| {
+        let placements = roster.keys.get(key).into_iter().flat_map(|plan| &plan.placements);
+        let threshold = placements.map(|place| place.committee.shape().threshold()).max();
+        threshold.map_or(0, |it| 8192 + 2048 * usize::from(it))
+            + 128 * usize::from(roster.erased.contains(key))
+    };
+    keys.iter().map(room).sum()
 }
 
 /// One message of the epoch protocol, before the link layer signs it.

@@ -3,6 +3,7 @@
 //! `docs/design/epochs.md` gives the protocol, its sources and the argument for its safety.
 
 mod clock;
+mod counts;
 pub mod dealer;
 mod disk;
 mod error;
@@ -40,7 +41,6 @@ pub use hsm::Hsm;
 pub use keyring::Keyring;
 pub use link::{LinkPublic, reset_link};
 pub use manager::EpochManager;
-pub use message::max_message_len;
 pub use report::{Alarm, Certified, Holding, KeyReport, Output, Report};
-pub use roster::{Admission, KeyPlan, Placement, Roster, Succession};
+pub use roster::{Admission, KeyPlan, Placement, Roster, RosterUpdate, Succession};
 pub use witness::HeadStatement;

@@ -1,5 +1,7 @@
 //! The transcript of a run: what its coordinator planned, and what came of it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::primitives::Context;
@@ -99,6 +101,18 @@ pub(super) struct Record {
 impl Record {
     pub(super) fn id(&self) -> SharingId {
         SharingId(Transcript::new("quorate run v1").bytes(encode(self)).finish())
+    }
+
+    /// The items for any of `keys`, each with the hash of its new public side. It goes through the
+    /// shorter list.
+    pub(super) fn among(&self, keys: &BTreeSet<KeyId>) -> Vec<(&Item, &Digest)> {
+        let items = &self.plan.items;
+        if items.len() <= keys.len() {
+            let all = items.iter().zip(&self.publics);
+            return all.filter(|(item, _)| keys.contains(&item.key)).collect();
+        }
+        let found = keys.iter().filter_map(|key| items.binary_search_by_key(key, |it| it.key).ok());
+        found.filter_map(|at| Some((&items[at], self.publics.get(at)?))).collect()
     }
 
     /// Checks against the key that the plan pins, never against any other of the node's chain.

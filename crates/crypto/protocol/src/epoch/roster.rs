@@ -22,6 +22,13 @@ pub struct Roster {
     pub quorums: BTreeMap<CommitteeId, u8>,
 }
 
+/// A later roster, of whose keys and deletes only those of `changed` need be listed.
+#[derive(Clone, Debug)]
+pub struct RosterUpdate {
+    pub roster: Roster,
+    pub changed: BTreeSet<KeyId>,
+}
+
 /// An admin's word for a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Admission {
@@ -71,6 +78,33 @@ pub struct Placement {
 }
 
 impl Roster {
+    /// Every key that it lists or deletes.
+    pub fn ids(&self) -> impl Iterator<Item = KeyId> {
+        self.keys.keys().chain(&self.erased).copied()
+    }
+
+    /// Returns the keys whose standing may have changed.
+    pub(super) fn update(&mut self, update: RosterUpdate) -> BTreeSet<KeyId> {
+        let RosterUpdate { roster, mut changed } = update;
+        let Roster { cluster, interval, nodes, mut keys, erased, quorums } = roster;
+        for key in &changed {
+            match keys.remove(key) {
+                Some(plan) => self.keys.insert(*key, plan),
+                None => self.keys.remove(key),
+            };
+            match erased.contains(key) {
+                true => self.erased.insert(*key),
+                false => self.erased.remove(key),
+            };
+        }
+        if interval != self.interval {
+            changed.extend(self.keys.keys());
+        }
+        (self.cluster, self.interval, self.nodes, self.quorums) =
+            (cluster, interval, nodes, quorums);
+        changed
+    }
+
     pub(super) fn confines(&self, key: KeyId, placement: u64, node: NodeId) -> bool {
         self.confined(key, placement).is_some_and(|nodes| nodes.contains(&node))
     }

@@ -36,6 +36,8 @@ pub(super) struct State {
     pub rotation: Rotation,
     pub store: Store,
     pub view: View,
+    /// The keys that have had a share stored since [`Self::rebuild`], which may have been too late.
+    pub newly_kept: BTreeSet<KeyId>,
     /// Rises whenever the view or the shares change.
     pub revision: u64,
     pub gossip: Gossip,
@@ -95,6 +97,7 @@ impl State {
         let kept: Vec<_> = shares.iter().map(|share| (share.key, share.sharing)).collect();
         self.store.put(shares, acknowledged, &mut self.folder, &mut self.rng)?;
         for (key, sharing) in &kept {
+            self.newly_kept.insert(*key);
             if self.view.heads.get(key).is_some_and(|head| head.sharing == *sharing) {
                 self.view.missing.remove(key);
             }
@@ -105,16 +108,15 @@ impl State {
         Ok(())
     }
 
-    /// Follows a change to the roster or to the certificates, and lets go of what that dooms.
-    pub(super) fn rebuild(&mut self) {
-        let next = self.view.next(self.me, &self.roster, &self.store, self.clock.now);
-        let old = std::mem::replace(&mut self.view, next);
+    /// Follows a change to the roster or to the certificates that concerns no key but these, and
+    /// lets go of what it dooms.
+    pub(super) fn rebuild(&mut self, mut keys: BTreeSet<KeyId>) {
+        keys.extend(std::mem::take(&mut self.newly_kept));
+        self.view.update(&keys, self.me, &self.roster, &self.store, self.clock.now);
         let doomed = |share: &Share| self.view.dooms(share, &self.roster);
-        let discarded = self.store.discard(doomed, &self.view.current, &mut self.folder);
-        let has_discarded = !discarded.is_empty();
-        let head = |view: &View, key: &KeyId| view.heads.get(key).map(|head| head.sharing);
-        let overtaken = self.store.keys().filter(|key| head(&old, key) != head(&self.view, key));
-        self.announce(overtaken.chain(discarded).collect());
+        let discarded = self.store.discard(&keys, doomed, &self.view.current, &mut self.folder);
+        keys.retain(|key| self.store.oldest_placement(*key).is_some());
+        self.announce(keys.into_iter().collect());
         self.revision += 1;
         let runs = self.store.batches.iter().filter(|(id, _)| self.view.current.contains(id));
         let recipients: Vec<_> =
@@ -128,7 +130,7 @@ impl State {
         // between a certificate and the new link key that it calls for.
         let link = &self.links.current().public;
         let is_spent = recipients.iter().any(|recipient| recipient.link == *link);
-        if self.rotation == Rotation::Done && (has_discarded || is_spent) {
+        if self.rotation == Rotation::Done && (discarded || is_spent) {
             self.replace_link();
         }
     }

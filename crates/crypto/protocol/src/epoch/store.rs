@@ -12,6 +12,7 @@ use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use super::counts::Counts;
 use super::folder::{Content, Folder, Scan};
 use super::primitives::{decrypt, encrypt};
 use super::record::{Order, Record};
@@ -163,28 +164,35 @@ impl Store {
         Ok(())
     }
 
-    /// Stops using the `doomed` shares, and the batches that neither a share nor `needed` refers
-    /// to. Returns the keys of those shares.
+    /// Stops using the `doomed` shares of `keys`, and the batches that neither a share nor `needed`
+    /// refers to. Says whether any share went.
     pub(super) fn discard(
         &mut self,
+        keys: &BTreeSet<KeyId>,
         doomed: impl Fn(&Share) -> bool,
-        needed: &BTreeSet<SharingId>,
+        needed: &Counts<SharingId>,
         folder: &mut Folder,
-    ) -> Vec<KeyId> {
-        let (mut keys, mut held) = (Vec::new(), BTreeSet::new());
-        self.shares.retain(|_, shares| {
-            for (share, bundle) in shares.extract_if(.., |(share, _)| doomed(share)) {
+    ) -> bool {
+        let mut any = false;
+        for key in keys {
+            let Some(shares) = self.shares.get_mut(key) else { continue };
+            for (_, bundle) in shares.extract_if(.., |(share, _)| doomed(share)) {
                 self.stale.insert(bundle);
-                keys.push(share.key);
+                any = true;
             }
-            held.extend(shares.iter().map(|(share, _)| share.sharing));
-            !shares.is_empty()
-        });
+            if shares.is_empty() {
+                self.shares.remove(key);
+            }
+        }
+        let is_held = |id: &SharingId, batch: &Batch| {
+            let shares = batch.record.plan.items.iter().filter_map(|it| self.shares.get(&it.key));
+            shares.flatten().any(|(share, _)| share.sharing == *id)
+        };
         let unused =
-            self.batches.extract_if(.., |id, _| !held.contains(id) && !needed.contains(id));
+            self.batches.extract_if(.., |id, batch| !needed.contains(id) && !is_held(id, batch));
         let certified = unused.filter(|(_, batch)| batch.certified);
         folder.trash.extend(certified.map(|(id, _)| certificate_name(id)));
-        keys
+        any
     }
 
     pub(super) fn is_swept(&self) -> bool {

@@ -1,8 +1,11 @@
 //! Where each key stands, given the roster and the certificates in hand.
+//!
+//! A change is followed key by key, so that it takes time only for the keys that it concerns.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::counts::Counts;
 use super::record::{Order, public_digest};
 use super::store::{Share, Store};
 use super::{KeyPlan, Roster, dealer};
@@ -10,7 +13,7 @@ use crate::codec::Digest;
 use crate::{ClusterId, Committee, CommitteeId, KeyId, NodeId, SharingId};
 
 /// The latest sharing of a key that this node knows to be certified.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Head {
     pub sharing: SharingId,
     pub order: Order,
@@ -22,6 +25,7 @@ pub(super) struct Head {
     pub since: Duration,
     /// When a move, a request or a restart made the next run due ahead of the interval.
     asked: Option<Duration>,
+    due: Duration,
 }
 
 impl Head {
@@ -44,6 +48,7 @@ impl Head {
 }
 
 /// A committee of a key that concerns this node.
+#[derive(Clone, PartialEq)]
 pub(super) struct Group {
     pub committee: Committee,
     pub quorum: u8,
@@ -54,86 +59,89 @@ pub(super) struct Group {
     /// Whether any key should be here, as against only leaving.
     pub is_destination: bool,
     /// The runs that made the heads of `keys`.
-    pub parents: BTreeSet<SharingId>,
+    pub parents: Counts<SharingId>,
     /// The keys that should be here.
-    pub keys: Vec<KeyId>,
-    pub refresh_due: Option<Duration>,
-    pub move_due: Option<Duration>,
+    pub keys: BTreeSet<KeyId>,
+    /// When each of them is due, of those that are here and of those that are moving here.
+    refreshes: Counts<Duration>,
+    moves: Counts<Duration>,
 }
 
 /// What follows from the roster and the certificates: each key's head, and the committees that
 /// concern this node.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct View {
     pub heads: BTreeMap<KeyId, Head>,
     pub groups: BTreeMap<CommitteeId, Group>,
     /// The sharings that are some key's head.
-    pub current: BTreeSet<SharingId>,
+    pub current: Counts<SharingId>,
     /// Keys of which this node should have a share, and has none.
     pub missing: BTreeSet<KeyId>,
+    /// The route of each key that concerns this node.
+    route_of: BTreeMap<KeyId, Route>,
+    routes: Counts<Route>,
 }
 
+/// The committees of a key's placements, oldest first.
+type Route = Vec<CommitteeId>;
+
+/// A certified sharing: its place and id, the hash of its public side, and who holds it.
+type Latest = (Order, SharingId, Option<Digest>, CommitteeId);
+
 impl View {
-    /// Takes time in proportion to the number of keys.
-    pub(super) fn next(&self, me: NodeId, roster: &Roster, store: &Store, now: Duration) -> Self {
-        let mut view = Self::default();
-        let mut ids = BTreeMap::new();
-        let certified = certified_heads(roster, store, &mut ids);
-        for (&key, plan) in &roster.keys {
-            let (Some(first), Some(last)) = (plan.placements.first(), plan.placements.last())
-            else {
-                continue;
-            };
-            let concerned = plan.placements.iter().any(|place| place.committee.contains(me));
-            if !concerned || roster.erased.contains(&key) {
-                continue;
-            }
-            view.add_groups(plan, roster, &mut ids);
+    /// Follows any news of these keys, and of the roster's quorums.
+    pub(super) fn update(
+        &mut self,
+        keys: &BTreeSet<KeyId>,
+        me: NodeId,
+        roster: &Roster,
+        store: &Store,
+        now: Duration,
+    ) {
+        let certified = certified_heads(keys, roster, store);
+        for &key in keys {
+            let old = self.remove(key);
+            let is_concerned =
+                |plan: &&KeyPlan| plan.placements.iter().any(|at| at.committee.contains(me));
+            let plan = roster.keys.get(&key).filter(|_| !roster.erased.contains(&key));
+            let Some(plan) = plan.filter(is_concerned) else { continue };
+            let (first, last) = self.add_route(key, plan);
             if !plan.pinned {
                 continue;
             }
-            let destination = id_of(&last.committee, &mut ids);
-            let holders = id_of(&first.committee, &mut ids);
-            let origin = plan.origin.filter(|_| first.number == plan.first_placement);
-            let origin = origin.map(|origin| (Order::first(plan), origin, None, holders));
-            let latest = certified.get(&key).copied().or(origin);
-            let Some((order, sharing, public, holders)) = latest else {
-                view.missing.insert(key);
+            let origin = plan.origin.filter(|_| plan.placements[0].number == plan.first_placement);
+            let origin = origin.map(|origin| (Order::first(plan), origin, None, first));
+            let Some((order, sharing, public, holders)) = certified.get(&key).copied().or(origin)
+            else {
+                self.missing.insert(key);
                 continue;
             };
-            let old = self.heads.get(&key).filter(|old| old.sharing == sharing);
+            if self.groups[&holders].committee.contains(me) && store.share(key, sharing).is_none() {
+                self.missing.insert(key);
+            }
+            let destination = (last, plan.placements[plan.placements.len() - 1].number);
+            let old = old.filter(|old| old.sharing == sharing);
             let (since, asked) = old.map_or((now, None), |old| (old.since, old.asked));
-            let destination = (destination, last.number);
-            let mut head = Head { sharing, order, public, holders, destination, since, asked };
-            if head.is_moving() {
-                head.asked.get_or_insert(now);
-            }
-            if view.groups[&holders].committee.contains(me) && store.share(key, sharing).is_none() {
-                view.missing.insert(key);
-            }
-            let group = view.groups.get_mut(&destination.0).expect("just added");
-            group.keys.push(key);
-            group.parents.extend(public.and(Some(sharing)));
-            group.schedule(&head, head.asked.unwrap_or(since.saturating_add(roster.interval)));
-            view.current.insert(sharing);
-            view.heads.insert(key, head);
+            let asked = asked.or((order.placement != destination.1).then_some(now));
+            let due = asked.unwrap_or(since.saturating_add(roster.interval));
+            self.insert(
+                key,
+                Head { sharing, order, public, holders, destination, since, asked, due },
+            );
         }
-        let runs =
-            store.batches.iter().filter(|(id, run)| run.certified && view.current.contains(id));
-        let mut runs: Vec<_> = runs.map(|(id, run)| (&run.record.plan, *id)).collect();
-        runs.sort_by_key(|(plan, _)| plan.round);
-        for (plan, id) in runs {
-            view.groups.get_mut(&plan.committee).expect("it holds a head").certificate = Some(id);
-        }
-        view
+        self.regroup(roster, store);
     }
 
-    /// Makes the key's next run due, and returns the committee that will receive it.
-    pub(super) fn ask(&mut self, key: KeyId, now: Duration) -> Option<CommitteeId> {
-        let head = self.heads.get_mut(&key)?;
-        head.asked.get_or_insert(now);
-        self.groups.get_mut(&head.destination.0)?.schedule(head, now);
-        Some(head.destination.0)
+    /// Makes the key's next run due.
+    pub(super) fn ask(&mut self, key: KeyId, now: Duration) {
+        let Some(head) = self.heads.get_mut(&key).filter(|head| head.asked.is_none()) else {
+            return;
+        };
+        let dues = self.groups.get_mut(&head.destination.0).expect("it has a key").dues(head);
+        dues.remove(&head.due);
+        head.due = head.due.min(now);
+        head.asked = Some(head.due);
+        dues.add(head.due);
     }
 
     /// The only three grounds for erasing a share: a signed delete, a signed end to its placement,
@@ -152,61 +160,111 @@ impl View {
         })
     }
 
-    fn add_groups<'a>(&mut self, plan: &'a KeyPlan, roster: &Roster, ids: &mut Ids<'a>) {
-        for committee in plan.placements.iter().map(|place| &place.committee) {
-            let id = id_of(committee, ids);
-            let shape = committee.shape();
-            let group = self.groups.entry(id).or_insert_with(|| Group {
-                committee: committee.clone(),
-                quorum: roster.quorums.get(&id).map_or(shape.default_quorum(), |quorum| {
-                    (*quorum).clamp(shape.threshold(), shape.nodes())
-                }),
-                audience: committee.members().iter().copied().collect(),
-                certificate: None,
-                is_destination: false,
-                parents: BTreeSet::new(),
-                keys: Vec::new(),
-                refresh_due: None,
-                move_due: None,
-            });
-            group.is_destination |=
-                plan.placements.last().is_some_and(|last| last.committee == *committee);
-            if plan.placements.len() > 1 {
-                let members = plan.placements.iter().flat_map(|place| place.committee.members());
-                group.audience.extend(members);
-            }
+    fn insert(&mut self, key: KeyId, head: Head) {
+        let group = self.groups.get_mut(&head.destination.0).expect("its route was added");
+        group.keys.insert(key);
+        group.dues(&head).add(head.due);
+        if head.public.is_some() {
+            group.parents.add(head.sharing);
+        }
+        self.current.add(head.sharing);
+        self.heads.insert(key, head);
+    }
+
+    /// Takes away all that the key has added, and returns its head.
+    fn remove(&mut self, key: KeyId) -> Option<Head> {
+        self.missing.remove(&key);
+        self.routes.remove(&self.route_of.remove(&key)?);
+        let head = self.heads.remove(&key)?;
+        let group = self.groups.get_mut(&head.destination.0).expect("it has a key");
+        group.keys.remove(&key);
+        group.dues(&head).remove(&head.due);
+        if head.public.is_some() {
+            group.parents.remove(&head.sharing);
+        }
+        self.current.remove(&head.sharing);
+        Some(head)
+    }
+
+    /// Returns the first committee of the route, and the last.
+    fn add_route(&mut self, key: KeyId, plan: &KeyPlan) -> (CommitteeId, CommitteeId) {
+        let route = Vec::from_iter(plan.placements.iter().map(|at| at.committee.id()));
+        for (id, placement) in route.iter().zip(&plan.placements) {
+            self.groups.entry(*id).or_insert_with(|| Group::new(&placement.committee));
+        }
+        let ends = (route[0], route[route.len() - 1]);
+        self.routes.add(route.clone());
+        self.route_of.insert(key, route);
+        ends
+    }
+
+    /// Works out what a group owes to its routes and runs, of which there are few.
+    fn regroup(&mut self, roster: &Roster, store: &Store) {
+        let mut audiences = BTreeMap::<CommitteeId, BTreeSet<NodeId>>::new();
+        for route in self.routes.iter() {
+            let members = || route.iter().flat_map(|id| self.groups[id].committee.members());
+            route.iter().for_each(|id| audiences.entry(*id).or_default().extend(members()));
+        }
+        let destinations = BTreeSet::from_iter(self.routes.iter().filter_map(|it| it.last()));
+        self.groups.retain(|id, group| {
+            let Some(audience) = audiences.remove(id) else { return false };
+            let (shape, signed) = (group.committee.shape(), roster.quorums.get(id).copied());
+            group.quorum = signed
+                .map_or(shape.default_quorum(), |it| it.clamp(shape.threshold(), shape.nodes()));
+            (group.audience, group.certificate) = (audience, None);
+            group.is_destination = destinations.contains(id);
+            true
+        });
+        let runs =
+            store.batches.iter().filter(|(id, run)| run.certified && self.current.contains(id));
+        let mut runs: Vec<_> = runs.map(|(id, run)| (&run.record.plan, *id)).collect();
+        runs.sort_by_key(|(plan, _)| plan.round);
+        for (plan, id) in runs {
+            self.groups.get_mut(&plan.committee).expect("it holds a head").certificate = Some(id);
         }
     }
 }
 
 impl Group {
-    fn schedule(&mut self, head: &Head, time: Duration) {
-        let due = if head.is_moving() { &mut self.move_due } else { &mut self.refresh_due };
-        *due = Some(due.map_or(time, |due| due.min(time)));
+    fn new(committee: &Committee) -> Self {
+        Self {
+            committee: committee.clone(),
+            quorum: committee.shape().default_quorum(),
+            audience: BTreeSet::new(),
+            certificate: None,
+            is_destination: false,
+            parents: Counts::default(),
+            keys: BTreeSet::new(),
+            refreshes: Counts::default(),
+            moves: Counts::default(),
+        }
+    }
+
+    pub(super) fn refresh_due(&self) -> Option<Duration> {
+        self.refreshes.iter().next().copied()
+    }
+
+    pub(super) fn move_due(&self) -> Option<Duration> {
+        self.moves.iter().next().copied()
+    }
+
+    fn dues(&mut self, head: &Head) -> &mut Counts<Duration> {
+        if head.is_moving() { &mut self.moves } else { &mut self.refreshes }
     }
 }
 
-/// A cache of committees' ids, which saves hashing one for each of its keys.
-type Ids<'a> = BTreeMap<&'a Committee, CommitteeId>;
-
-fn id_of<'a>(committee: &'a Committee, ids: &mut Ids<'a>) -> CommitteeId {
-    *ids.entry(committee).or_insert_with(|| committee.id())
-}
-
 /// A certificate speaks for a key only if the roster places that key with its committee.
-fn certified_heads<'a>(
-    roster: &'a Roster,
+fn certified_heads(
+    keys: &BTreeSet<KeyId>,
+    roster: &Roster,
     store: &Store,
-    ids: &mut Ids<'a>,
-) -> BTreeMap<KeyId, (Order, SharingId, Option<Digest>, CommitteeId)> {
+) -> BTreeMap<KeyId, Latest> {
     let mut heads = BTreeMap::new();
     for (&id, batch) in store.batches.iter().filter(|(_, batch)| batch.certified) {
         let plan = &batch.record.plan;
-        for (item, public) in plan.items.iter().zip(&batch.record.publics) {
+        for (item, public) in batch.record.among(keys) {
             let mut places = roster.keys.get(&item.key).into_iter().flat_map(|key| &key.placements);
-            if places.any(|place| {
-                place.number == item.placement && id_of(&place.committee, ids) == plan.committee
-            }) {
+            if places.any(|at| at.number == item.placement && at.committee.id() == plan.committee) {
                 let new = (plan.order(item), id, Some(*public), plan.committee);
                 let head = heads.entry(item.key).or_insert(new);
                 if (new.0, new.1) > (head.0, head.1) {

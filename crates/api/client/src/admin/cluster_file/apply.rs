@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 
-use quorate_catalog::{Action, Catalog, Ledger};
+use quorate_catalog::{Action, Catalog, ChangeHash, Ledger};
 use quorate_types::abridged;
 use quorate_wire::unix_time;
 use tracing::info;
@@ -50,19 +50,38 @@ impl Admin {
         if !later.is_empty() {
             info!("the new keys take {} change(s) of their own", later.len());
         }
-        let mut delivery = Box::pin(self.apply_part(&plan, first, true)).await?;
-        for part in later {
-            delivery = Box::pin(self.apply_part(&plan, part, false)).await?;
+        let mut delivery = Box::pin(self.apply_part(&plan, first, None)).await?;
+        let rest = async {
+            let is_divided = !later.is_empty();
+            for part in later {
+                delivery = Box::pin(self.apply_part(&plan, part, Some(delivery.head))).await?;
+            }
+            committees.iter().for_each(warn_of_weakness);
+            // It also begins those that no part had room for.
+            if !plan.moves.is_empty() {
+                if is_divided {
+                    self.require_undisturbed(delivery.head, &self.cluster.catalog())?;
+                }
+                self.move_keys(&plan.moves, None, Departure::MustConfirm).await?;
+            }
+            Ok(())
+        };
+        let outcome = rest.await;
+        // Waiting for an approval counts as success, which must not hide an unconfirmed revocation.
+        if matches!(outcome, Ok(()) | Err(Error::Proposed(_))) {
+            delivery.require(|_| plan.restricts)?;
+            self.cluster.confirm_last(&Restriction::Any).await?;
+            delivery.warn();
         }
-        committees.iter().for_each(warn_of_weakness);
-        // It also begins those that no part had room for.
-        if !plan.moves.is_empty() {
-            self.move_keys(&plan.moves, None, Departure::MustConfirm).await?;
-        }
-        delivery.require(|_| plan.restricts)?;
-        self.cluster.confirm_last(&Restriction::Any).await?;
-        delivery.warn();
-        Ok(())
+        outcome
+    }
+
+    /// Fails if anything but the making of keys has followed the plan's last part. The next might
+    /// give back what another admin has just taken away.
+    fn require_undisturbed(&self, last_part: ChangeHash, now: &Catalog) -> Result<(), Error> {
+        let since = self.cluster.with_ledger(|it| it.actions_between([last_part], [now.head]));
+        let is_calm = since.iter().all(|it| matches!(it, Action::PinKey(_) | Action::RedealKey(_)));
+        is_calm.then_some(()).ok_or(Error::Refused(Reason::Contended))
     }
 
     /// Takes the plan's actions and keys, and adds the actions that begin its moves.
@@ -83,12 +102,13 @@ impl Admin {
         })
     }
 
-    /// The first part goes out only if the plan still holds, and later ones rest on it.
+    /// The first part goes out only if the plan still holds, and a later one only if nothing has
+    /// come `after` the last.
     async fn apply_part(
         &self,
         plan: &Plan<'_>,
         mut part: Part,
-        is_first: bool,
+        after: Option<ChangeHash>,
     ) -> Result<Delivery, Error> {
         self.generate_rsa_keys(&mut part, &plan.before)?;
         let committees = BTreeSet::from_iter(part.makings.iter().map(|it| it.committee.clone()));
@@ -96,7 +116,10 @@ impl Admin {
             for committee in &committees {
                 survey.require(committee, survey.catalog.quorum(committee))?;
             }
-            if !is_first || survey.catalog.head == plan.before.head {
+            if let Some(last_part) = after {
+                self.require_undisturbed(last_part, &survey.catalog)?;
+            }
+            if after.is_some() || survey.catalog.head == plan.before.head {
                 return Ok(part.actions.clone());
             }
             let (own, now) = (self.cluster.identity.key(), unix_time());

@@ -16,7 +16,6 @@ use crate::admin::making::Making;
 const RELAY_LEN: usize = 48;
 
 /// The actions of one change, and the keys that are made once it is in force.
-#[derive(Default)]
 pub(super) struct Part {
     pub(super) actions: Vec<Action>,
     pub(super) makings: Vec<Making>,
@@ -26,51 +25,49 @@ impl Part {
     /// The first part and the later ones, or `None` if what cannot wait is too long. `moves` are
     /// left out unless one change holds everything. `dealer_len` is that of the admin's SSH key.
     pub(super) fn divide(self, moves: Vec<Action>, dealer_len: usize) -> Option<(Self, Vec<Self>)> {
-        let (mut own, mut common) = (HashMap::<Vec<u8>, Vec<Action>>::new(), Vec::new());
-        for action in &self.actions {
+        let (mut own, mut common) = (HashMap::<Vec<u8>, Vec<usize>>::new(), Vec::new());
+        for (at, action) in self.actions.iter().enumerate() {
             let of_new_key = match action {
                 Action::BeginKey(it) => Some(own.entry(it.id.clone()).or_default()),
                 Action::Grant(pb::Grant { scope: Some(Scope::Key(id)), .. }) => own.get_mut(id),
                 _ => None,
             };
-            of_new_key.unwrap_or(&mut common).push(action.clone());
+            of_new_key.unwrap_or(&mut common).push(at);
         }
+        let len_of = |places: &[usize]| -> usize {
+            places.iter().map(|at| action_len(&self.actions[*at])).sum()
+        };
         let with_actions = |making: Making| {
             let actions = own.remove(&making.key.id.to_vec()).unwrap_or_default();
             (making, actions)
         };
         let keys = Vec::from_iter(self.makings.into_iter().map(with_actions));
         // The change that pins the keys must fit too.
-        let key_len = |(making, actions): &(Making, Vec<Action>)| {
+        let key_len = |(making, places): &(Making, Vec<usize>)| {
             let dealer = making.key.public.as_rsa().map_or(0, |_| dealer_len + RELAY_LEN);
-            (len_of(actions) + dealer).max(making.key.max_len(&making.committee))
+            making.key.max_len(&making.committee).max(dealer + len_of(places))
+        };
+        // In the plan's order, so that a repeat which has less left to do finds its proposal.
+        let part_of = |mut places: Vec<usize>, keys: Vec<(Making, Vec<usize>)>| {
+            places.extend(keys.iter().flat_map(|(_, own)| own));
+            places.sort_unstable();
+            let actions = places.into_iter().map(|at| self.actions[at].clone()).collect();
+            Self { actions, makings: keys.into_iter().map(|(making, _)| making).collect() }
         };
 
         let (common_len, keys_len) = (len_of(&common), keys.iter().map(key_len).sum::<usize>());
-        if common_len + keys_len + len_of(&moves) <= MAX_ACTIONS_LEN {
-            let actions = [self.actions, moves].concat();
-            return Some((Self { actions, ..Self::of_keys(keys) }, Vec::new()));
+        if common_len + keys_len + moves.iter().map(action_len).sum::<usize>() <= MAX_ACTIONS_LEN {
+            let mut whole = part_of(common, keys);
+            whole.actions.extend(moves);
+            return Some((whole, Vec::new()));
         } else if keys.iter().map(key_len).fold(common_len, usize::max) > MAX_ACTIONS_LEN {
             return None;
         }
         // Those that an earlier run has announced come first, or each repeat would add to them.
         let (announced, new): (Vec<_>, Vec<_>) = keys.into_iter().partition(|it| it.1.is_empty());
-        let later = batches(new, key_len).into_iter().map(Self::of_keys).collect();
-        Some((Self { actions: common, ..Self::of_keys(announced) }, later))
+        let later = batches(new, key_len).into_iter().map(|keys| part_of(Vec::new(), keys));
+        Some((part_of(common, announced), later.collect()))
     }
-
-    fn of_keys(keys: Vec<(Making, Vec<Action>)>) -> Self {
-        let mut part = Self::default();
-        for (making, actions) in keys {
-            part.actions.extend(actions);
-            part.makings.push(making);
-        }
-        part
-    }
-}
-
-fn len_of(actions: &[Action]) -> usize {
-    actions.iter().map(action_len).sum()
 }
 
 #[cfg(test)]
@@ -123,8 +120,8 @@ mod tests {
             (2, 5000)
         );
         for Part { actions, makings } in later {
-            let own = makings.iter().flat_map(|it| [begin(it), grant(it.key.id.to_vec())]);
-            assert_eq!(actions, Vec::from_iter(own));
+            let grants = makings.iter().map(|it| grant(it.key.id.to_vec()));
+            assert_eq!(actions, Vec::from_iter(makings.iter().map(begin).chain(grants)));
         }
 
         let actions = vec![grant(vec![0; MAX_ACTIONS_LEN / 2]); 2];

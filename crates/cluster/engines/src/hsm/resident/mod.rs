@@ -99,9 +99,9 @@ impl Hsm {
         }
         // A key that has not been seen since the node started is older than the listing.
         let lookup = if known.is_some() { Lookup::Search } else { Lookup::Listed };
-        let (wanted, listing) = (key.clone(), self.listing()?);
+        let (wanted, listing) = (key.clone(), self.listing().ok());
         self.call(move |connection| {
-            let place = connection.locate(&wanted, &listing, lookup)?;
+            let place = connection.locate(&wanted, listing.as_deref(), lookup)?;
             Ok((place, order.carry_out(&connection.session, place.handle)?))
         })
     }
@@ -113,9 +113,9 @@ impl Hsm {
         lookup: Lookup,
         is_on_trial: bool,
     ) -> Result<Place, HsmError> {
-        let (wanted, listing) = (key.clone(), self.listing()?);
+        let (wanted, listing) = (key.clone(), self.listing().ok());
         let found = self.call(move |connection| {
-            let place = connection.locate(&wanted, &listing, lookup)?;
+            let place = connection.locate(&wanted, listing.as_deref(), lookup)?;
             if is_on_trial && !challenge::passes_trial(&connection.session, place.handle, &wanted)?
             {
                 return Err(Unfit::Mismatch.into());
@@ -194,8 +194,14 @@ impl Hsm {
 }
 
 impl Connection {
-    /// Goes by the listing, unless that is seen to be out of date.
-    fn locate(&self, key: &Key, listing: &Listing, lookup: Lookup) -> Result<Place, HsmError> {
+    /// Goes by the listing, unless the token gave none or it is seen to be out of date.
+    fn locate(
+        &self,
+        key: &Key,
+        listing: Option<&Listing>,
+        lookup: Lookup,
+    ) -> Result<Place, HsmError> {
+        let Some(listing) = listing else { return self.search(key) };
         let label = objects::label(key);
         let listed = listing.private_keys(label);
         if listing.generation != self.generation

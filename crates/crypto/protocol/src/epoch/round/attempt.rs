@@ -265,7 +265,7 @@ impl Attempt {
         // A round for a move is no reason to refresh the other keys early.
         let soon = state.clock.now.saturating_add(state.roster.interval / 4);
         let wants_refresh = group.keys.iter().any(|key| pace.allows(*key, state))
-            && (group.move_due.is_none() || group.refresh_due.is_some_and(|due| due <= soon));
+            && (group.move_due().is_none() || group.refresh_due().is_some_and(|due| due <= soon));
         let mut claims: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for key in group.keys.iter().filter(|key| !state.benched.contains_key(key)) {
             let head = &state.view.heads[key];

@@ -42,8 +42,8 @@ impl GracePeriod {
     }
 
     /// Follows the certificate for `plan`, given all the keys that the committee still has.
-    pub(super) fn succeed(&mut self, plan: &Plan, keys: &[KeyId]) {
-        self.keys = keys.iter().copied().filter(|key| self.keys.contains(key)).collect();
+    pub(super) fn succeed(&mut self, plan: &Plan, keys: &BTreeSet<KeyId>) {
+        self.keys.retain(|key| keys.contains(key));
         for item in &plan.items {
             self.keys.remove(&item.key);
         }

@@ -77,16 +77,19 @@ impl Setting<'_> {
         timeout(work, self.slowness)
     }
 
-    /// The silence after which a member is taken to be down. Its statuses wait behind its dealings,
-    /// and behind its writes.
     fn silence(&self) -> Duration {
-        SILENCE + doubled(self.work / 8, self.slowness)
+        silence(self.work, self.slowness)
     }
 }
 
 /// Machines differ far more in speed than networks do in delay.
 fn timeout(work: Duration, slowness: u32) -> Duration {
     doubled(millis(600), slowness.min(3)) + doubled(work * 3, slowness)
+}
+
+/// The silence after which a member is taken to be down.
+fn silence(work: Duration, slowness: u32) -> Duration {
+    SILENCE + doubled(work / 8, slowness)
 }
 
 fn coordinator(committee: &Committee, round: u64) -> NodeId {
@@ -215,7 +218,7 @@ impl Rounds {
         self.pace.succeed(record, state);
         if record.plan.source.is_none() {
             (self.rest_until, self.rests) = (now, 0);
-            if state.view.groups[&self.id].refresh_due.is_some_and(|due| due <= now) {
+            if state.view.groups[&self.id].refresh_due().is_some_and(|due| due <= now) {
                 self.rest(state);
             }
         }
@@ -225,7 +228,10 @@ impl Rounds {
         if let Some(planned_at) = self.attempt.as_ref().and_then(Attempt::planned_at) {
             let took = now - planned_at;
             let ample = |slowness: &u32| timeout(work, *slowness) >= took * 2;
-            self.slowness = (0..MAX_SLOWNESS).find(ample).unwrap_or(MAX_SLOWNESS);
+            // On a slow link a member's statuses can wait behind its dealings for most of the run.
+            let outlasts = |slowness: &u32| silence(work, *slowness) >= took;
+            let mut enough = (0..MAX_SLOWNESS).filter(ample).filter(outlasts);
+            self.slowness = enough.next().unwrap_or(MAX_SLOWNESS);
         }
         // A slow member finishes its sums, which spares it a recovery.
         match &mut self.attempt {
@@ -241,7 +247,7 @@ impl Rounds {
 
     pub(super) fn alarm(&self, state: &State, now: Duration) -> Option<Alarm> {
         let group = &state.view.groups[&self.id];
-        let due = group.refresh_due.into_iter().chain(group.move_due).min()?;
+        let due = group.refresh_due().into_iter().chain(group.move_due()).min()?;
         let setting = self.setting(state, &self.committee);
         let members = self.committee.members().iter();
         let up = members.filter(|node| state.is_heard_within(**node, setting.silence())).count();
@@ -250,7 +256,7 @@ impl Rounds {
         if now < due.saturating_add(allowed.min(millis(3_000) + setting.work * 8)) {
             return None;
         }
-        if group.move_due.is_none() && self.is_early(state, now) {
+        if group.move_due().is_none() && self.is_early(state, now) {
             return None;
         }
         let holds_up = |node: &NodeId| {
@@ -261,7 +267,7 @@ impl Rounds {
                 || state.status_of(*node).is_some_and(|status| status.hindered)
                 || (self.is_behind(*node, state) && self.committee.contains(*node))
         };
-        let nodes = match group.move_due {
+        let nodes = match group.move_due() {
             Some(_) => group.audience.iter().copied().collect(),
             None => self.committee.members().to_vec(),
         };
@@ -322,7 +328,7 @@ impl Rounds {
             .count();
         let group = &state.view.groups[&self.id];
         if self.committee.contains(state.me)
-            && group.move_due.is_none()
+            && group.move_due().is_none()
             && running < group.quorum.into()
             && !self.pace.allows_any(state)
         {
@@ -345,7 +351,7 @@ impl Rounds {
     fn wants_to_open(&self, state: &mut State) -> bool {
         let group = &state.view.groups[&self.id];
         let work = work(group.keys.len(), self.committee.shape());
-        let (refresh_due, move_due) = (group.refresh_due, group.move_due);
+        let (refresh_due, move_due) = (group.refresh_due(), group.move_due());
         let pause = match self.failures {
             0 => Duration::ZERO,
             failures => doubled(millis(10) + work / 8, failures).min(millis(500) + work * 4),

@@ -66,7 +66,7 @@ impl Planner {
         let expected = |node: &&NodeId| {
             state.is_alive(**node)
                 && !has_left(**node, setting, state)
-                && (group.move_due.is_some() || setting.committee.contains(**node))
+                && (group.move_due().is_some() || setting.committee.contains(**node))
         };
         group
             .audience

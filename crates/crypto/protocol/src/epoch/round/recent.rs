@@ -23,8 +23,8 @@ pub(super) struct RecentLinks {
 impl RecentLinks {
     pub(super) fn update(&mut self, committee: CommitteeId, state: &State) {
         let group = &state.view.groups[&committee];
-        if self.parents != group.parents {
-            *self = Self { parents: group.parents.clone(), ..Self::default() };
+        if !self.parents.iter().eq(group.parents.iter()) {
+            *self = Self { parents: group.parents.iter().copied().collect(), ..Self::default() };
         }
         let members = group.committee.members().iter().copied();
         self.disputed = members.filter(|node| state.links.is_disputed(*node)).collect();

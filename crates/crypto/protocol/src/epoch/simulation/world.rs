@@ -209,7 +209,7 @@ impl World {
                 Output::Notice(_) => {}
             }
         }
-        let Machine { published, manager, lies, .. } = &self.machines[at];
+        let Machine { published, manager, lies, .. } = &mut self.machines[at];
         if let Some(manager) = manager.as_ref().filter(|_| lies.is_empty() && !self.audit.off) {
             published.check(manager);
         }

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::*;
+use crate::epoch::Roster;
 use crate::epoch::message::Join;
 use crate::epoch::simulation::liar::LIES;
 use crate::epoch::simulation::stand_in;
 use crate::epoch::simulation::world::node;
-use crate::epoch::{Roster, max_message_len};
 
 const MINUTE: Duration = millis(60_000);
 
@@ -208,7 +208,7 @@ fn a_sealed_share_costs_the_same_however_many_came_before_and_all_join_one_batch
     world.refresh(first, &[0, 1, 2]);
     assert!(world.held(0).values().all(|key| key.certified == world.certified(0, first)));
     assert_eq!(world.file_names(0, "shares-").len(), 2);
-    let limit = max_message_len(&world.roster);
+    let limit = world.manager(0).max_message_len();
     assert!(world.network.tape.unwrap().iter().all(|packet| packet.bytes.len() < limit));
 }
 

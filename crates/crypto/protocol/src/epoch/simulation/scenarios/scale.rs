@@ -49,6 +49,7 @@ fn a_new_key_makes_a_node_look_at_no_other() {
     let (mut world, _) = crowded(3, &[committee(2, 0..3)]);
     let before = world.machines[0].published.looks;
     world.deal(&committee(2, 0..3));
+    // When it is dealt, and when it is pinned.
     assert_eq!(world.machines[0].published.looks - before, 2);
 }
 
