@@ -78,6 +78,8 @@ async fn costs(kind: Kind, keys: u32, effort: Effort) -> Outcome<Vec<Cost>> {
     let peak =
         |number| Service::running_in(&operator.cluster.node_dir(number))?.peak_resident_bytes();
     note("a node's peak memory", "MB", vec![highest(1..=NODES, peak)? / 1e6]);
+    let agent = Service::running_in(operator.cluster.home().agent()?.dir())?;
+    note("the agent's peak memory", "MB", vec![agent.peak_resident_bytes()? / 1e6]);
     note("a node's start", "ms", vec![restart(&mut operator).await?]);
     note("recovering a lost disk", "ms", vec![lose_disk(&mut operator).await?]);
     let join = operator.cluster.start_new_node(NODES + 1, None).await?.to_string();

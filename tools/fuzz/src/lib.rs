@@ -2,6 +2,8 @@
 //!
 //! The workspace builds this library too, as a test, so that it is linted and keeps working.
 
+// Only a debug build has the hooks by which some targets speak for a node.
+#![cfg(debug_assertions)]
 #![deny(unsafe_code)]
 
 pub mod audit;
@@ -20,8 +22,6 @@ pub mod policy;
 #[allow(unsafe_code)]
 pub mod provider;
 pub mod raft;
-// Only a debug build has signers that can lie.
-#[cfg(debug_assertions)]
 pub mod rounds;
 pub mod seal;
 pub mod sharings;

@@ -48,6 +48,5 @@ seeds_pass!(wireguard);
 
 seeds_succeed!(pkcs11);
 seeds_succeed!(provider);
-#[cfg(debug_assertions)]
 seeds_succeed!(rounds);
 seeds_succeed!(seal);

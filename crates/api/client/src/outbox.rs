@@ -145,7 +145,7 @@ mod tests {
         }
         let (first, last) = bytes.split_at(bytes.len() / 2);
         let [first, last] = [first, last].map(|it| UseRequest::decode(&it[5..]).unwrap());
-        assert_eq!((first.id, first.key), (1, vec![0; 16]));
+        assert_eq!((first.id, first.key), (1, Vec::new()));
         assert_eq!(skipped.try_recv(), Ok(2));
         assert_eq!((last.id, last.key), (3, vec![1; 16]));
         assert!(last.message.unwrap().bytes.iter().all(|byte| *byte == 7));

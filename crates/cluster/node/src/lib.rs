@@ -15,6 +15,7 @@ mod disk;
 mod epochs;
 mod error;
 mod folder;
+#[cfg(debug_assertions)]
 #[doc(hidden)]
 pub mod fuzzing;
 mod hsm;

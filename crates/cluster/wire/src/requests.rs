@@ -1,7 +1,7 @@
 //! Writes the data path's requests as gRPC messages, without a copy of what is to be signed.
 //!
 //! Protobuf takes fields in any order. So a request's short fields come first, then its
-//! [`Attachment`] in pieces, and last its key, which can still be blanked if the rest is withdrawn.
+//! [`Attachment`] in pieces, and last its key, which can still be taken back if the rest is withdrawn.
 
 use prost::Message;
 use quorate_protocol::curve::signing::{Bytes, Request};
@@ -15,6 +15,8 @@ const PIECE_LEN: usize = 64 << 10;
 const SIGNING_FIELD: u8 = 11;
 const MESSAGE_FIELD: u8 = 15;
 const BYTES_FIELD: u8 = 1;
+/// A field of `UseRequest` that nodes skip.
+const RESERVED_FIELD: u8 = 12;
 /// Protobuf's wire type for byte strings and messages.
 const LENGTH_DELIMITED: u8 = 2;
 const UNCOMPRESSED: u8 = 0;
@@ -35,7 +37,8 @@ pub struct Rest {
     left: usize,
     /// What follows the message. It ends with the key.
     tail: Vec<u8>,
-    key_len: usize,
+    /// Where the key's field begins in `tail`.
+    key_at: usize,
 }
 
 /// Encodes a request up to the message of its attachment, or all of one that has none.
@@ -43,7 +46,7 @@ pub fn encode(mut request: UseRequest, attachment: Option<&Attachment>) -> (Vec<
     let rest = attachment.map(|Attachment { message, after, .. }| {
         let last = UseRequest { key: std::mem::take(&mut request.key), ..UseRequest::default() };
         let tail = [&after[..], &last.encode_to_vec()[..]].concat();
-        Rest { left: message.len(), tail, key_len: last.key.len() }
+        Rest { left: message.len(), tail, key_at: after.len() }
     });
     let before = attachment.map_or(&[][..], |it| &it.before[..]);
     let head_len = request.encoded_len() + before.len();
@@ -90,8 +93,9 @@ impl Rest {
             out.extend_from_slice(&message[message.len() - self.left..][..len]);
         } else {
             out.resize(out.len() + len, 0);
-            let key_at = self.tail.len() - self.key_len;
-            self.tail[key_at..].fill(0);
+            if let Some(tag) = self.tail.get_mut(self.key_at) {
+                *tag = (RESERVED_FIELD << 3) | LENGTH_DELIMITED;
+            }
         }
         self.left -= len;
         if self.left > 0 {

@@ -25,7 +25,7 @@ const GROUPS: [(&str, [usize; 3]); 38] = [
     ("idle", [4, 0, 4]),
     ("refresh", [3, 2, 3]),
     ("scale", [4, 4, 3]),
-    ("growth", [9, 9, 9]),
+    ("growth", [10, 10, 10]),
     ("storage", [3, 3, 2]),
     ("apply", [3, 3, 2]),
     ("curves", [7, 7, 6]),

@@ -9,6 +9,7 @@ mod disk;
 mod error;
 mod folder;
 mod freshness;
+#[cfg(debug_assertions)]
 #[doc(hidden)]
 pub mod fuzzing;
 pub mod generation;

@@ -116,7 +116,11 @@ impl View {
                 self.missing.insert(key);
                 continue;
             };
-            if self.groups[&holders].committee.contains(me) && store.share(key, sharing).is_none() {
+            // A restored key can have the sharing of a share whose placement has ended.
+            let share = store
+                .share(key, sharing)
+                .filter(|it| it.order.placement >= plan.placements[0].number);
+            if self.groups[&holders].committee.contains(me) && share.is_none() {
                 self.missing.insert(key);
             }
             let destination = (last, plan.placements[plan.placements.len() - 1].number);

@@ -32,6 +32,14 @@ pub enum Revival {
     Allow,
 }
 
+/// A part of a plan that is in force.
+struct Applied {
+    /// A head from before the part was checked against the catalog.
+    drafted_at: ChangeHash,
+    actions: Vec<Action>,
+    delivery: Delivery,
+}
+
 impl Admin {
     /// Does what `plan` says. All that takes an approval is one change, which takes effect whole or
     /// not at all. Only if that would be too long do the new keys and the resharings follow in
@@ -50,17 +58,17 @@ impl Admin {
         if !later.is_empty() {
             info!("the new keys take {} change(s) of their own", later.len());
         }
-        let mut delivery = Box::pin(self.apply_part(&plan, first, None)).await?;
+        let mut last = Box::pin(self.apply_part(&plan, first, None)).await?;
         let rest = async {
-            let is_divided = !later.is_empty();
             for part in later {
-                delivery = Box::pin(self.apply_part(&plan, part, Some(delivery.head))).await?;
+                last = Box::pin(self.apply_part(&plan, part, Some(&last))).await?;
             }
             committees.iter().for_each(warn_of_weakness);
             // It also begins those that no part had room for.
             if !plan.moves.is_empty() {
-                if is_divided {
-                    self.require_undisturbed(delivery.head, &self.cluster.catalog())?;
+                let now = self.cluster.catalog();
+                if aim(&now, &plan.moves, None)?.iter().any(|each| is_due(&now, each)) {
+                    self.require_undisturbed(&last, &now)?;
                 }
                 self.move_keys(&plan.moves, None, Departure::MustConfirm).await?;
             }
@@ -69,18 +77,22 @@ impl Admin {
         let outcome = rest.await;
         // Waiting for an approval counts as success, which must not hide an unconfirmed revocation.
         if matches!(outcome, Ok(()) | Err(Error::Proposed(_))) {
-            delivery.require(|_| plan.restricts)?;
+            last.delivery.require(|_| plan.restricts)?;
             self.cluster.confirm_last(&Restriction::Any).await?;
-            delivery.warn();
+            last.delivery.warn();
         }
         outcome
     }
 
-    /// Fails if anything but the making of keys has followed the plan's last part. The next might
-    /// give back what another admin has just taken away.
-    fn require_undisturbed(&self, last_part: ChangeHash, now: &Catalog) -> Result<(), Error> {
-        let since = self.cluster.with_ledger(|it| it.actions_between([last_part], [now.head]));
-        let is_calm = since.iter().all(|it| matches!(it, Action::PinKey(_) | Action::RedealKey(_)));
+    /// Fails if anything has happened since the plan's `last` part was drafted, but for that part
+    /// and the making of keys. The next might give back what another admin has just taken away.
+    fn require_undisturbed(&self, last: &Applied, now: &Catalog) -> Result<(), Error> {
+        let since =
+            self.cluster.with_ledger(|it| it.actions_between([last.drafted_at], [now.head]));
+        let mut own = last.actions.iter().peekable();
+        let is_calm = since.iter().all(|it| {
+            own.next_if_eq(&it).is_some() || matches!(it, Action::PinKey(_) | Action::RedealKey(_))
+        });
         is_calm.then_some(()).ok_or(Error::Refused(Reason::Contended))
     }
 
@@ -108,8 +120,9 @@ impl Admin {
         &self,
         plan: &Plan<'_>,
         mut part: Part,
-        after: Option<ChangeHash>,
-    ) -> Result<Delivery, Error> {
+        after: Option<&Applied>,
+    ) -> Result<Applied, Error> {
+        let drafted_at = self.cluster.catalog().head;
         self.generate_rsa_keys(&mut part, &plan.before)?;
         let committees = BTreeSet::from_iter(part.makings.iter().map(|it| it.committee.clone()));
         let unless_overtaken = |survey: &Survey| {
@@ -135,7 +148,7 @@ impl Admin {
         let needed = if plan.restricts { Needed::All } else { Needed::Majority };
         let delivery = self.commit_approved(needed, unless_overtaken, None).await?;
         self.finish_keys(&mut part.makings).await?;
-        Ok(delivery)
+        Ok(Applied { drafted_at, actions: part.actions, delivery })
     }
 
     /// Puts real RSA keys into a part, in place of those that only stand for their size.

@@ -111,6 +111,13 @@ fn a_device_error_during_login_is_not_a_wrong_pin_unless_it_cost_a_try() {
     cluster.reconfigure("node-1", &flaky);
     cluster.await_alarm("engine-failed", "refused the PIN");
     assert_eq!(cluster.run("cat logins"), "login");
+
+    // The token's flag for a low count is now set, so a further lost try no longer shows in it.
+    cluster.kill("node-1");
+    cluster.run("rm logins dev/node-1/pin-refused-flaky");
+    cluster.configure("dev/node-1", &format!("{flaky}seal = true"));
+    cluster.fails("quorate node run --dir dev/node-1", "C_Login failed");
+    assert_eq!(cluster.run("cat logins"), "login");
 }
 
 /// The faults are what SoftHSM2 shows a process while another logs in to the same token.

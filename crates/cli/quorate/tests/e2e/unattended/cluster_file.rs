@@ -194,3 +194,21 @@ fn a_stale_file_brings_nothing_back_and_pruning_loses_no_key() {
     cluster.assert_export_is_in_force();
     cluster.fails(&format!("quorate {APPLY}"), "in place of one that was erased");
 }
+
+#[test]
+fn a_file_that_is_too_long_for_one_change_is_applied_in_parts() {
+    let cluster = Cluster::start("");
+    let label = "x".repeat(60);
+    let names = Vec::from_iter((0..1000).map(|it| format!("{it}.{label}.{label}.{label}.example")));
+    let site = |number| {
+        format!(
+            "[[key]]\nname = 'ca-{number}'\ntype = 'p256'\n[[grant]]\nclient = 'agent'\n\
+             operations = 'sign'\nkey = 'ca-{number}'\nonly = 'x509'\nmax-life = '1d'\nnames = '{}'\n",
+            names.join(",")
+        )
+    };
+    cluster.write("cluster.toml", format!("version = 1\n{}", String::from_iter((0..6).map(site))));
+    let said = cluster.run(&format!("quorate {APPLY} 2>&1 >/dev/null"));
+    assert!(said.contains("take 2 change(s) of their own"), "{said}");
+    assert_eq!(cluster.json(&format!("quorate {APPLY} --json"))["result"], "unchanged");
+}
