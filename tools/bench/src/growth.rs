@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use quorate::failure::Outcome;
@@ -12,9 +13,10 @@ use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256, RsaKeySize};
 use rustix::process::Signal;
 use tracing::info;
 
+use super::ecdsa::ECDSA;
 use super::operator::Operator;
 use super::report::{Figure, Section, Target};
-use super::rig::{NODES, key_name};
+use super::rig::{NODES, REQUEST_TIMEOUT, count_signatures, key_name, pss};
 use super::usage::{Service, highest};
 use super::{Effort, broken};
 
@@ -78,8 +80,7 @@ async fn costs(kind: Kind, keys: u32, effort: Effort) -> Outcome<Vec<Cost>> {
     let peak =
         |number| Service::running_in(&operator.cluster.node_dir(number))?.peak_resident_bytes();
     note("a node's peak memory", "MB", vec![highest(1..=NODES, peak)? / 1e6]);
-    let agent = Service::running_in(operator.cluster.home().agent()?.dir())?;
-    note("the agent's peak memory", "MB", vec![agent.peak_resident_bytes()? / 1e6]);
+    note("the agent's peak memory", "MB", vec![agent_memory(&operator, kind, keys).await? / 1e6]);
     note("a node's start", "ms", vec![restart(&mut operator).await?]);
     note("recovering a lost disk", "ms", vec![lose_disk(&mut operator).await?]);
     let join = operator.cluster.start_new_node(NODES + 1, None).await?.to_string();
@@ -103,6 +104,19 @@ async fn import(operator: &Operator, kind: Kind, keys: u32) -> Outcome<f64> {
     let (client, started) = (Client::open(&operator.cluster.home())?, Instant::now());
     operator.cluster.admin(&client)?.deal(keys, &Placing::default()).await?;
     Ok(millis_since(started))
+}
+
+/// An idle agent follows the catalog only now and then, so it is first made to use the newest key.
+async fn agent_memory(operator: &Operator, kind: Kind, keys: u32) -> Outcome<f64> {
+    let (home, name) = (operator.cluster.home(), key_name(keys - 1));
+    let (agent, key) = (home.agent()?, Client::open(&home)?.key(&name).await?);
+    let (reference, _) = quorate_agent::issue_reference(&agent, &key, "-", REQUEST_TIMEOUT)?;
+    let request = match kind {
+        Kind::P256 => ECDSA,
+        Kind::Rsa2048 => pss,
+    };
+    count_signatures(&Arc::default(), &Arc::new(reference), request, 1, Duration::ZERO).await?;
+    Service::running_in(agent.dir())?.peak_resident_bytes()
 }
 
 async fn restart(operator: &mut Operator) -> Outcome<f64> {

@@ -266,6 +266,10 @@ impl Graph {
         Record::new(position, self.change(position), &self.entries[position].signed)
     }
 
+    pub(super) fn kept_catalog(&self, position: Position) -> Option<&Catalog> {
+        self.catalogs.get(&position)
+    }
+
     pub(super) fn catalog_at(&self, position: Position) -> Catalog {
         let since: Vec<_> =
             self.branch(position).take_while(|at| !self.catalogs.contains_key(at)).collect();

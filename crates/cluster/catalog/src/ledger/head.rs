@@ -275,8 +275,9 @@ impl Ledger {
             if !(may_lead && *is_confirmed) {
                 break;
             }
-            self.at_head = match record.change.merge {
-                Some(_) => self.graph.catalog_at(at),
+            // The graph has that of every merge and leaf, and sharing it saves a copy of each key.
+            self.at_head = match self.graph.kept_catalog(at) {
+                Some(kept) => kept.clone(),
                 None => self.at_head.after(&record.change).expect("this change applied before"),
             };
             self.head = at;
